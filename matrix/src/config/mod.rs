@@ -1,0 +1,95 @@
+//! `jlkiln.toml`.
+
+mod artifact;
+mod parse;
+
+use serde::Deserialize;
+
+pub use self::artifact::{Artifact, BuildOptions, CheckOptions, Compile, Kind, Leaks, check_name};
+pub use self::parse::ConfigError;
+use crate::os::Os;
+use crate::version::{Driver, JuliaRequest, Toolkit};
+
+pub const FILE_NAME: &str = "jlkiln.toml";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub matrix: Matrix,
+    #[serde(rename = "artifact")]
+    pub artifacts: Vec<Artifact>,
+    #[serde(default)]
+    pub files: Files,
+    #[serde(default)]
+    pub publish: Publish,
+}
+
+impl Config {
+    /// The artifact that a cell of this config's plan names.
+    pub fn artifact(&self, name: &str) -> &Artifact {
+        self.artifacts.iter().find(|artifact| artifact.name == name).expect("a plan names only its config's artifacts")
+    }
+
+    /// The config of a project that has none: one sysimage, for this machine.
+    pub fn implied(project_name: &str, julia: JuliaRequest) -> Self {
+        let plain: String = project_name
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+            .collect();
+        let name = Some(plain.trim_matches('-')).filter(|name| check_name(name).is_ok()).unwrap_or("project");
+        Self {
+            matrix: Matrix { julia: vec![julia], ..Matrix::default() },
+            artifacts: vec![Artifact::new(name, Kind::Sysimage)],
+            files: Files::default(),
+            publish: Publish::default(),
+        }
+    }
+}
+
+/// An empty axis means this machine's system, no CUDA, or any driver.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Matrix {
+    #[serde(default)]
+    pub os: Vec<Os>,
+    pub julia: Vec<JuliaRequest>,
+    #[serde(default)]
+    pub cuda: Vec<Toolkit>,
+    #[serde(default)]
+    pub driver: Vec<Driver>,
+    #[serde(default)]
+    pub include: Vec<Selector>,
+    #[serde(default)]
+    pub exclude: Vec<Selector>,
+}
+
+/// An entry of `include` or `exclude`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Selector {
+    pub os: Option<Os>,
+    pub julia: Option<JuliaRequest>,
+    pub cuda: Option<Toolkit>,
+    pub driver: Option<Driver>,
+    pub artifact: Option<String>,
+}
+
+/// Changes to which of the project's files a build gets, as `.gitignore` patterns.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Files {
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Publish {
+    pub store: Option<String>,
+    /// Where users read the store, if not where it is written.
+    pub url: Option<String>,
+    /// How long a signed index stays valid.
+    pub expires_days: Option<u32>,
+    /// Publish even to a store that cannot compare and swap.
+    pub single_publisher: bool,
+}

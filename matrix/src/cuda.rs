@@ -1,0 +1,45 @@
+//! Which CUDA toolkits work with which drivers and GPUs.
+
+use crate::version::{Capability, Driver, Toolkit};
+
+/// The oldest driver branch that runs `toolkit`, under NVIDIA's minor-version compatibility.
+///
+/// Source: <https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html>
+pub fn oldest_driver(toolkit: Toolkit) -> u32 {
+    match toolkit.0 {
+        ..=11 => 450,
+        12 => 525,
+        _ => 580,
+    }
+}
+
+/// Why `toolkit` cannot run on `driver`, if it cannot.
+pub fn driver_conflict(toolkit: Toolkit, driver: &Driver) -> Option<String> {
+    let oldest = oldest_driver(toolkit);
+    (driver.branch() < oldest).then(|| format!("CUDA {toolkit} needs driver {oldest} or later, not {driver}"))
+}
+
+/// Why `toolkit` cannot compile for a GPU of `capability`, if it cannot.
+///
+/// Source: `CUDACore/src/compatibility.jl` of CUDA.jl 6.3.0.
+pub fn gpu_conflict(toolkit: Toolkit, capability: Capability) -> Option<String> {
+    let (first, dropped) = match (capability.0, capability.1) {
+        (..=2, _) | (3, ..=2) => (Toolkit(0, 0), Some(11)),
+        (3, _) => (Toolkit(0, 0), Some(12)),
+        (4..=6, _) | (7, ..=2) => (Toolkit(0, 0), Some(13)),
+        (7, _) | (8, 0) => (Toolkit(11, 0), None),
+        (8, 6) => (Toolkit(11, 1), None),
+        (8, 7) => (Toolkit(11, 4), None),
+        (8, 9) | (9, _) => (Toolkit(11, 8), None),
+        (10, 0) | (12, 0) => (Toolkit(12, 8), None),
+        (10, 1) => (Toolkit(12, 8), Some(13)),
+        (10, 3) | (12, 1) => (Toolkit(12, 9), None),
+        (10, 7) => (Toolkit(13, 4), None),
+        _ => (Toolkit(13, 0), None),
+    };
+    if dropped.is_some_and(|major| toolkit.0 >= major) {
+        Some(format!("CUDA {toolkit} no longer supports compute capability {capability}"))
+    } else {
+        (toolkit < first).then(|| format!("compute capability {capability} needs CUDA {first} or later, not {toolkit}"))
+    }
+}

@@ -1,0 +1,98 @@
+//! A job holds all that a machine needs to build or check, apart from the archives that it names.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+use crate::config::{BuildOptions, CheckOptions};
+use crate::digest::Archive;
+use crate::lock::JuliaPin;
+use crate::plan::{Cell, Target};
+use crate::project::Package;
+
+/// Equal ids mean equal inputs, so the result of one job stands for the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct JobId(pub Digest);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Where the sources came from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The project's name, which is also its folder under `dev/` in a bundle.
+    pub project: String,
+    pub repository: Option<String>,
+    pub commit: Option<String>,
+    /// Whether the files differed from `commit`.
+    pub dirty: bool,
+    pub lock: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuildJob {
+    pub target: Target,
+    pub origin: Origin,
+    pub julia: JuliaPin,
+    pub options: BuildOptions,
+    /// In seconds.
+    pub timeout: u64,
+    /// The environment under `project/`, and each developed package under `dev/`.
+    pub source: Archive,
+    /// A digest of each thing that affects the image, by a name that says why it was rebuilt.
+    pub inputs: BTreeMap<String, Digest>,
+    /// Start from an empty workspace, with no cache of an earlier build.
+    pub fresh: bool,
+    /// The packages to load. The first holds an app's entry point.
+    pub roots: Vec<Package>,
+    /// Every package in the manifest.
+    pub packages: Vec<Package>,
+    /// For each developed package, the digest of each file, to tell when an image is stale.
+    pub code: BTreeMap<String, BTreeMap<String, Digest>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckJob {
+    pub cell: Cell,
+    /// The digest of the build's record.
+    pub build: Digest,
+    pub archive: Archive,
+    pub options: CheckOptions,
+    /// The smoke test and the files that it reads.
+    pub files: Archive,
+    /// The digest of the checking code.
+    pub checker: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Job {
+    Build(Box<BuildJob>),
+    Check(Box<CheckJob>),
+}
+
+impl Job {
+    pub fn id(&self) -> JobId {
+        JobId(match self {
+            Self::Build(job) => Digest::of_json(&(&job.target, &job.inputs)),
+            Self::Check(job) => {
+                Digest::of_json(&(&job.cell, job.archive.blob.sha256, &job.options, &job.files.tree_sha1, job.checker))
+            }
+        })
+    }
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Build(job) => job.target.fmt(f),
+            Self::Check(job) => job.cell.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! What to build and what happened: config, lock, versions, plan, jobs, records and advisories.
+//!
+//! Everything here is a pure function of its arguments. Nothing reads a file, a clock or the network.
+
+#[macro_use]
+mod textual;
+
+pub mod advisory;
+pub mod config;
+pub mod cuda;
+pub mod digest;
+pub mod finding;
+pub mod job;
+pub mod lock;
+pub mod machine;
+pub mod os;
+pub mod plan;
+pub mod project;
+pub mod record;
+pub mod spelling;
+pub mod text;
+pub mod version;
+
+pub use digest::{Blob, Digest};
+pub use finding::{Finding, Severity};
+pub use record::Status;

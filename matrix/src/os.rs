@@ -1,0 +1,147 @@
+//! Operating systems, and the binary platforms that they share.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::spelling;
+use crate::version::Glibc;
+
+/// What one build can serve, named by Julia's triplet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Platform {
+    #[serde(rename = "x86_64-linux-gnu")]
+    LinuxX64,
+    #[serde(rename = "aarch64-linux-gnu")]
+    LinuxArm64,
+    #[serde(rename = "x86_64-w64-mingw32")]
+    WindowsX64,
+}
+
+impl Platform {
+    pub fn triplet(self) -> &'static str {
+        match self {
+            Self::LinuxX64 => "x86_64-linux-gnu",
+            Self::LinuxArm64 => "aarch64-linux-gnu",
+            Self::WindowsX64 => "x86_64-w64-mingw32",
+        }
+    }
+
+    /// A CPU target that starts on every processor of the platform.
+    ///
+    /// On x86-64 it has a second, AVX2 variant: Julia never compiles with wider vectors than its image
+    /// uses, so a plain `generic` image would slow down all of a user's numeric code.
+    pub fn portable_cpu_target(self) -> &'static str {
+        match self {
+            Self::LinuxX64 | Self::WindowsX64 => "generic;haswell,-rdrnd",
+            Self::LinuxArm64 => "generic",
+        }
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.triplet())
+    }
+}
+
+/// Releases whose glibc is known. A misspelling is corrected towards these.
+const RELEASES: &[(&str, Option<Glibc>)] = &[
+    ("ubuntu-20.04", Some(Glibc(2, 31))),
+    ("ubuntu-22.04", Some(Glibc(2, 35))),
+    ("ubuntu-24.04", Some(Glibc(2, 39))),
+    ("ubuntu-26.04", Some(Glibc(2, 43))),
+    ("debian-10", Some(Glibc(2, 28))),
+    ("debian-11", Some(Glibc(2, 31))),
+    ("debian-12", Some(Glibc(2, 36))),
+    ("debian-13", Some(Glibc(2, 41))),
+    ("rocky-8", Some(Glibc(2, 28))),
+    ("rocky-9", Some(Glibc(2, 34))),
+    ("windows-10", None),
+    ("windows-11", None),
+    ("windows-2016", None),
+    ("windows-2019", None),
+    ("windows-2022", None),
+    ("windows-2025", None),
+];
+
+/// Distributions, by their `ID` in `/etc/os-release`, of which any release may be named.
+const OTHER_FAMILIES: &[&str] = &[
+    "almalinux",
+    "amzn",
+    "arch",
+    "centos",
+    "fedora",
+    "linuxmint",
+    "nixos",
+    "opensuse",
+    "pop",
+    "rhel",
+    "rocky",
+    "sles",
+];
+
+/// A system such as `ubuntu-24.04`. As in GitHub's runner names, `-arm` at the end means 64-bit Arm.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Os(String);
+
+impl Os {
+    /// Reads a name that a person typed, and refuses one that no machine could ever match.
+    pub fn from_config(text: &str) -> Result<Self, String> {
+        let os: Self = text.trim().replace([' ', '_'], "-").parse()?;
+        let name = os.without_arch();
+        let (family, release) = name.split_once('-').unwrap_or((name, ""));
+        let plausible = match family {
+            "ubuntu" => release
+                .split_once('.')
+                .is_some_and(|(year, month)| year.parse().is_ok_and(|y: u8| y >= 18) && matches!(month, "04" | "10")),
+            "debian" => release.parse().is_ok_and(|n: u8| (9..30).contains(&n)),
+            _ => OTHER_FAMILIES.contains(&family),
+        };
+        if plausible || RELEASES.iter().any(|(known, _)| *known == name) {
+            return Ok(os);
+        }
+        let known = RELEASES.iter().rev().map(|(known, _)| *known);
+        Err(format!("unknown system `{text}`. {}", spelling::hint(name, known)))
+    }
+
+    fn without_arch(&self) -> &str {
+        self.0.strip_suffix("-arm").unwrap_or(&self.0)
+    }
+
+    pub fn platform(&self) -> Platform {
+        if self.0.starts_with("windows") {
+            Platform::WindowsX64
+        } else if self.0.ends_with("-arm") {
+            Platform::LinuxArm64
+        } else {
+            Platform::LinuxX64
+        }
+    }
+
+    pub fn glibc(&self) -> Option<Glibc> {
+        RELEASES.iter().find(|(known, _)| *known == self.without_arch())?.1
+    }
+}
+
+impl FromStr for Os {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let plain = text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b));
+        if plain && text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            Ok(Self(text.to_ascii_lowercase()))
+        } else {
+            Err(format!("`{text}` is not a system such as \"ubuntu-24.04\"."))
+        }
+    }
+}
+
+impl fmt::Display for Os {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+serde_as_text!(Os);

@@ -1,0 +1,228 @@
+//! From a config to builds and checks: build once, check many times.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Config, Kind, Matrix, Selector};
+use crate::cuda;
+use crate::os::{Os, Platform};
+use crate::version::{Driver, JuliaRequest, Toolkit};
+
+/// The most cells that a plan may have before `exclude` applies.
+pub const MAX_CELLS: usize = 100_000;
+
+/// One square of the compatibility table.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Cell {
+    pub artifact: String,
+    pub os: Os,
+    pub julia: JuliaRequest,
+    pub cuda: Option<Toolkit>,
+    pub driver: Option<Driver>,
+}
+
+impl Cell {
+    /// A cell that names only a driver is for a project that calls the driver without a toolkit.
+    pub fn needs_gpu(&self) -> bool {
+        self.cuda.is_some() || self.driver.is_some()
+    }
+
+    pub fn target(&self) -> Target {
+        Target {
+            artifact: self.artifact.clone(),
+            platform: self.os.platform(),
+            julia: self.julia.clone(),
+            cuda: self.cuda,
+        }
+    }
+
+    /// A name for files and links. `~` is in no part of it, so two cells never share one.
+    pub fn slug(&self) -> String {
+        let cuda = self.cuda.map(|cuda| format!("~cuda-{cuda}")).unwrap_or_default();
+        let driver = self.driver.as_ref().map(|driver| format!("~driver-{driver}")).unwrap_or_default();
+        format!("{}~{}~julia-{}{cuda}{driver}", self.artifact, self.os, self.julia).replace('+', "_")
+    }
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}, Julia {}", self.artifact, self.os, self.julia)?;
+        self.cuda.iter().try_for_each(|cuda| write!(f, ", CUDA {cuda}"))?;
+        self.driver.iter().try_for_each(|driver| write!(f, ", driver {driver}"))
+    }
+}
+
+/// What the cells that share an image have in common.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Target {
+    pub artifact: String,
+    pub platform: Platform,
+    pub julia: JuliaRequest,
+    pub cuda: Option<Toolkit>,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} for {}, Julia {}", self.artifact, self.platform, self.julia)?;
+        self.cuda.iter().try_for_each(|cuda| write!(f, ", CUDA {cuda}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Build {
+    #[serde(flatten)]
+    pub target: Target,
+    pub kind: Kind,
+    /// The listed system with the oldest libc, so that the image starts on all the others.
+    pub os: Os,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Check {
+    #[serde(flatten)]
+    pub cell: Cell,
+    /// An index into [`Plan::builds`].
+    pub build: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Skipped {
+    #[serde(flatten)]
+    pub cell: Cell,
+    pub reason: String,
+    /// Left out by the config, not by a rule. Such a cell is not in the table at all.
+    pub excluded: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Plan {
+    pub builds: Vec<Build>,
+    pub checks: Vec<Check>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the matrix has more than {MAX_CELLS} cells. Shorten an axis, or list the cells under `include`.")]
+pub struct TooManyCells;
+
+impl Plan {
+    /// `this_os` stands in for a missing `os` axis.
+    pub fn new(config: &Config, this_os: &Os) -> Result<Self, TooManyCells> {
+        let (cells, excluded) = expand(config, this_os)?;
+        let artifacts: BTreeMap<&str, _> = config.artifacts.iter().map(|a| (a.name.as_str(), a)).collect();
+        let mut plan = Self::default();
+        let mut builds: BTreeMap<Target, usize> = BTreeMap::new();
+        for cell in cells {
+            let artifact = artifacts[cell.artifact.as_str()];
+            let conflict = cell.cuda.zip(cell.driver.as_ref()).and_then(|(t, d)| cuda::driver_conflict(t, d));
+            let too_old = (artifact.trim && cell.julia.minor().is_some_and(|minor| minor < 12))
+                .then(|| format!("a trimmed app needs Julia 1.12 or later, not {}", cell.julia));
+            if let Some(reason) = conflict.or(too_old) {
+                plan.skipped.push(Skipped { cell, reason, excluded: false });
+                continue;
+            }
+            let build = *builds.entry(cell.target()).or_insert_with(|| {
+                plan.builds.push(Build { target: cell.target(), kind: artifact.kind, os: cell.os.clone() });
+                plan.builds.len() - 1
+            });
+            let age = |os: &Os| (os.glibc().is_none(), os.glibc());
+            if age(&cell.os) < age(&plan.builds[build].os) {
+                plan.builds[build].os = cell.os.clone();
+            }
+            plan.checks.push(Check { cell, build });
+        }
+        let reason = "excluded by `matrix.exclude`";
+        plan.skipped.extend(excluded.into_iter().map(|cell| Skipped { cell, reason: reason.into(), excluded: true }));
+        Ok(plan)
+    }
+
+    /// The cells of each build, in the order of [`Self::builds`].
+    pub fn cells_by_build(&self) -> Vec<Vec<&Cell>> {
+        let mut cells = vec![Vec::new(); self.builds.len()];
+        self.checks.iter().for_each(|check| cells[check.build].push(&check.cell));
+        cells
+    }
+}
+
+/// The kept and the excluded cells. As in GitHub's matrix, `exclude` applies first. An `include` entry
+/// then adds its values to every cell whose own axes it agrees with, or else becomes a cell itself.
+fn expand(config: &Config, this_os: &Os) -> Result<(Vec<Cell>, Vec<Cell>), TooManyCells> {
+    let matrix = &config.matrix;
+    let (mut excluded, mut cells): (Vec<Cell>, Vec<Cell>) = product(config, this_os, &Selector::default(), true)?
+        .into_iter()
+        .partition(|cell| matrix.exclude.iter().any(|selector| selects(selector, cell)));
+    let originals = cells.len();
+    for entry in &matrix.include {
+        let on_axes = Selector {
+            cuda: entry.cuda.filter(|_| !matrix.cuda.is_empty()),
+            driver: entry.driver.clone().filter(|_| !matrix.driver.is_empty()),
+            ..entry.clone()
+        };
+        let mut extended = false;
+        for cell in cells[..originals].iter_mut().filter(|cell| selects(&on_axes, cell)) {
+            cell.cuda = entry.cuda.or(cell.cuda);
+            if matrix.driver.is_empty() {
+                cell.driver = entry.driver.clone().or(cell.driver.take());
+            }
+            extended = true;
+        }
+        if !extended {
+            cells.extend(product(config, this_os, entry, false)?);
+        }
+        if cells.len() > MAX_CELLS {
+            return Err(TooManyCells);
+        }
+    }
+    let mut seen = BTreeSet::new();
+    cells.retain(|cell| seen.insert(cell.clone()));
+    excluded.retain(|cell| seen.insert(cell.clone()));
+    Ok((cells, excluded))
+}
+
+/// Every cell with the values of `fixed`. Without `gpu_axes`, a cell has no GPU value that `fixed` lacks.
+fn product(config: &Config, this_os: &Os, fixed: &Selector, gpu_axes: bool) -> Result<Vec<Cell>, TooManyCells> {
+    fn axis<T: Clone>(fixed: &Option<T>, listed: &[T]) -> Vec<T> {
+        fixed.clone().map_or_else(|| listed.to_vec(), |value| vec![value])
+    }
+    fn optional<T: Clone>(fixed: &Option<T>, listed: &[T], use_listed: bool) -> Vec<Option<T>> {
+        let values = axis(fixed, if use_listed { listed } else { &[] });
+        if values.is_empty() { vec![None] } else { values.into_iter().map(Some).collect() }
+    }
+    let Matrix { os, julia, cuda, driver, .. } = &config.matrix;
+    let names: Vec<String> = config.artifacts.iter().map(|artifact| artifact.name.clone()).collect();
+    let artifacts = axis(&fixed.artifact, &names);
+    let systems = axis(&fixed.os, if os.is_empty() { std::slice::from_ref(this_os) } else { os });
+    let julias = axis(&fixed.julia, julia);
+    let (toolkits, drivers) = (optional(&fixed.cuda, cuda, gpu_axes), optional(&fixed.driver, driver, gpu_axes));
+    let lengths = [artifacts.len(), systems.len(), julias.len(), toolkits.len(), drivers.len()];
+    if lengths.into_iter().fold(1, usize::saturating_mul) > MAX_CELLS {
+        return Err(TooManyCells);
+    }
+    let mut cells = Vec::new();
+    for artifact in &artifacts {
+        for os in &systems {
+            for julia in &julias {
+                for &cuda in &toolkits {
+                    cells.extend(drivers.iter().map(|driver| Cell {
+                        artifact: artifact.clone(),
+                        os: os.clone(),
+                        julia: julia.clone(),
+                        cuda,
+                        driver: driver.clone(),
+                    }));
+                }
+            }
+        }
+    }
+    Ok(cells)
+}
+
+fn selects(selector: &Selector, cell: &Cell) -> bool {
+    selector.artifact.as_ref().is_none_or(|name| *name == cell.artifact)
+        && selector.os.as_ref().is_none_or(|os| *os == cell.os)
+        && selector.julia.as_ref().is_none_or(|julia| *julia == cell.julia)
+        && selector.cuda.is_none_or(|cuda| Some(cuda) == cell.cuda)
+        && selector.driver.as_ref().is_none_or(|driver| Some(driver) == cell.driver.as_ref())
+}

@@ -1,0 +1,166 @@
+//! What came of a job. A record never changes once it is written.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Kind;
+use crate::digest::Archive;
+use crate::job::{BuildJob, CheckJob, Job};
+use crate::lock::JuliaPin;
+use crate::machine::Machine;
+use crate::project::Package;
+use crate::version::{Glibc, Toolkit};
+use crate::{Blob, Finding};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Ran, with the right result; for a CUDA cell, on a GPU.
+    Pass,
+    /// The project's fault, with cause and evidence.
+    Fail,
+    /// Hit a memory or time limit for no known cause.
+    Inconclusive,
+    /// A rule excludes it.
+    Unsupported,
+    /// No machine took it, or the infrastructure failed.
+    Untested,
+    /// The same bytes passed and failed on the same system.
+    Flaky,
+    /// Withdrawn by the publisher.
+    Revoked,
+}
+
+impl Status {
+    /// Whether this verdict makes a run exit with 1.
+    pub fn is_negative(self) -> bool {
+        matches!(self, Self::Fail | Self::Inconclusive | Self::Flaky | Self::Revoked)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Inconclusive => "inconclusive",
+            Self::Unsupported => "unsupported",
+            Self::Untested => "untested",
+            Self::Flaky => "flaky",
+            Self::Revoked => "revoked",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub job: Job,
+    pub status: Status,
+    /// Root cause first.
+    pub findings: Vec<Finding>,
+    pub machine: Machine,
+    pub isolation: Isolation,
+    pub finished: Timestamp,
+    pub seconds: f64,
+    /// The most memory that the job's processes held together, in bytes.
+    pub peak_memory: u64,
+    pub log: Blob,
+    /// Present when a build passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+    /// Present when a check ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<Observed>,
+}
+
+impl Record {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec_pretty(self).expect("a record is plain data")
+    }
+
+    pub fn build_job(&self) -> Option<&BuildJob> {
+        match &self.job {
+            Job::Build(job) => Some(job),
+            Job::Check(_) => None,
+        }
+    }
+
+    pub fn check_job(&self) -> Option<&CheckJob> {
+        match &self.job {
+            Job::Check(job) => Some(job),
+            Job::Build(_) => None,
+        }
+    }
+}
+
+/// How well a job was kept from the rest of its machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    /// Only the system's own folders and the job's are visible.
+    Bubblewrap,
+    /// Private mount, process and network namespaces, with known folders covered.
+    Unshare,
+    /// A clean environment and an empty home, nothing more.
+    Environment,
+}
+
+impl fmt::Display for Isolation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bubblewrap => "bubblewrap",
+            Self::Unshare => "unshare",
+            Self::Environment => "environment",
+        })
+    }
+}
+
+/// What a build made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub archive: Archive,
+    /// The newest glibc that any of its binaries asks for.
+    pub glibc: Option<Glibc>,
+    /// The packages whose code is in the image.
+    pub packages: Vec<Package>,
+    /// The methods that were kept out of the native code.
+    pub repaired: Vec<String>,
+}
+
+/// What a check saw from outside the program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Observed {
+    pub exit_code: Option<i32>,
+    /// Every shared library that was mapped.
+    pub libraries: Vec<String>,
+    /// How the GPU was seen to be used, if it was.
+    pub gpu_use: Option<String>,
+    /// The `libcuda` that was loaded, which may be a JLL's and not the host's.
+    pub driver_library: Option<String>,
+}
+
+/// `jlkiln-bundle.json`, at the top of every download.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bundle {
+    pub format: u32,
+    pub name: String,
+    pub kind: Kind,
+    pub trim: bool,
+    pub julia: JuliaPin,
+    pub cuda: Option<Toolkit>,
+    /// The packages that were asked for, each of which must load.
+    pub roots: Vec<Package>,
+    /// Where the bundle was put together. A program that still looks there has a path baked in.
+    pub build_root: String,
+}
+
+impl Bundle {
+    pub const FORMAT: u32 = 1;
+    pub const FILE_NAME: &str = "jlkiln-bundle.json";
+    pub const IMAGE: &str = "lib/julia/sys.so";
+}
