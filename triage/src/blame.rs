@@ -1,0 +1,82 @@
+//! Which package an error belongs to, from the lines around it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// A package's source file: in a depot, a development folder or the standard library, or by its layout.
+static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"[/\\](?:packages[/\\](\w+)[/\\]\w{4,5}|(?:dev|stdlib[/\\]v[\d.]+)[/\\](\w+))[/\\]((?:src|ext|lib|deps)[/\\][^\s:]+\.jl):(\d+)",
+    )
+});
+static INITIALISING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"InitError\(mod=:(\w+)|during initialization of module (\w+)"));
+static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"@ ([A-Z]\w+)[\w.]* "));
+static PRECOMPILING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"loading of extension \w+ of (\w+)|Failed to precompile (\w+) \["));
+/// The constraint that caps a version from above is the one to relax, not the one that Julia's version sets.
+static CAPPING: LazyLock<Regex> = LazyLock::new(|| pattern(r"restricted by compatibility requirements with (\w+) \["));
+
+/// Packages that only report another's failure.
+const MESSENGERS: [&str; 11] = [
+    "Base",
+    "Core",
+    "Main",
+    "Pkg",
+    "Artifacts",
+    "LazyArtifacts",
+    "Libdl",
+    "JLLWrappers",
+    "PackageCompiler",
+    "PrecompileTools",
+    "Test",
+];
+
+#[derive(Default)]
+pub(crate) struct Blame {
+    pub package: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u64>,
+}
+
+fn is_culprit(name: &str) -> bool {
+    !MESSENGERS.contains(&name)
+}
+
+/// The first name that `pattern` captures in `text`, and where.
+fn first_name<'a>(pattern: &Regex, text: &'a str) -> Option<(usize, &'a str)> {
+    let names = pattern.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+    names.map(|name| (name.start(), name.as_str())).find(|(_, name)| is_culprit(name))
+}
+
+/// `before` is the error's own line up to the signature, and `after` runs on from there.
+pub(crate) fn blame(cause: &str, before: &str, after: &str) -> Blame {
+    // A path may be wrapped at any character.
+    let unwrapped = after.replace('\n', "");
+    let after = after.replace('\n', " ");
+    let source = SOURCE.captures_iter(&unwrapped).find_map(|found| {
+        let name = found.get(1).or(found.get(2)).filter(|name| is_culprit(name.as_str()))?;
+        Some((name.start(), name.as_str(), found[3].replace('\\', "/"), found[4].parse().ok()))
+    });
+    let innermost =
+        [source.as_ref().map(|(at, name, ..)| (*at, *name)), first_name(&FRAME, &after)].into_iter().flatten().min();
+    let package = (cause == "unsatisfiable-requirements")
+        .then(|| first_name(&CAPPING, &after))
+        .flatten()
+        .or_else(|| first_name(&INITIALISING, before))
+        .or(innermost)
+        .or_else(|| first_name(&INITIALISING, &after))
+        .or_else(|| first_name(&PRECOMPILING, &after))
+        .map(|(_, name)| name);
+    let place = source.as_ref().filter(|(_, name, ..)| Some(*name) == package);
+    Blame {
+        package: package.map(Into::into),
+        file: place.map(|(_, _, file, _)| file.clone()),
+        line: place.and_then(|(.., line)| *line),
+    }
+}

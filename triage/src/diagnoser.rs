@@ -1,0 +1,206 @@
+//! Finds signatures in a stream, and ranks what it found.
+
+use std::sync::{LazyLock, OnceLock};
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use jlkiln_matrix::{Finding, Severity, text};
+use regex::Regex;
+
+use crate::blame::blame;
+use crate::clean::{Cleaner, flatten};
+use crate::rules::{Cause, Signature, Strength, causes, finding};
+
+/// How much text a signature sees on each side. A native backtrace is long.
+const BEFORE: usize = 2 << 10;
+const AFTER: usize = 8 << 10;
+const BLOCK: usize = 1 << 20;
+/// How much of the surroundings a signature's own pattern sees on each side.
+const REACH: usize = 400;
+
+struct Rule {
+    cause: &'static Cause,
+    signature: &'static Signature,
+    /// `pattern`, `near` and `unless`, compiled when first needed.
+    compiled: OnceLock<[Option<Regex>; 3]>,
+}
+
+struct Rules {
+    rules: Vec<Rule>,
+    /// Each rule's `text`, then each rule's `cleared_by`, all without spaces: a line may wrap anywhere.
+    finder: AhoCorasick,
+    /// For each of the finder's texts, its rule, and whether it clears it.
+    meanings: Vec<(usize, bool)>,
+}
+
+static RULES: LazyLock<Rules> = LazyLock::new(|| {
+    let of = |cause: &'static Cause| cause.signatures.iter().map(move |signature| (cause, signature));
+    let rules: Vec<Rule> =
+        causes().flat_map(of).map(|(cause, signature)| Rule { cause, signature, compiled: OnceLock::new() }).collect();
+    let finding = rules.iter().enumerate().map(|(i, rule)| (&rule.signature.text, (i, false)));
+    let clearing =
+        rules.iter().enumerate().filter_map(|(i, rule)| Some((rule.signature.cleared_by.as_ref()?, (i, true))));
+    let (texts, meanings): (Vec<String>, _) =
+        finding.chain(clearing).map(|(text, m)| (text.replace(' ', ""), m)).unzip();
+    let finder = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(texts).expect("a few short texts");
+    Rules { rules, finder, meanings }
+});
+
+struct Hit {
+    position: u64,
+    count: usize,
+    finding: Finding,
+}
+
+/// Reads a log of any size, in bounded memory.
+pub struct Diagnoser {
+    cleaner: Cleaner,
+    /// Clean text whose last line is not complete.
+    clean: Vec<u8>,
+    /// Flattened text: some that has been searched, for context, and then some that has not.
+    window: Vec<u8>,
+    searched: usize,
+    /// How much text has left the window.
+    dropped: u64,
+    hits: Vec<Option<Hit>>,
+}
+
+impl Default for Diagnoser {
+    fn default() -> Self {
+        let hits = RULES.rules.iter().map(|_| None).collect();
+        Self { cleaner: Cleaner::default(), clean: Vec::new(), window: Vec::new(), searched: 0, dropped: 0, hits }
+    }
+}
+
+/// The findings in a log that is already in memory.
+pub fn diagnose(log: &str) -> Vec<Finding> {
+    let mut diagnoser = Diagnoser::default();
+    diagnoser.feed(log.as_bytes());
+    diagnoser.finish()
+}
+
+impl Diagnoser {
+    pub fn feed(&mut self, bytes: &[u8]) {
+        for piece in bytes.chunks(BLOCK) {
+            self.cleaner.push(piece, &mut self.clean);
+            if self.clean.len() >= BLOCK {
+                let whole = memchr::memrchr2(b'\n', b'\r', &self.clean).map_or(self.clean.len(), |end| end + 1);
+                flatten(&self.clean[..whole], &mut self.window);
+                self.clean.drain(..whole);
+                self.search(self.window.len().saturating_sub(AFTER));
+            }
+        }
+    }
+
+    /// The root cause first. Nothing at all means that the cause is unknown, or that nothing failed.
+    pub fn finish(mut self) -> Vec<Finding> {
+        self.cleaner.push(&[], &mut self.clean);
+        flatten(&self.clean, &mut self.window);
+        self.search(self.window.len());
+        let strength = |rule: &Rule, hit: &Hit| match rule.signature {
+            signature if hit.count < signature.repeats => Strength::Hint,
+            signature => signature.strength,
+        };
+        let hits =
+            RULES.rules.iter().zip(self.hits).filter_map(|(rule, hit)| hit.map(|hit| (strength(rule, &hit), hit)));
+        let mut hits: Vec<(Strength, Hit)> = hits.collect();
+        hits.sort_by_key(|(strength, hit)| (*strength, hit.position));
+        let strongest = hits.first().map(|(strength, _)| *strength);
+        let mut findings: Vec<Finding> = Vec::new();
+        for (strength, hit) in hits {
+            let explained = Some(strength) != strongest && strength != Strength::Hint;
+            if explained || findings.iter().any(|earlier| earlier.cause == hit.finding.cause) {
+                // What only follows from the root cause may still say whose fault that is.
+                findings[0].package = findings[0].package.take().or(hit.finding.package);
+            } else {
+                let severity = if strength == Strength::Hint { Severity::Warning } else { Severity::Error };
+                findings.push(Finding { severity, ..hit.finding });
+            }
+        }
+        findings
+    }
+
+    /// Handles the signatures that start in the window before `end`, then drops what no later one needs.
+    fn search(&mut self, end: usize) {
+        if end <= self.searched {
+            return;
+        }
+        let fresh = &self.window[self.searched..self.window.len().min(end + REACH)];
+        let mut dense = vec![0; fresh.len()];
+        let mut length = 0;
+        for &byte in fresh {
+            dense[length] = byte;
+            length += usize::from(byte != b' ' && byte != b'\n');
+        }
+        // Matches come in the order of their ends, so one pass maps them all back into the window.
+        let (mut dense_at, mut at) = (0, self.searched);
+        for found in RULES.finder.find_overlapping_iter(&dense[..length]) {
+            let (index, clears) = RULES.meanings[found.pattern().as_usize()];
+            let rule = &RULES.rules[index];
+            if !clears && self.hits[index].as_ref().is_some_and(|hit| hit.count >= rule.signature.repeats) {
+                continue;
+            }
+            while dense_at < found.end() {
+                dense_at += usize::from(!matches!(self.window[at], b' ' | b'\n'));
+                at += 1;
+            }
+            let mut solid = (0..at).rev().filter(|&i| !matches!(self.window[i], b' ' | b'\n'));
+            let Some(start) = solid.nth(found.len() - 1).filter(|start| *start < end) else { continue };
+            match &mut self.hits[index] {
+                hit if clears => *hit = None,
+                Some(hit) => hit.count += 1,
+                hit => {
+                    let position = self.dropped + start as u64;
+                    *hit = examine(rule, &self.window, start, at).map(|finding| Hit { position, count: 1, finding });
+                }
+            }
+        }
+        let spent = end.saturating_sub(BEFORE);
+        self.window.drain(..spent);
+        self.dropped += spent as u64;
+        self.searched = end - spent;
+    }
+}
+
+/// The finding, if the whole signature holds for its text at `start..end`.
+fn examine(rule: &Rule, window: &[u8], start: usize, end: usize) -> Option<Finding> {
+    let signature = rule.signature;
+    let [pattern, near, unless] = rule.compiled.get_or_init(|| {
+        let compile = |text: &String| Regex::new(text).expect("the built-in patterns compile");
+        [&signature.pattern, &signature.near, &signature.unless].map(|text| text.as_ref().map(compile))
+    });
+    let slice = |from: usize, to: usize| String::from_utf8_lossy(&window[from..to.min(window.len())]);
+    let (mut symbol, mut package) = (None, signature.package.clone());
+    if let Some(pattern) = pattern {
+        // A line break is either a wrapped space or a wrapped word, so both readings are tried.
+        let (lead, tail) = (slice(start.saturating_sub(REACH), start), slice(end, end + REACH));
+        let groups = [" ", ""].into_iter().find_map(|joint| {
+            let lead = lead.replace('\n', joint);
+            let text = format!("{lead}{}{}", signature.text, tail.replace('\n', joint));
+            let covers = |found: &regex::Captures<'_>| found.get_match().range().contains(&lead.len());
+            let found = pattern.captures_iter(&text).find(covers)?;
+            Some(["symbol", "package"].map(|group| found.name(group).map(|name| name.as_str().to_owned())))
+        })?;
+        let [named_symbol, named_package] = groups;
+        (symbol, package) = (named_symbol, named_package.or(package));
+    }
+    if near.is_some() || unless.is_some() {
+        let surroundings = slice(start.saturating_sub(BEFORE), end + AFTER);
+        let holds = |regex: &Regex| [" ", ""].iter().any(|joint| regex.is_match(&surroundings.replace('\n', joint)));
+        if near.as_ref().is_some_and(|near| !holds(near)) || unless.as_ref().is_some_and(holds) {
+            return None;
+        }
+    }
+    let reach = start.saturating_sub(160);
+    let line_start = memchr::memrchr(b'\n', &window[reach..start]).map_or(reach, |i| reach + i + 1);
+    let blamed = blame(&rule.cause.id, &slice(line_start, start), &slice(start, end + AFTER));
+    let evidence: Vec<String> = slice(line_start, end + 900).lines().take(6).map(Into::into).collect();
+    let same_package = package.is_none() || package == blamed.package;
+    Some(Finding {
+        symbol,
+        package: package.or(blamed.package),
+        file: blamed.file.filter(|_| same_package),
+        line: blamed.line.filter(|_| same_package),
+        evidence: Some(text::clip(&evidence.join("\n"), 800)),
+        ..finding(&rule.cause.id)
+    })
+}

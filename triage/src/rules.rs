@@ -1,0 +1,120 @@
+//! The catalogue of causes.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use jlkiln_matrix::Finding;
+use serde::Deserialize;
+
+const FILES: [&str; 5] = [
+    include_str!("../rules/leaks.toml"),
+    include_str!("../rules/cuda.toml"),
+    include_str!("../rules/build.toml"),
+    include_str!("../rules/broken.toml"),
+    include_str!("../rules/checks.toml"),
+];
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Family {
+    title: String,
+    #[serde(rename = "cause")]
+    causes: Vec<Cause>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cause {
+    pub id: String,
+    pub summary: String,
+    pub advice: String,
+    /// Empty for a cause that jlkiln observes for itself.
+    #[serde(default)]
+    pub sources: Vec<String>,
+    #[serde(default, rename = "signature")]
+    pub signatures: Vec<Signature>,
+}
+
+/// How much a signature says. Only the strongest kind in a log counts as its cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Strength {
+    /// Names the cause.
+    #[default]
+    Specific,
+    /// Fits the cause, and others too.
+    Circumstantial,
+    /// Says how the process died.
+    Symptom,
+    /// Wraps some other error.
+    Wrapper,
+    /// Appears in healthy logs too, so it is only ever a warning.
+    Hint,
+}
+
+/// Patterns are matched against text with no colour codes, timestamps or box drawing, in which each run
+/// of white space is one space.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signature {
+    /// Literal text that finds the place quickly.
+    pub text: String,
+    /// Must match around `text`. Its groups `symbol` and `package` fill those fields.
+    pub pattern: Option<String>,
+    /// Must also match somewhere in the surrounding lines.
+    pub near: Option<String>,
+    /// Must not match in the surrounding lines.
+    pub unless: Option<String>,
+    /// Text that, later in the log, shows that the trouble passed.
+    pub cleared_by: Option<String>,
+    /// With fewer matches than this, it is only a hint.
+    #[serde(default)]
+    pub repeats: usize,
+    #[serde(default)]
+    pub strength: Strength,
+    /// The package to blame, where the signature implies it.
+    pub package: Option<String>,
+}
+
+static FAMILIES: LazyLock<Vec<Family>> =
+    LazyLock::new(|| FILES.iter().map(|text| toml::from_str(text).expect("the built-in rules parse")).collect());
+
+pub fn causes() -> impl Iterator<Item = &'static Cause> {
+    FAMILIES.iter().flat_map(|family| &family.causes)
+}
+
+/// An error finding with the catalogue's words for `cause`.
+pub fn finding(cause: &str) -> Finding {
+    let known = causes().find(|known| known.id == cause);
+    debug_assert!(known.is_some(), "{cause} is not in the catalogue");
+    Finding {
+        cause: cause.into(),
+        message: known.map(|known| known.summary.clone()).unwrap_or_default(),
+        advice: known.map(|known| known.advice.clone()).unwrap_or_default(),
+        source: known.and_then(|known| known.sources.first().cloned()),
+        ..Finding::default()
+    }
+}
+
+/// The manual's page of causes.
+pub fn reference() -> String {
+    let mut page = String::from(
+        "# Causes\n\nEvery `cause` that jlkiln reports. `cargo xtask docs` writes this page from `triage/rules/`.\n\
+         The families are model-labelled, from the public reports that each one cites.\n",
+    );
+    for family in FAMILIES.iter() {
+        let _ = writeln!(page, "\n## {}", family.title);
+        for cause in &family.causes {
+            let _ = writeln!(page, "\n### {}\n\n{} {}", cause.id, cause.summary, cause.advice);
+            let mut texts: Vec<String> = cause.signatures.iter().map(|s| format!("`` {} ``", s.text.trim())).collect();
+            texts.dedup();
+            if !texts.is_empty() {
+                let _ = writeln!(page, "\nIn a log: {}.", texts.join(", "));
+            }
+            if !cause.sources.is_empty() {
+                let _ = writeln!(page, "\nSources: <{}>.", cause.sources.join(">, <"));
+            }
+        }
+    }
+    page
+}
