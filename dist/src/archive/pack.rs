@@ -1,0 +1,138 @@
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use gzp::ZWriter;
+use gzp::deflate::Gzip;
+use gzp::par::compress::{Compression, ParCompressBuilder};
+use jlkiln_matrix::digest::Archive;
+use tar::{EntryType, Header};
+
+use super::link_stays_inside;
+use super::tree_hash::{self, BlobReader, Tree};
+use crate::files::Hashing;
+
+/// Within a tenth of `gzip`'s size on Julia images, in a fraction of its time.
+const LEVEL: u32 = 4;
+const BLOCK: usize = 1 << 20;
+/// Each thread holds a few blocks, so this bounds the memory on a large machine.
+const MAX_THREADS: usize = 12;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    File(PathBuf),
+    Bytes(Vec<u8>),
+    Script(String),
+    Link(String),
+    EmptyFolder,
+}
+
+impl Content {
+    pub fn file(&self) -> Option<&Path> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+}
+
+/// An archive's entries, by their path in it, with `/` between folders.
+pub type Listing = BTreeMap<String, Content>;
+
+/// Adds all of `folder` to `listing` under `prefix`.
+///
+/// A link is never followed: one that leads out of `folder` is left out, so that a build cannot get a
+/// file that it may not read into a download.
+pub fn list_folder(listing: &mut Listing, prefix: &str, folder: &Path) -> io::Result<()> {
+    let top = fs::canonicalize(folder)?;
+    let mut pending = vec![PathBuf::new()];
+    while let Some(relative) = pending.pop() {
+        let name = |path: &Path| Path::new(prefix).join(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+        let entries = fs::read_dir(top.join(&relative))?.collect::<io::Result<Vec<_>>>()?;
+        if entries.is_empty() && !relative.as_os_str().is_empty() {
+            listing.insert(name(&relative), Content::EmptyFolder);
+        }
+        for entry in entries {
+            let (kind, path) = (entry.file_type()?, relative.join(entry.file_name()));
+            if kind.is_dir() {
+                pending.push(path);
+            } else if kind.is_file() {
+                listing.insert(name(&path), Content::File(entry.path()));
+            } else if kind.is_symlink() {
+                let mut target = Some(fs::read_link(entry.path())?).filter(|target| link_stays_inside(&path, target));
+                if target.is_none() {
+                    let up: PathBuf = relative.components().map(|_| "..").collect();
+                    target =
+                        entry.path().canonicalize().ok().and_then(|real| Some(up.join(real.strip_prefix(&top).ok()?)));
+                }
+                listing.extend(target.map(|target| (name(&path), Content::Link(target.to_string_lossy().into()))));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Writes `listing` to `output`. Equal listings give equal bytes: no order, time or owner gets in.
+pub fn pack(listing: &Listing, output: &Path) -> io::Result<Archive> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let mut gzip = ParCompressBuilder::<Gzip>::new()
+        .compression_level(Compression::new(LEVEL))
+        .buffer_size(BLOCK)
+        .and_then(|builder| builder.num_threads(threads))
+        .map_err(io::Error::other)?
+        .from_writer(Hashing::new(fs::File::create(output)?));
+    let written = append_all(&mut tar::Builder::new(&mut gzip), listing);
+    // A failed write only says that the compressor stopped. Finishing it gives the reason.
+    let file = gzip.finish().map_err(io::Error::other)?;
+    let (unpacked_size, tree) = written?;
+    Ok(Archive { blob: file.blob(), unpacked_size, tree_sha1: hex::encode(tree.hash()) })
+}
+
+fn append_all(tar: &mut tar::Builder<impl Write>, listing: &Listing) -> io::Result<(u64, Tree)> {
+    let (mut total, mut tree) = (0, Tree::default());
+    for (path, content) in listing {
+        let (reader, size, executable): (Box<dyn io::Read>, u64, bool) = match content {
+            Content::File(source) => {
+                let file = fs::File::open(source)?;
+                let metadata = file.metadata()?;
+                let buffer = BufReader::with_capacity(metadata.len().min(BLOCK as u64) as usize, file);
+                (Box::new(buffer), metadata.len(), is_executable(&metadata))
+            }
+            Content::Bytes(bytes) => (Box::new(&bytes[..]), bytes.len() as u64, false),
+            Content::Script(text) => (Box::new(text.as_bytes()), text.len() as u64, true),
+            Content::Link(target) => {
+                tar.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)?;
+                tree.insert(path, "120000", tree_hash::blob(target.as_bytes()));
+                continue;
+            }
+            Content::EmptyFolder => {
+                tar.append_data(&mut header(EntryType::Directory, 0o755, 0), path, io::empty())?;
+                continue;
+            }
+        };
+        let (mode, git_mode) = if executable { (0o755, "100755") } else { (0o644, "100644") };
+        let mut reader = BlobReader::new(reader, size);
+        tar.append_data(&mut header(EntryType::Regular, mode, size), path, &mut reader)?;
+        let hash = reader.finish().ok_or_else(|| io::Error::other(format!("{path} changed while it was packed")))?;
+        tree.insert(path, git_mode, hash);
+        total += size;
+    }
+    tar.finish()?;
+    Ok((total, tree))
+}
+
+fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
+}
+
+fn is_executable(metadata: &std::fs::Metadata) -> bool {
+    #[cfg(unix)]
+    return std::os::unix::fs::PermissionsExt::mode(&metadata.permissions()) & 0o100 != 0;
+    #[cfg(not(unix))]
+    return metadata.is_dir();
+}

@@ -1,0 +1,114 @@
+//! From a run's outcomes to index entries.
+
+use std::collections::HashMap;
+
+use jlkiln_matrix::finding::first_error;
+use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::record::Record;
+use jlkiln_matrix::{Blob, Digest, Status};
+
+use crate::client::read_record_and_blob;
+use crate::index::{self, BuildEntry, CheckEntry, Download, Verdict};
+use crate::publish::Outcome;
+use crate::store::{Store, layout};
+use crate::{Refusal, Result};
+
+/// The objects that must be in the store before an index may name `record`.
+fn objects_of(record: &Record, blob: Blob) -> Vec<(String, Blob)> {
+    let mut objects = vec![(layout::record(blob.sha256), blob), (layout::log(record.log.sha256), record.log)];
+    // A failed build's sources stay out: they may be what holds a secret.
+    if let (Some(job), Some(image)) = (record.build_job(), &record.image) {
+        objects.push((layout::archive(image.archive.blob.sha256), image.archive.blob));
+        objects.push((layout::source(job.source.blob.sha256), job.source.blob));
+    }
+    objects
+}
+
+/// The records behind a set of outcomes. Every status in the index is read from a record, not taken on trust.
+pub(crate) struct Batch<'a> {
+    staging: &'a Store,
+    store: &'a Store,
+    pub records: HashMap<Digest, (Record, Blob)>,
+    pub builds: Vec<BuildEntry>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(staging: &'a Store, store: &'a Store) -> Self {
+        Self { staging, store, records: HashMap::new(), builds: Vec::new() }
+    }
+
+    pub fn objects(&self) -> HashMap<String, Blob> {
+        self.records.values().flat_map(|(record, blob)| objects_of(record, *blob)).collect()
+    }
+
+    fn load(&mut self, digest: Digest) -> Result<&Record> {
+        if !self.records.contains_key(&digest) {
+            let key = layout::record(digest);
+            let holder = if self.staging.exists(&key)? { self.staging } else { self.store };
+            let (record, blob) = read_record_and_blob(holder, digest)?;
+            self.builds.extend(build_entry(digest, &record));
+            self.records.insert(digest, (record, blob));
+        }
+        Ok(&self.records[&digest].0)
+    }
+
+    pub fn verdict(&mut self, outcome: &Outcome) -> Result<Verdict> {
+        let bare = |cell: &Cell, status, note: Option<&String>, build| {
+            let time = index::now();
+            Verdict { cell: cell.clone(), status, note: note.cloned(), build, check: None, sequence: 0, time }
+        };
+        let cause = |record: &Record| first_error(&record.findings).map(|finding| finding.cause.clone());
+        let unfit =
+            |digest: Digest, reason: &str| Refusal::Malformed { what: layout::record(digest), reason: reason.into() };
+        match outcome {
+            Outcome::Unsupported { cell, reason } => Ok(bare(cell, Status::Unsupported, Some(reason), None)),
+            Outcome::Untested { cell, reason, build } => {
+                build.map(|build| self.load(build).map(drop)).transpose()?;
+                Ok(bare(cell, Status::Untested, Some(reason), *build))
+            }
+            Outcome::BuildFailed { cell, build } => {
+                let record = self.load(*build)?;
+                if !record.status.is_negative() || record.build_job().is_none_or(|job| job.target != cell.target()) {
+                    return Err(unfit(*build, "it is not a failed build of this cell").into());
+                }
+                Ok(Verdict { time: record.finished, ..bare(cell, record.status, cause(record).as_ref(), Some(*build)) })
+            }
+            Outcome::Checked { check } => {
+                let record = self.load(*check)?.clone();
+                let job = record.check_job().ok_or_else(|| unfit(*check, "it is not a check"))?;
+                let build = self.load(job.build)?;
+                let same_bytes = build.image.as_ref().is_some_and(|image| image.archive == job.archive);
+                if !same_bytes || build.build_job().is_none_or(|built| built.target != job.cell.target()) {
+                    return Err(unfit(*check, "it checked other bytes than its build made").into());
+                }
+                if let Some(reason) = record.machine.mismatch(&job.cell) {
+                    return Err(unfit(*check, &format!("it ran on the wrong machine: {reason}")).into());
+                }
+                Ok(Verdict {
+                    check: Some(CheckEntry { record: *check, job: record.job.id(), log: record.log.sha256 }),
+                    time: record.finished,
+                    ..bare(&job.cell, record.status, cause(&record).as_ref(), Some(job.build))
+                })
+            }
+        }
+    }
+}
+
+fn build_entry(digest: Digest, record: &Record) -> Option<BuildEntry> {
+    let job = record.build_job()?;
+    Some(BuildEntry {
+        record: digest,
+        job: record.job.id(),
+        target: job.target.clone(),
+        kind: job.options.kind,
+        julia: job.julia.version.clone(),
+        log: record.log.sha256,
+        download: record.image.as_ref().map(|image| Download {
+            archive: image.archive.blob,
+            tree_sha1: image.archive.tree_sha1.clone(),
+            source: job.source.blob,
+            glibc: image.glibc,
+            cpu: job.options.cpu_baseline().into(),
+        }),
+    })
+}

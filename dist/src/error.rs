@@ -1,0 +1,71 @@
+use jiff::Timestamp;
+use jlkiln_matrix::Digest;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// What the store holds cannot be trusted, or does not fit.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The caller named something that cannot be used.
+    #[error("{0}")]
+    Invalid(String),
+    /// A server could not be reached, or failed. Trying again may help.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "{key} was changed after it was published: its SHA-256 digest is {actual}, not {expected}. Tell the publisher."
+    )]
+    Changed { key: String, expected: Digest, actual: Digest },
+    #[error(
+        "{key} was changed after it was published: its size is not the {expected} bytes that were signed. Tell the publisher."
+    )]
+    WrongSize { key: String, expected: u64 },
+    #[error("{key} is listed in the signed index, but is missing from the store. Tell the publisher.")]
+    Missing { key: String },
+    #[error("{what} is damaged or was changed, so its signature cannot be checked: {reason}. Tell the publisher.")]
+    Malformed { what: String, reason: String },
+    #[error(
+        "the signature on {what} does not match key {key}: it was changed, or signed with another key. \
+         Check that `--key` names this publisher's public key."
+    )]
+    BadSignature { what: String, key: String },
+    #[error("{what} has format {found}, and this jlkiln reads format {known}. Upgrade jlkiln.")]
+    NewerFormat { what: String, found: u32, known: u32 },
+    #[error(
+        "the index is older than one seen before (sequence {found}, not {seen}): the store was rolled back, \
+         or a cache is stale. Try again later, or tell the publisher."
+    )]
+    RolledBack { found: u64, seen: u64 },
+    #[error("the index expired at {0}. Check this machine's clock, or ask the publisher to run `jlkiln renew`.")]
+    Expired(Timestamp),
+    #[error(
+        "the index belongs to another store: {found}, not {expected}. \
+         If the publisher started the store anew, pass `--store-id {found}`."
+    )]
+    OtherStore { found: String, expected: String },
+    #[error("the archive is unsafe: {0}. Nothing was installed. Tell the publisher.")]
+    UnsafeArchive(String),
+    #[error("{0}")]
+    NothingFits(String),
+}
+
+/// Reads a JSON document that starts with a `format` number, unless a later release wrote it.
+pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(what: &str, bytes: &[u8], known: u32) -> Result<T> {
+    #[derive(serde::Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let malformed = |error: serde_json::Error| Refusal::Malformed { what: what.into(), reason: error.to_string() };
+    match serde_json::from_slice::<Header>(bytes).map_err(malformed)?.format {
+        found if found > known => Err(Refusal::NewerFormat { what: what.into(), found, known }.into()),
+        _ => Ok(serde_json::from_slice(bytes).map_err(malformed)?),
+    }
+}

@@ -1,0 +1,174 @@
+//! Local files that must survive a crash, and two processes at once.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use jlkiln_matrix::{Blob, Digest, text};
+use sha2::{Digest as _, Sha256};
+
+/// Replaces `path` in one step with what `fill` writes, or leaves it as it was.
+pub fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()));
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let mut file = builder.prefix(".tmp-").tempfile_in(folder).map_err(named)?;
+    fill(file.as_file_mut()).and_then(|()| file.as_file().sync_data()).map_err(named)?;
+    file.persist(path).map_err(|error| named(error.error))?;
+    Ok(())
+}
+
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.write_all(bytes))
+}
+
+/// Turns "not found" into `None`.
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Reads a text file of at most `limit` bytes, in whatever encoding it was saved.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        let message = format!("{} is larger than the limit of {}", path.display(), text::size(limit));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(text::decode(&bytes))
+}
+
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    optional(fs::remove_dir_all(path)).map(drop)
+}
+
+/// Counts and hashes what is written through it.
+pub struct Hashing<W> {
+    inner: W,
+    hasher: Sha256,
+    size: u64,
+}
+
+impl<W> Hashing<W> {
+    pub fn new(inner: W) -> Self {
+        Self { inner, hasher: Sha256::new(), size: 0 }
+    }
+
+    /// Counts bytes that `inner` already holds.
+    pub fn absorb(&mut self, bytes: &[u8]) {
+        self.hasher.update(bytes);
+        self.size += bytes.len() as u64;
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn blob(&self) -> Blob {
+        Blob { sha256: Digest::from(<[u8; 32]>::from(self.hasher.clone().finalize())), size: self.size }
+    }
+}
+
+impl<W: Write> Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.inner.write(bytes)?;
+        self.absorb(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+pub fn hash_reader(reader: impl Read) -> io::Result<Blob> {
+    let mut sink = Hashing::new(io::sink());
+    io::copy(&mut io::BufReader::with_capacity(1 << 18, reader), &mut sink)?;
+    Ok(sink.blob())
+}
+
+pub fn hash_file(path: &Path) -> io::Result<Blob> {
+    hash_reader(fs::File::open(path)?)
+}
+
+/// A lock between processes. The system releases it when its holder dies.
+#[derive(Debug)]
+pub struct FileLock(File);
+
+impl FileLock {
+    fn open(path: &Path) -> io::Result<File> {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        Ok(fs::OpenOptions::new().create(true).append(true).open(path)?.into())
+    }
+
+    pub fn wait(path: &Path) -> io::Result<Self> {
+        let file = Self::open(path)?;
+        file.lock()?;
+        Ok(Self(file))
+    }
+
+    /// Keeps out [`Self::wait`] and [`Self::try_take`], but not other sharers. It needs no write access.
+    pub fn share(path: &Path) -> io::Result<Self> {
+        let file = File::open(path).or_else(|_| Self::open(path))?;
+        file.lock_shared()?;
+        Ok(Self(file))
+    }
+
+    pub fn try_take(path: &Path) -> io::Result<Option<Self>> {
+        let file = Self::open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+}
+
+/// A temporary folder that is removed on drop, or by the next process if this one is killed.
+#[derive(Debug)]
+pub struct Scratch {
+    folder: PathBuf,
+    _lock: FileLock,
+}
+
+impl Scratch {
+    pub fn new(parent: &Path) -> io::Result<Self> {
+        // Without this, a sweep could take a folder between its creation and its lock.
+        let _sweeping = FileLock::wait(&parent.join(".lock"))?;
+        for entry in fs::read_dir(parent)? {
+            let folder = entry?.path();
+            if folder.is_dir() && FileLock::try_take(&folder.join(".lock")).is_ok_and(|lock| lock.is_some()) {
+                let _ = fs::remove_dir_all(&folder);
+            }
+        }
+        let folder = parent.join(random_id());
+        Ok(Self { _lock: FileLock::wait(&folder.join(".lock"))?, folder })
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
+pub fn random_id() -> String {
+    let mut bytes = [0; 8];
+    getrandom::fill(&mut bytes).expect("the system has a random number generator");
+    hex::encode(bytes)
+}

@@ -1,0 +1,200 @@
+//! The signed list of everything in a store. It holds enough to draw the table and choose a download.
+
+use jiff::Timestamp;
+use jlkiln_matrix::config::Kind;
+use jlkiln_matrix::job::JobId;
+use jlkiln_matrix::plan::{Cell, Target};
+use jlkiln_matrix::version::{Glibc, Version};
+use jlkiln_matrix::{Blob, Digest, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::dsse::Envelope;
+use crate::error::parse_versioned;
+use crate::keys::{PublicKey, SecretKey};
+use crate::store::{Revision, Store, layout};
+use crate::{Refusal, Result};
+
+pub const FORMAT: u32 = 1;
+pub const MAX_SIZE: u64 = 256 << 20;
+const PAYLOAD_TYPE: &str = "application/vnd.jlkiln.index+json";
+const ROTATION_TYPE: &str = "application/vnd.jlkiln.rotation+json";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Index {
+    pub format: u32,
+    pub store: Identity,
+    /// Grows by one with every change.
+    pub sequence: u64,
+    pub signed: Timestamp,
+    pub expires: Timestamp,
+    /// Oldest first, as is `verdicts`.
+    pub builds: Vec<BuildEntry>,
+    pub verdicts: Vec<Verdict>,
+    pub revoked: Vec<Revocation>,
+    /// The last sequence number at which `gc` dropped history.
+    pub pruned: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    /// Random, so that it outlives a move to another address.
+    pub id: String,
+    pub name: String,
+    /// Where users read the store.
+    pub url: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuildEntry {
+    pub record: Digest,
+    pub job: JobId,
+    pub target: Target,
+    pub kind: Kind,
+    pub julia: Version,
+    pub log: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub download: Option<Download>,
+}
+
+/// A passed build's archive, and what it asks of a machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Download {
+    pub archive: Blob,
+    pub tree_sha1: String,
+    pub source: Blob,
+    pub glibc: Option<Glibc>,
+    /// The lowest CPU target.
+    pub cpu: String,
+}
+
+/// What one run found for one cell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub cell: Cell,
+    pub status: Status,
+    /// The cause of a failure, or why the cell was not run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// The build's record, if there was a build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckEntry>,
+    /// The index that first listed it.
+    pub sequence: u64,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckEntry {
+    pub record: Digest,
+    pub job: JobId,
+    pub log: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revocation {
+    pub archive: Digest,
+    pub reason: String,
+    pub sequence: u64,
+}
+
+/// A key's statement that another key now signs this store.
+#[derive(Serialize, Deserialize)]
+struct Rotation {
+    format: u32,
+    store: String,
+    next: PublicKey,
+}
+
+/// An index whose signature has been checked.
+pub struct Signed {
+    pub index: Index,
+    pub revision: Revision,
+    /// The keys from the trusted one to the one that signed.
+    pub keys: Vec<PublicKey>,
+}
+
+impl Index {
+    /// Reads the index and checks that `trusted`, or a key that it handed over to, signed it.
+    pub fn read(store: &Store, trusted: &PublicKey) -> Result<Option<Signed>> {
+        let Some((bytes, revision)) = store.get(layout::INDEX, MAX_SIZE)? else { return Ok(None) };
+        let envelope = Envelope::parse("the index", &bytes)?;
+        drop(bytes);
+        let (mut keys, mut handed_over) = (vec![*trusted], Vec::new());
+        let mut opened = envelope.open("the index", PAYLOAD_TYPE, trusted);
+        if matches!(opened, Err(Refusal::BadSignature { .. })) {
+            for rotation in read_rotations(store)? {
+                let Ok(body) = rotation.open("a rotation", ROTATION_TYPE, &keys[keys.len() - 1]) else { continue };
+                let rotation: Rotation = parse_versioned("a rotation", &body, FORMAT)?;
+                keys.push(rotation.next);
+                handed_over.push(rotation.store);
+                if let Ok(body) = envelope.open("the index", PAYLOAD_TYPE, &rotation.next) {
+                    opened = Ok(body);
+                    break;
+                }
+            }
+        }
+        let index: Self = parse_versioned("the index", &opened?, FORMAT)?;
+        if let Some(expected) = handed_over.into_iter().find(|id| *id != index.store.id) {
+            return Err(Refusal::OtherStore { found: index.store.id, expected }.into());
+        }
+        Ok(Some(Signed { index, revision, keys }))
+    }
+
+    pub fn sign(&self, key: &SecretKey) -> Vec<u8> {
+        Envelope::sign(PAYLOAD_TYPE, self, key).to_bytes()
+    }
+
+    /// The statement by which `old` hands this store over to `next`.
+    pub(crate) fn rotation(&self, old: &SecretKey, next: PublicKey) -> Envelope {
+        Envelope::sign(ROTATION_TYPE, &Rotation { format: FORMAT, store: self.store.id.clone(), next }, old)
+    }
+
+    pub fn build(&self, record: Digest) -> Option<&BuildEntry> {
+        self.builds.iter().rev().find(|build| build.record == record)
+    }
+
+    pub fn revocation(&self, archive: Digest) -> Option<&Revocation> {
+        self.revoked.iter().find(|revocation| revocation.archive == archive)
+    }
+
+    /// The newest image that `job` made, unless it was withdrawn.
+    pub fn reusable_build(&self, job: JobId) -> Option<&BuildEntry> {
+        let usable = |download: &Download| self.revocation(download.archive.sha256).is_none();
+        self.builds.iter().rev().find(|build| build.job == job && build.download.as_ref().is_some_and(usable))
+    }
+
+    /// The record of `job`, if every run of it passed.
+    pub fn reusable_check(&self, job: JobId) -> Option<Digest> {
+        let runs = self.verdicts.iter().filter_map(|v| Some((v.status, v.check.filter(|check| check.job == job)?)));
+        runs.map(|(status, check)| (status == Status::Pass).then_some(check.record)).collect::<Option<Vec<_>>>()?.pop()
+    }
+
+    /// Every object that this index refers to.
+    pub fn objects(&self) -> impl Iterator<Item = String> {
+        let of_builds = self.builds.iter().flat_map(|build| {
+            let download = build.download.iter().flat_map(|Download { archive, source, .. }| {
+                [layout::archive(archive.sha256), layout::attestation(archive.sha256), layout::source(source.sha256)]
+            });
+            [layout::record(build.record), layout::log(build.log)].into_iter().chain(download)
+        });
+        let checks = self.verdicts.iter().filter_map(|verdict| verdict.check);
+        of_builds.chain(checks.flat_map(|check| [layout::record(check.record), layout::log(check.log)]))
+    }
+}
+
+pub(crate) fn read_rotations(store: &Store) -> Result<Vec<Envelope>> {
+    let Some((bytes, _)) = store.get(layout::ROTATIONS, 1 << 20)? else { return Ok(Vec::new()) };
+    let malformed = |e: serde_json::Error| Refusal::Malformed { what: layout::ROTATIONS.into(), reason: e.to_string() };
+    Ok(serde_json::from_slice(&bytes).map_err(malformed)?)
+}
+
+/// The present, in whole seconds.
+pub fn now() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).expect("a time from the clock")
+}
+
+pub(crate) fn is_rotation_by(rotation: &Envelope, key: &PublicKey) -> bool {
+    rotation.open("a rotation", ROTATION_TYPE, key).is_ok()
+}

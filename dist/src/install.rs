@@ -1,0 +1,121 @@
+//! Installed images. A check and `fetch` both come through [`unpack_verified`].
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::project::Package;
+use jlkiln_matrix::record::Bundle;
+use jlkiln_matrix::{Digest, config};
+use serde::{Deserialize, Serialize};
+
+use crate::error::parse_versioned;
+use crate::files::{self, FileLock};
+use crate::store::Store;
+use crate::{Error, Result, archive};
+
+pub const FORMAT: u32 = 1;
+const RECEIPT: &str = "current.json";
+
+/// Downloads `key` into `downloads`, verifies it, and only then unpacks it. `folder` appears whole or not at all.
+pub fn unpack_verified(
+    store: &Store,
+    key: &str,
+    archive: &Archive,
+    downloads: &Path,
+    folder: &Path,
+    progress: &dyn Fn(u64),
+) -> Result<()> {
+    let file = downloads.join(format!("{}.tar.gz", archive.blob.sha256));
+    store.download(key, archive.blob, &file, progress)?;
+    let partial = folder.with_added_extension("part");
+    files::remove_tree(&partial)?;
+    let unpacked = archive::unpack(fs::File::open(&file)?, &partial, archive.unpacked_size);
+    fs::remove_file(&file)?;
+    match unpacked {
+        Ok(()) => Ok(fs::rename(&partial, folder)?),
+        Err(error) => {
+            let _ = files::remove_tree(&partial);
+            Err(error)
+        }
+    }
+}
+
+pub fn read_bundle(folder: &Path) -> Result<Bundle> {
+    parse_versioned(Bundle::FILE_NAME, &fs::read(folder.join(Bundle::FILE_NAME))?, Bundle::FORMAT)
+}
+
+/// All that `exec` needs, so that an install works offline.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    pub format: u32,
+    pub store: String,
+    pub cell: Cell,
+    /// The build's record.
+    pub record: Digest,
+    pub archive: Digest,
+    pub bundle: Bundle,
+    /// For a sysimage, the Julia that was found to be its own.
+    pub julia: Option<VerifiedJulia>,
+    pub packages: Vec<Package>,
+    pub code: BTreeMap<String, BTreeMap<String, Digest>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VerifiedJulia {
+    /// The folder that holds `bin/julia`.
+    pub prefix: PathBuf,
+    /// Changes whenever the runtime's file does, so that it need not be hashed at each start.
+    pub stamp: String,
+}
+
+/// The installs of one artifact: a folder for each archive, and a receipt that names the current one.
+pub struct Shelf(PathBuf);
+
+impl Shelf {
+    pub fn new(installs: &Path, name: &str) -> Result<Self> {
+        config::check_name(name).map_err(Error::Invalid)?;
+        Ok(Self(installs.join(name)))
+    }
+
+    /// Keeps other installers of this artifact out.
+    pub fn lock(&self) -> Result<FileLock> {
+        Ok(FileLock::wait(&self.0.join(".lock"))?)
+    }
+
+    pub fn downloads(&self) -> PathBuf {
+        self.0.join("downloads")
+    }
+
+    pub fn folder(&self, archive: Digest) -> PathBuf {
+        self.0.join(archive.short())
+    }
+
+    pub fn current(&self) -> Result<Option<Receipt>> {
+        let path = self.0.join(RECEIPT);
+        let bytes = files::optional(fs::read(&path))?;
+        bytes.map(|bytes| parse_versioned(&path.display().to_string(), &bytes, FORMAT)).transpose()
+    }
+
+    /// Marks an install as in use for as long as the lock, or a process that inherits it, lives.
+    pub fn hold(&self, archive: Digest) -> Result<FileLock> {
+        Ok(FileLock::share(&self.folder(archive).join(Bundle::FILE_NAME))?)
+    }
+
+    /// Makes `receipt` current in one step, then removes the other installs that nothing is running from.
+    pub fn commit(&self, receipt: &Receipt) -> Result<()> {
+        files::replace(&self.0.join(RECEIPT), &serde_json::to_vec(receipt).expect("plain data"))?;
+        for entry in fs::read_dir(&self.0)? {
+            let folder = entry?.path();
+            let unused = || FileLock::try_take(&folder.join(Bundle::FILE_NAME)).is_ok_and(|lock| lock.is_some());
+            if folder.is_dir() && folder != self.folder(receipt.archive) && unused() {
+                // Renamed first, so that a half-removed folder is never taken for an install.
+                let doomed = folder.with_extension("old");
+                let _ = fs::rename(&folder, &doomed).and_then(|()| fs::remove_dir_all(&doomed));
+            }
+        }
+        Ok(())
+    }
+}

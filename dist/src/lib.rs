@@ -1,0 +1,23 @@
+//! Getting an image from its publisher to its user: archives, signatures, stores, the index, the site
+//! and installs.
+//!
+//! Nothing here runs Julia or any other program, so this is the only crate that may hold a signing key.
+
+pub mod archive;
+mod batch;
+pub mod choose;
+pub mod client;
+pub mod dsse;
+mod error;
+pub mod files;
+pub mod index;
+pub mod install;
+pub mod keys;
+pub mod provenance;
+pub mod publish;
+pub mod site;
+pub mod store;
+pub mod table;
+pub mod upkeep;
+
+pub use error::{Error, Refusal, Result};
