@@ -1,0 +1,148 @@
+# Loads the packages, keeps device code out, and leaves a clean process for Julia to write out at exit.
+
+# This code runs once, so compiling it costs more than running it.
+Base.Experimental.@compiler_options optimize = 0 max_methods = 1
+
+load_beside(file::String)::Any = Base.include(@__MODULE__, joinpath(@__DIR__, file))
+
+"No `__init__` has run in an image process, not even Base's. This does the part that loading needs."
+function start_up()::Nothing
+    Sys.__init__()
+    Base.reinit_stdio()
+    Base.init_depot_path()
+    Base.init_load_path()
+    Base.init_active_project()
+    # The built-in parser knows all of 1.10, where the other one would first have to be compiled.
+    VERSION >= v"1.11-" && Base.JuliaSyntax.enable_in_core!()
+    return nothing
+end
+
+start_up()
+load_beside("protocol.jl")
+Base.include(Main, joinpath(@__DIR__, "runtime.jl"))
+const Runtime = Main.JlkilnRuntime
+foreach(load_beside, ("leaks/symbols.jl", "leaks/llvm.jl", "leaks/inference.jl", "leaks/repair.jl"))
+
+"Compile what the workload compiled. Statements about the workload's own definitions cannot apply, and are skipped."
+function replay(trace::String)::Nothing
+    scope = Module(:JlkilnReplay)
+    for (id, mod) in Base.loaded_modules
+        name = Symbol(id.name)
+        name in (:Base, :Core, :Main) || isdefined(scope, name) || Core.eval(scope, :(const $name = $mod))
+    end
+    for line in eachline(trace)
+        statement = Meta.parse(line; raise = false)
+        Meta.isexpr(statement, :call, 2) || continue
+        try
+            precompile(Core.eval(scope, statement.args[2]))
+        catch
+        end
+    end
+    return nothing
+end
+
+"Give the runtime its `entry` method, from the package's `julia_main` or `@main`."
+function define_entry(package::Module)::Nothing
+    if isdefined(package, :julia_main)
+        Core.eval(Runtime, :(entry(::Vector{String}) = $(package.julia_main)()))
+    elseif isdefined(package, :main) && hasmethod(package.main, Tuple{Vector{String}})
+        Core.eval(Runtime, :(entry(args::Vector{String}) = $(package.main)(args)))
+    else
+        error("$package has no app entry point: define `julia_main()::Cint` or `(@main)(args)` in it")
+    end
+    return nothing
+end
+
+"Make the app the only thing that a trimmed image can start, and apply Julia's own patches for trimming."
+function prepare_trim()::Nothing
+    Core.eval(Base, :(_start() = $(Runtime.run_app)()))
+    # Trimming drops every binding that nothing refers to, and only Julia's C code asks for these.
+    bindings = Any[convert(Core.Binding, name) for name in (GlobalRef(Base, :_start), GlobalRef(Core, :ARGS))]
+    Core.eval(Runtime, :(const START = $(Ref{Any}(bindings))))
+    Core.eval(Runtime, :(keep_start() = START[]))
+    queue = Base.StickyWorkqueue
+    for (f, types) in (
+        (Base._start, ()), (invokelatest(getglobal, Runtime, :keep_start), ()), (Base.task_done_hook, (Task,)),
+        (Base.wait, ()), (Base.poptask, (queue,)), (Base.trypoptask, (queue,)), (Base.checktaskempty, ()),
+    )
+        invokelatest(Base.Experimental.entrypoint, f, types)
+    end
+    Core.Compiler._verify_trim_world_age[] = Base.get_world_counter()
+    for patch in ("juliac-trim-base.jl", "juliac-trim-stdlib.jl")
+        Base.include(Main, joinpath(Sys.BINDIR, Base.DATAROOTDIR, "julia", "juliac", patch))
+    end
+    return nothing
+end
+
+"Forget this process's arguments and folders, which would otherwise become the image's defaults."
+function forget_build()::Nothing
+    foreach(empty!, (Core.ARGS, Base.ARGS, LOAD_PATH, DEPOT_PATH, Base.TOML_CACHE.d))
+    Base.TOML.reinit!(Base.TOML_CACHE.p, "")
+    Base.ACTIVE_PROJECT[] = nothing
+    for origin in values(Base.pkgorigins)
+        origin.cachepath = nothing
+    end
+    Core.eval(Base, :(PROGRAM_FILE = ""))
+    Core.eval(Sys, :(BINDIR = ""; STDLIB = ""))
+    return nothing
+end
+
+"Leave without writing an image."
+function stop()::Nothing
+    flush(stdout)
+    flush(stderr)
+    return ccall(:_exit, Cvoid, (Cint,), 0)
+end
+
+"""
+Scan for leaks, and do with them what `request["leaks"]` says: `report` and stop, `fail` and stop if there
+are any, `repair` them, or `keep` them.
+"""
+function handle_leaks(request::Request)::Nothing
+    announce("scan")
+    entries = MethodInstance[]
+    if request["app"]
+        start = first(methods(Runtime.run_app))
+        push!(entries, Compiler.specialize_method(start, start.sig, Core.svec()))
+    end
+    scan = scan_image(entries)
+    tainted = tainted_callers(scan)
+    leaks, mode = findings(scan, tainted), request["leaks"]::String
+    repaired = mode == "repair" ? repair!(scan, tainted) : String[]
+    loaded = String[string(id.uuid) for id in keys(Base.loaded_modules)]
+    reply(request, Dict{String,Any}("leaks" => leaks, "repaired" => repaired, "loaded" => loaded))
+    (mode == "report" || (mode == "fail" && !isempty(leaks))) && stop()
+    return nothing
+end
+
+"Keep the writer from compiling this driver into the image."
+function forget_driver()::Nothing
+    for method in all_methods()
+        method.module === (@__MODULE__) || continue
+        for instance in Base.specializations(method)
+            isdefined(instance, :cache) && unset!(instance, :cache)
+        end
+        isdefined(method, :source) && unset!(method, :source)
+    end
+    return nothing
+end
+
+function main(request::Request)::Nothing
+    Runtime.SETTINGS.build_root = request["root"]
+    Runtime.SETTINGS.build_stdlib = Sys.STDLIB
+    Runtime.SETTINGS.is_app = request["app"]
+    modules = Module[Base.require(id) for id in package_ids(request)]
+    request["app"] && invokelatest(define_entry, first(modules))
+    if !Runtime.TRIMMED
+        haskey(request, "trace") && invokelatest(replay, request["trace"])
+        request["app"] && invokelatest(precompile, Runtime.run_app, ())
+    end
+    invokelatest(handle_leaks, request)
+    Runtime.TRIMMED && invokelatest(prepare_trim)
+    announce("compile")
+    forget_build()
+    forget_driver()
+    return nothing
+end
+
+main(read_request(ARGS[1]))

@@ -1,0 +1,142 @@
+# The only part of jlkiln that lives in an image. It is defined before any package is loaded, so its
+# `__init__` runs before theirs. Trimmed apps hold it too: `__init__` must stay fully inferable.
+module JlkilnRuntime
+
+"What the image driver knows and start-up needs."
+mutable struct Settings
+    build_root::String
+    build_stdlib::String
+    is_app::Bool
+end
+
+const SETTINGS = Settings("", "", false)
+
+"Methods that were kept out of the native code, each with the source that start-up gives back."
+const HELD = Pair{Method,Any}[]
+
+const TRIMMED = hasfield(Base.JLOptions, :trim) && Base.JLOptions().trim != 0
+
+function __init__()::Nothing
+    require_own_julia()
+    image = realpath(unsafe_string(Base.JLOptions().image_file))
+    root = parent_folder(parent_folder(parent_folder(image)))
+    push!(DEPOT_PATH, root * "/depot")
+    @static if !TRIMMED
+        restore_held_methods()
+        add_to_load_path(root * "/project")
+        move_package_origins(root)
+    end
+    redirect_build_paths(image, root)
+    return nothing
+end
+
+function parent_folder(path::String)::String
+    last_slash = findlast(==(UInt8('/')), codeunits(path))
+    return last_slash === nothing ? path : String(codeunits(path)[1:last_slash-1])
+end
+
+"Julia loads an image of a neighbouring patch release without complaint, and then reports the image's version."
+function require_own_julia()::Nothing
+    running = unsafe_string(ccall(:jl_ver_string, Cstring, ()))
+    running == Base.VERSION_STRING && return nothing
+    message = "ERROR: this image was built for Julia " * Base.VERSION_STRING * " and cannot run on Julia " *
+              running * ". Start it with `jlkiln exec`.\n"
+    ccall(:write, Cssize_t, (Cint, Ptr{UInt8}, Csize_t), 2, message, sizeof(message))
+    ccall(:_exit, Cvoid, (Cint,), 1)
+    return nothing
+end
+
+function restore_held_methods()::Nothing
+    for (method, source) in HELD
+        setfield!(method, :source, source)
+    end
+    return nothing
+end
+
+function add_to_load_path(project::String)::Nothing
+    if SETTINGS.is_app
+        push!(empty!(LOAD_PATH), project, "@stdlib")
+    elseif !(project in LOAD_PATH)
+        # After the user's active project, and before the shared environment, whose versions may differ.
+        insert!(LOAD_PATH, !isempty(LOAD_PATH) && LOAD_PATH[1] == "@" ? 2 : 1, project)
+    end
+    return nothing
+end
+
+"Make `pkgdir` and `pathof` name the installed files."
+function move_package_origins(root::String)::Nothing
+    for origin in values(Base.pkgorigins)
+        path = origin.path
+        path === nothing && continue
+        for (old, new) in (SETTINGS.build_root => root, SETTINGS.build_stdlib => Sys.STDLIB)
+            startswith(path, old) && (origin.path = new * path[ncodeunits(old)+1:end])
+        end
+    end
+    return nothing
+end
+
+"""
+Make the strings that packages derived from `@__DIR__` lead into this bundle.
+
+The linker step lists where the build folder's name occurs in the image's data. A string cannot change
+its length, since native code may have folded it in, so each is overwritten, in memory only, with a
+short name for the bundle that is padded with slashes.
+"""
+function redirect_build_paths(image::String, root::String)::Nothing
+    list = image * ".paths"
+    isfile(list) || return nothing
+    old = SETTINGS.build_root
+    short = short_name(root)
+    sizeof(short) <= sizeof(old) || return nothing
+    new = append!(fill(UInt8('/'), sizeof(old) - sizeof(short)), codeunits(short))
+    handle = ccall(:dlopen, Ptr{Cvoid}, (Cstring, Cint), image, RTLD_LAZY | RTLD_NOLOAD)
+    handle == C_NULL && return nothing
+    data = ccall(:dlsym, Ptr{UInt8}, (Ptr{Cvoid}, Cstring), handle, "jl_system_image_data")
+    data == C_NULL && return nothing
+    offsets = read_offsets(list)
+    # `old` is one of the strings that are about to change.
+    expected = Vector{UInt8}(codeunits(old))
+    for offset in offsets
+        if ccall(:memcmp, Cint, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), data + offset, expected, length(expected)) == 0
+            ccall(:memcpy, Ptr{Cvoid}, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), data + offset, new, length(expected))
+        end
+    end
+    return nothing
+end
+
+const RTLD_LAZY = Cint(1)
+const RTLD_NOLOAD = Cint(4)
+const O_RDONLY_CLOEXEC = Cint(0o2000000)
+
+open_descriptor(path::String)::Cint = ccall(:open, Cint, (Cstring, Cint), path, O_RDONLY_CLOEXEC)
+
+"A name for `folder` whose length does not depend on where it is. Child processes can use it too."
+function short_name(folder::String)::String
+    pid = Vector{UInt8}(undef, 32)
+    count = ccall(:readlink, Cssize_t, (Cstring, Ptr{UInt8}, Csize_t), "/proc/self", pid, length(pid))
+    count > 0 || return folder
+    descriptor = open_descriptor(folder)
+    descriptor >= 0 || return folder
+    return "/proc/" * String(resize!(pid, count)) * "/fd/" * string(descriptor)
+end
+
+function read_offsets(path::String)::Vector{UInt64}
+    offsets = Vector{UInt64}(undef, filesize(path) ÷ sizeof(UInt64))
+    descriptor = open_descriptor(path)
+    count = ccall(:read, Cssize_t, (Cint, Ptr{UInt64}, Csize_t), descriptor, offsets, sizeof(offsets))
+    ccall(:close, Cint, (Cint,), descriptor)
+    return resize!(offsets, max(count, 0) ÷ sizeof(UInt64))
+end
+
+"An app's entry point. The image driver adds the method."
+function entry end
+
+"Run the app. Its launcher passes its own path first, then the user's arguments."
+function run_app()::Cint
+    append!(empty!(ARGS), Core.ARGS)
+    setglobal!(Base, :PROGRAM_FILE, popfirst!(ARGS))
+    code = entry(ARGS)
+    return code isa Integer ? code % Cint : Cint(0)
+end
+
+end

@@ -1,0 +1,15 @@
+# Launches a kernel through `CUDA`, which is CUDA.jl or CUDACore, and compares its result.
+
+function add_index!(values::AbstractVector{Int32})::Nothing
+    i = CUDA.threadIdx().x
+    CUDA.sync_threads()
+    @inbounds values[i] += i
+    return nothing
+end
+
+CUDA.functional(true)
+let values = CUDA.CuArray(fill(Int32(100), 64))
+    CUDA.@cuda threads = 64 add_index!(values)
+    Array(values) == 101:164 || error("the kernel gave a wrong result: $(Array(values))")
+    println("ran a kernel on ", CUDA.name(CUDA.device()))
+end

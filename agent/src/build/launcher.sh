@@ -1,0 +1,8 @@
+#!/bin/sh
+self=$0
+[ -L "$self" ] && self=$(readlink -f "$self")
+case $self in
+    */*) bin=${self%/*} ;;
+    *) bin=. ;;
+esac
+exec "$bin/julia" @START@ -- "$0" "$@"

@@ -1,0 +1,91 @@
+//! The part of Julia that an app carries.
+//!
+//! Julia opens most of its libraries by name, with no `DT_NEEDED` entry. So a library is taken if the
+//! image or the runtime names it anywhere, and the check then shows what was really loaded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use aho_corasick::AhoCorasick;
+use fs_err as fs;
+use jlkiln_dist::archive::{Content, Listing};
+
+use crate::Result;
+use crate::scan::binary::{self, file_name};
+use crate::scan::chunks;
+use crate::toolchain::Toolchain;
+
+/// Files that a whole Julia may run or read.
+const TOOLS: [&str; 3] = ["libexec/julia/7z", "libexec/julia/lld", "share/julia/cert.pem"];
+
+/// The toolchain's libraries by name, each with its real file. Links that lead nowhere are left out.
+pub(crate) fn libraries(toolchain: &Toolchain) -> Result<BTreeMap<String, PathBuf>> {
+    let mut found = BTreeMap::new();
+    for folder in toolchain.library_folders() {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            let name = file_name(&path);
+            let is_library = name.starts_with("lib") && name.contains(".so") && !name.ends_with(".debug");
+            if let Some(real) = path.canonicalize().ok().filter(|real| is_library && real.is_file()) {
+                found.entry(name).or_insert(real);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The names in `available` that `file` holds as text: in full, or without `.so` as a whole string.
+fn named_in(file: &Path, available: &BTreeMap<String, PathBuf>) -> Result<BTreeSet<String>> {
+    let bare = available.keys().filter_map(|name| Some((format!("\0{}\0", name.strip_suffix(".so")?), name)));
+    let (texts, names): (Vec<String>, Vec<&String>) =
+        available.keys().map(|name| (name.clone(), name)).chain(bare).unzip();
+    let finder = AhoCorasick::new(&texts).map_err(std::io::Error::other)?;
+    let mut named = BTreeSet::new();
+    chunks::for_each(fs::File::open(file)?, 256, |_, bytes| {
+        for at in memchr::memmem::find_iter(bytes, "lib") {
+            let nearby = &bytes[at.saturating_sub(1)..bytes.len().min(at + 64)];
+            named.extend(finder.find_overlapping_iter(nearby).map(|found| names[found.pattern().as_usize()].clone()));
+        }
+    })?;
+    Ok(named)
+}
+
+pub(super) fn add(listing: &mut Listing, toolchain: &Toolchain, image: &Path, trim: bool) -> Result<()> {
+    let available = libraries(toolchain)?;
+    let mut wanted = named_in(image, &available)?;
+    for own in ["libjulia.so", "libjulia-internal.so"].iter().filter_map(|name| available.get(*name)) {
+        wanted.extend(named_in(own, &available)?);
+    }
+    let tools = TOOLS.iter().filter(|_| !trim).chain(&["bin/julia"]);
+    listing
+        .extend(tools.filter_map(|tool| {
+            Some(((*tool).into(), Content::File(toolchain.prefix.join(tool).canonicalize().ok()?)))
+        }));
+    let mut pending: Vec<String> = wanted.into_iter().collect();
+    for content in listing.values() {
+        if let Content::File(file) = content {
+            pending.extend(binary::needed_by(file));
+        }
+    }
+    let mut taken = BTreeSet::new();
+    while let Some(name) = pending.pop() {
+        let is_compiler = name.starts_with("libLLVM") || name.starts_with("libjulia-codegen");
+        let Some(real) = available.get(&name).filter(|_| !(trim && is_compiler) && taken.insert(name.clone())) else {
+            continue;
+        };
+        // The loader finds the rest relative to itself. They all find one another through `$ORIGIN`.
+        let folder = if name.starts_with("libjulia.so") { "lib" } else { "lib/julia" };
+        let real_name = file_name(real);
+        if name != real_name {
+            listing.entry(format!("{folder}/{name}")).or_insert(Content::Link(real_name.clone()));
+        }
+        // Some builds of openlibm ask for an executable stack that they never use, which glibc 2.41 refuses.
+        let mended =
+            if name.starts_with("libopenlibm") { binary::without_executable_stack(fs::read(real)?) } else { None };
+        listing
+            .entry(format!("{folder}/{real_name}"))
+            .or_insert(mended.map_or_else(|| Content::File(real.clone()), Content::Bytes));
+        pending.extend(binary::needed_by(real));
+    }
+    Ok(())
+}

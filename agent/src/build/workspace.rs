@@ -1,0 +1,206 @@
+//! The folder that a build works in. It has the layout of the bundle, and is kept between builds, because
+//! Julia's precompile caches hold the paths of their sources.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use fs_err as fs;
+use jlkiln_dist::archive::{Listing, list_folder};
+use jlkiln_dist::files::{self, FileLock};
+use jlkiln_dist::store::layout;
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::job::BuildJob;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::drivers::Exchange;
+use crate::jobs::Staging;
+use crate::prepare::source_input;
+use crate::toolchain::Toolchain;
+use crate::transcript::{Stop, Transcript};
+use crate::{Context, Error, Result, pkg, tree};
+
+const DEFAULT_CACHE_GB: u64 = 20;
+
+pub(crate) struct Workspace {
+    folder: PathBuf,
+    _lock: FileLock,
+}
+
+/// A package's folders, relative to the bundle.
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Dependency {
+    pub uuid: String,
+    pub folder: PathBuf,
+    pub artifacts: Vec<PathBuf>,
+}
+
+/// The lock on the workspace that holds `bundle`.
+pub(crate) fn lock_of(bundle: &Path) -> PathBuf {
+    bundle.parent().unwrap_or(bundle).with_extension("lock")
+}
+
+impl Workspace {
+    /// Waits for the workspace that `job` shares with its earlier builds, and puts the job's files in it.
+    pub fn enter(context: &Context, job: &BuildJob, staging: &Staging<'_>) -> Result<Self> {
+        let (origin, options) = (&job.origin, &job.options);
+        let key = (
+            &origin.project,
+            &origin.repository,
+            job.julia.runtime,
+            job.target.cuda,
+            options.cpu_baseline(),
+            &options.env,
+        );
+        let folder = context.home.workspaces().join(Digest::of_json(&key).short());
+        let lock = context.lock(&lock_of(&folder.join("bundle")), "the same project")?;
+        let workspace = Self { folder, _lock: lock };
+        evict(context);
+        files::remove_tree(&if job.fresh { workspace.folder.clone() } else { workspace.scratch() })?;
+        for folder in [workspace.scratch(), workspace.bundle().join("dev"), workspace.compiled()] {
+            fs::create_dir_all(folder)?;
+        }
+        let incoming = workspace.scratch().join("source");
+        staging.unpack(layout::source, &job.source, &incoming)?;
+        tree::replace(&incoming.join("project"), &workspace.bundle().join("project"))?;
+        for name in job.code.keys() {
+            let (stamp, copy) = (workspace.folder.join("stamps").join(name), workspace.bundle().join("dev").join(name));
+            let digest = job.inputs.get(&source_input(name)).map(Digest::to_string).unwrap_or_default();
+            // An unchanged package keeps its files, since Julia 1.10 judges a cache by their times.
+            if !copy.exists() || fs::read_to_string(&stamp).ok().as_ref() != Some(&digest) {
+                files::optional(fs::remove_file(&stamp))?;
+                files::remove_tree(&copy)?;
+                fs::rename(incoming.join("dev").join(name), copy)?;
+                files::replace(&stamp, digest.as_bytes())?;
+            }
+        }
+        keep_only(&workspace.bundle().join("dev"), &|path| job.code.keys().any(|name| path.ends_with(name)))?;
+        Ok(workspace)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn bundle(&self) -> PathBuf {
+        self.folder.join("bundle")
+    }
+
+    /// The depot that takes the precompile caches. It is not shipped.
+    pub fn compiled(&self) -> PathBuf {
+        self.folder.join("depot")
+    }
+
+    /// Emptied before and after each build.
+    pub fn scratch(&self) -> PathBuf {
+        self.folder.join("scratch")
+    }
+
+    /// The files that came from the user.
+    pub fn own_files(&self) -> Result<Listing> {
+        let mut listing = Listing::new();
+        ["project", "dev"].iter().try_for_each(|name| list_folder(&mut listing, name, &self.bundle().join(name)))?;
+        Ok(listing)
+    }
+
+    /// Brings every package and artifact of the manifest into the bundle's depot.
+    pub fn download(
+        &self,
+        context: &Context,
+        toolchain: &Toolchain,
+        job: &BuildJob,
+        transcript: &mut Transcript,
+    ) -> Result<Vec<Dependency>, Stop> {
+        let bundle = self.bundle();
+        let packages: Vec<_> = job.packages.iter().filter(|package| !package.is_stdlib()).collect();
+        let has_artifacts = |name: &str| {
+            ["Artifacts.toml", "JuliaArtifacts.toml"]
+                .iter()
+                .any(|file| bundle.join("dev").join(name).join(file).exists())
+        };
+        if packages.iter().all(|package| package.tree.is_none() && !has_artifacts(&package.name)) {
+            let local = packages.iter().map(|p| Dependency {
+                uuid: p.uuid.clone(),
+                folder: Path::new("dev").join(&p.name),
+                artifacts: Vec::new(),
+            });
+            return Ok(local.collect());
+        }
+        transcript.phase(context, "download");
+        let exchange = Exchange::new(&self.scratch(), &json!({ "packages": packages }))?;
+        pkg::run(context, toolchain, transcript, ("download.jl", &exchange), &bundle.join("project"), &self.scratch())?;
+        let mut dependencies: Vec<Dependency> =
+            exchange.reply()?.ok_or_else(|| Error::Infrastructure("Pkg gave no reply".into()))?;
+        let mut wanted = BTreeSet::new();
+        // Both kinds of folder are named by their content, so one that is there already is right.
+        let mut bring = |source: &mut PathBuf, depth: usize| -> Result<()> {
+            let mut tail: Vec<_> = source.components().rev().take(depth).collect();
+            tail.reverse();
+            let place = Path::new("depot").join(tail.iter().collect::<PathBuf>());
+            if !bundle.join(&place).exists() {
+                tree::replace(source, &bundle.join(&place))?;
+            }
+            wanted.insert(bundle.join(&place));
+            *source = place;
+            Ok(())
+        };
+        for dependency in &mut dependencies {
+            match dependency.folder.strip_prefix(&bundle) {
+                Ok(developed) => dependency.folder = developed.into(),
+                Err(_) => bring(&mut dependency.folder, 3)?,
+            }
+            dependency.artifacts.iter_mut().try_for_each(|artifact| bring(artifact, 2))?;
+        }
+        keep_only(&bundle.join("depot/artifacts"), &|path| wanted.contains(path))?;
+        for versions in fs::read_dir(bundle.join("depot/packages")).into_iter().flatten() {
+            keep_only(&versions?.path(), &|path| wanted.contains(path))?;
+        }
+        Ok(dependencies)
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        let _ = files::remove_tree(&self.scratch());
+        let _ = fs::write(self.folder.join("size"), tree::size(&self.folder).to_string());
+    }
+}
+
+fn keep_only(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Result<()> {
+    for entry in fs::read_dir(folder).into_iter().flatten() {
+        let path = entry?.path();
+        if !is_wanted(&path) {
+            files::remove_tree(&path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the workspaces that were used longest ago, then the downloads, until the caches fit `JLKILN_CACHE_GB`.
+fn evict(context: &Context) {
+    let limit = std::env::var("JLKILN_CACHE_GB").ok().and_then(|text| text.parse().ok()).unwrap_or(DEFAULT_CACHE_GB);
+    let folders =
+        std::fs::read_dir(context.home.workspaces()).into_iter().flatten().flatten().map(|entry| entry.path());
+    let describe = |folder: PathBuf| {
+        let note = folder.join("size");
+        let size = std::fs::read_to_string(&note)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_else(|| tree::size(&folder));
+        (note.metadata().and_then(|note| note.modified()).unwrap_or(SystemTime::UNIX_EPOCH), size, folder)
+    };
+    let mut caches: Vec<(SystemTime, u64, PathBuf)> = folders.filter(|path| path.is_dir()).map(describe).collect();
+    caches.sort();
+    caches.push((SystemTime::now(), tree::size(&context.home.depot()), context.home.depot()));
+    let mut total: u64 = caches.iter().map(|(_, size, _)| size).sum();
+    for (_, size, folder) in caches {
+        if total > limit.saturating_mul(1_000_000_000)
+            && let Ok(Some(_unused)) = FileLock::try_take(&folder.with_extension("lock"))
+        {
+            // Renamed first, so that a half-removed cache is never taken for a whole one.
+            let doomed = context.home.workspaces().join(files::random_id());
+            total -= fs::rename(&folder, &doomed).and_then(|()| files::remove_tree(&doomed)).map_or(0, |()| size);
+        }
+    }
+}

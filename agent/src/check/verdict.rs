@@ -1,0 +1,162 @@
+//! From what a check saw to its verdict.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use jlkiln_matrix::finding::first_error;
+use jlkiln_matrix::job::CheckJob;
+use jlkiln_matrix::record::{Bundle, Observed};
+use jlkiln_matrix::{Finding, text};
+use jlkiln_supervise::Ending;
+use jlkiln_triage::finding;
+
+use super::observe::Observer;
+use crate::scan::binary::file_name;
+use crate::scan::libraries::is_system_library;
+use crate::transcript::{Failure, Fallback, Step, Stop};
+
+pub(super) struct Evidence<'a> {
+    pub job: &'a CheckJob,
+    pub bundle: &'a Bundle,
+    pub step: &'a Step,
+    pub observer: &'a Observer,
+    pub libraries: &'a BTreeSet<PathBuf>,
+    /// The folders that a user would have too.
+    pub shipped: &'a [&'a Path],
+    /// A file that was written in an install that could not be made read-only.
+    pub written: Option<String>,
+}
+
+/// `path` without its `..`. The files may be gone, or have been in a sandbox, so none is looked at.
+fn tidy(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidy, part| {
+        if part == Component::ParentDir {
+            _ = tidy.pop()
+        } else {
+            tidy.push(part)
+        }
+        tidy
+    })
+}
+
+impl Evidence<'_> {
+    /// Paths are given relative to `scratch`, as `install/...`, `julia/...` and `run/driver/...`.
+    pub fn observed(&self, scratch: &Path) -> Observed {
+        let name = |path: &PathBuf| {
+            let path = tidy(path);
+            path.strip_prefix(scratch).unwrap_or(&path).display().to_string()
+        };
+        let driver = self.libraries.iter().rfind(|path| file_name(path).starts_with("libcuda.so"));
+        let real_name = |path: &PathBuf| match path.read_link() {
+            Ok(target) if path.starts_with(scratch.join("run/driver")) => format!("the host's {}", file_name(&target)),
+            _ => name(path),
+        };
+        Observed {
+            exit_code: if let Ending::Exited(code) = self.step.report.ending { Some(code) } else { None },
+            libraries: self.libraries.iter().map(name).collect::<BTreeSet<_>>().into_iter().collect(),
+            gpu_use: self.observer.gpu_use.clone(),
+            driver_library: driver.map(real_name),
+        }
+    }
+
+    pub fn judge(&self, warnings: &mut Vec<Finding>) -> Result<(), Stop> {
+        let fallback = Fallback { exit: "smoke-test-failed", crash: "runtime-crash", hang: "runtime-hang" };
+        if let Some(mut failure) = self.step.failure(fallback) {
+            self.name_baked_path(&mut failure);
+            return Err(Stop::Failed(failure));
+        }
+        // `allow` excuses what was observed on the side, never a wrong result or a GPU that was not used.
+        let side =
+            self.logged_errors().chain(self.host_libraries()).chain(self.leftovers()).chain(self.install_writes());
+        let side = side.map(|found| found.unless_allowed(&self.job.options.allow));
+        let findings: Vec<Finding> = side.chain(self.wrong_output()).chain(self.unused_gpu()).collect();
+        if first_error(&findings).is_some() {
+            return Err(Stop::Failed(findings.into()));
+        }
+        warnings.extend(findings);
+        Ok(())
+    }
+
+    /// An error that names the build's own folder has that cause, whatever it looks like.
+    fn name_baked_path(&self, failure: &mut Failure) {
+        let build = Path::new(&self.bundle.build_root);
+        // The caches' folder holds the workspace, the downloads and the builder's Julia.
+        let builder = build.ancestors().nth(4).unwrap_or(build);
+        let places = ["cache-v1", "toolchains"].map(|name| builder.join(name).display().to_string());
+        let is_complaint = |line: &&str| {
+            ["No such file", "ENOENT", "errnum=2,", "not found", "does not exist", "could not load", "ERROR"]
+                .iter()
+                .any(|sign| line.contains(sign))
+        };
+        let named =
+            self.step.excerpt.lines().filter(is_complaint).find(|line| places.iter().any(|place| line.contains(place)));
+        let first = &mut failure.findings[0];
+        match named {
+            Some(_) if matches!(self.step.report.ending, Ending::Exited(_)) && first.cause != "artifact-missing" => {
+                *first = Finding {
+                    package: first.package.take(),
+                    ..finding("baked-build-path").with_evidence(&self.step.excerpt)
+                };
+            }
+            _ => {}
+        }
+    }
+
+    /// Julia and CUDA.jl log some failures and carry on, so a clean exit does not rule them out.
+    fn logged_errors(&self) -> impl Iterator<Item = Finding> {
+        self.step.diagnosis.iter().cloned().filter_map(|found| {
+            let stderr = || String::from_utf8_lossy(&self.observer.stderr);
+            match found.cause.as_str() {
+                cause if cause.starts_with("cuda-") && !self.job.cell.needs_gpu() => Some(found.into_warning()),
+                cause if cause.starts_with("cuda-") || cause.starts_with("gpu-") => Some(found),
+                _ if stderr().contains("Error during loading of extension")
+                    || stderr().contains("Error during initialization") =>
+                {
+                    Some(found)
+                }
+                _ => None,
+            }
+        })
+    }
+
+    fn host_libraries(&self) -> impl Iterator<Item = Finding> {
+        let is_shipped =
+            |path: &Path| self.shipped.iter().any(|folder| path.starts_with(folder)) || path.starts_with("/proc");
+        let is_glibc_plugin = |path: &Path| path.iter().any(|part| part == "gconv");
+        let foreign = self.libraries.iter().map(|path| tidy(path)).filter(move |path| {
+            path.is_absolute() && !is_shipped(path) && !is_glibc_plugin(path) && !is_system_library(&file_name(path))
+        });
+        foreign.map(|path| Finding {
+            symbol: Some(file_name(&path)),
+            ..finding("host-library")
+                .saying(format!("{} came from this machine, not from the download.", path.display()))
+        })
+    }
+
+    fn leftovers(&self) -> Option<Finding> {
+        let tree = &self.step.report.ended;
+        (!tree.is_empty()).then(|| finding("detached-process").with_evidence(tree))
+    }
+
+    fn install_writes(&self) -> Option<Finding> {
+        self.written
+            .as_ref()
+            .map(|file| finding("read-only-depot").saying(format!("The program wrote {file} in its install.")))
+    }
+
+    fn wrong_output(&self) -> Option<Finding> {
+        let expected = self.job.options.expect.as_ref()?;
+        let printed = String::from_utf8_lossy(&self.observer.stdout);
+        (!printed.contains(expected)).then(|| {
+            let evidence = if self.step.excerpt.is_empty() { "It printed nothing." } else { &self.step.excerpt };
+            finding("unexpected-output")
+                .saying(format!("Standard output does not hold {expected:?}."))
+                .with_evidence(text::clip(evidence, 2000))
+        })
+    }
+
+    fn unused_gpu(&self) -> Option<Finding> {
+        (self.job.cell.needs_gpu() && self.observer.gpu_use.is_none())
+            .then(|| finding("gpu-not-used").with_evidence(&self.step.excerpt))
+    }
+}

@@ -1,0 +1,76 @@
+//! The Julia programs in `julia/`, and how data gets to them and back.
+
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use jlkiln_dist::files;
+use jlkiln_matrix::Digest;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Context, Error, Result};
+
+macro_rules! embed {
+    ($($name:literal),+ $(,)?) => { &[$(($name, include_str!(concat!("../julia/", $name)))),+] };
+}
+
+const FILES: &[(&str, &str)] = embed![
+    "bitcode.jl",
+    "download.jl",
+    "image.jl",
+    "image_driver.jl",
+    "leaks/inference.jl",
+    "leaks/llvm.jl",
+    "leaks/repair.jl",
+    "leaks/symbols.jl",
+    "protocol.jl",
+    "registries.jl",
+    "resolve.jl",
+    "runtime.jl",
+    "smoke.jl",
+    "smoke_kernel.jl",
+    "warm.jl",
+];
+
+/// Changes with any driver, and with any release of jlkiln.
+pub(crate) fn digest() -> Digest {
+    Digest::of_json(&(env!("CARGO_PKG_VERSION"), FILES))
+}
+
+/// Writes the drivers out if they are not there, and returns their folder.
+pub(crate) fn install(context: &Context) -> Result<PathBuf> {
+    let folder = context.home.drivers().join(digest().short());
+    for (name, text) in FILES {
+        let path = folder.join(name);
+        if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
+            files::replace(&path, text.as_bytes())?;
+        }
+    }
+    Ok(folder)
+}
+
+/// A request file, and the place where its reply will be.
+pub(crate) struct Exchange {
+    pub request: PathBuf,
+    reply: PathBuf,
+}
+
+impl Exchange {
+    /// Fields that are null are left out of the request.
+    pub fn new(folder: &Path, fields: &impl Serialize) -> Result<Self> {
+        let exchange = Self { request: folder.join("request.toml"), reply: folder.join("reply.json") };
+        let mut fields = serde_json::to_value(fields).map_err(std::io::Error::other)?;
+        fields["reply"] = exchange.reply.to_string_lossy().into();
+        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        files::optional(fs::remove_file(&exchange.reply))?;
+        fs::write(&exchange.request, toml::to_string(&fields).map_err(std::io::Error::other)?)?;
+        Ok(exchange)
+    }
+
+    /// `None` if the driver stopped before it replied.
+    pub fn reply<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let Some(bytes) = files::optional(fs::read(&self.reply))? else { return Ok(None) };
+        serde_json::from_slice(&bytes)
+            .map_err(|error| Error::Infrastructure(format!("Julia's reply is damaged: {error}")))
+    }
+}

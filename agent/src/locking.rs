@@ -1,0 +1,198 @@
+//! Keeping `jlkiln.lock` true: pinning each Julia, and resolving the project for it.
+
+use std::collections::BTreeMap;
+
+use fs_err as fs;
+use jlkiln_dist::files;
+use jlkiln_matrix::lock::{self, JuliaSource, Lock, LockedEnvironment, LockedJulia};
+use jlkiln_matrix::plan::{Plan, Target};
+use jlkiln_matrix::project::{self, Manifest};
+use jlkiln_matrix::version::{JuliaRequest, Toolkit};
+use serde_json::json;
+
+use crate::drivers::Exchange;
+use crate::project::environment::Environment;
+use crate::project::{Project, sources};
+use crate::toolchain::{self, Toolchain};
+use crate::transcript::{Failure, Stop, Transcript, settle};
+use crate::{Context, Error, Event, Result, pkg, tree};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Fail if the lock would have to change.
+    Locked,
+    /// Change only what no longer fits.
+    Keep,
+    /// Take the newest of everything that the user's own manifest does not pin.
+    Update,
+}
+
+/// The project, resolved for one Julia and toolkit.
+pub struct Resolved {
+    pub toolchain: Toolchain,
+    pub(crate) environment: Environment,
+    /// The manifest, or why there is none.
+    pub manifest: Result<String, Failure>,
+    pub(crate) log: String,
+}
+
+pub struct Locked {
+    pub lock: Lock,
+    resolved: BTreeMap<(JuliaRequest, Option<Toolkit>), Resolved>,
+}
+
+impl Locked {
+    /// Resolves `targets`, which must be for this platform. It writes nothing in the project.
+    pub fn new(context: &Context, project: &Project, targets: &[&Target], mode: Mode) -> Result<Self> {
+        let before = project.read_lock()?;
+        if mode == Mode::Locked && before.is_none() {
+            return Err(drifted(&[format!("there is no {}", lock::FILE_NAME)]));
+        }
+        context.add_source_folder(&project.folder.path);
+        let mut locked = Self { lock: before.unwrap_or_default(), resolved: BTreeMap::new() };
+        let mut toolchains = BTreeMap::new();
+        for target in targets {
+            if !toolchains.contains_key(&target.julia) {
+                toolchains.insert(&target.julia, locked.pin(context, target, mode)?);
+            }
+            if !locked.resolved.contains_key(&(target.julia.clone(), target.cuda)) {
+                let resolved =
+                    locked.resolve(context, project, toolchains[&target.julia].clone(), target.cuda, mode)?;
+                locked.resolved.insert((target.julia.clone(), target.cuda), resolved);
+            }
+        }
+        Ok(locked)
+    }
+
+    /// Writes the lock if it has changed, with its entries for the other machines of `plan` kept.
+    pub fn save(&mut self, project: &Project, plan: &Plan) -> Result<()> {
+        self.drop_unused(plan);
+        let text = self.lock.to_text();
+        if project.read_lock()?.unwrap_or_default().to_text() != text {
+            files::replace(&project.lock_file(), text.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, target: &Target) -> &Resolved {
+        &self.resolved[&(target.julia.clone(), target.cuda)]
+    }
+
+    fn pin(&mut self, context: &Context, target: &Target, mode: Mode) -> Result<Toolchain> {
+        let request = &target.julia;
+        match (self.lock.julia(request, target.platform), mode) {
+            (Some(pin), Mode::Locked) => return toolchain::obtain(context, pin),
+            (None, Mode::Locked) => {
+                return Err(drifted(&[format!("Julia {request} is not pinned for {}", target.platform)]));
+            }
+            // A pin that names another machine's own Julia, or a source that is ruled out here, may give way.
+            (Some(pin), Mode::Keep) => match toolchain::obtain(context, pin) {
+                Err(Error::Infrastructure(reason))
+                    if pin.source == JuliaSource::Installed || !context.julia_sources.contains(&pin.source) =>
+                {
+                    context.emit(Event::Warning(&format!("pinning Julia {request} anew: {reason}")));
+                }
+                other => return other,
+            },
+            _ => {}
+        }
+        let toolchain = toolchain::choose(context, request, mode == Mode::Update)?;
+        self.lock.julias.retain(|julia| (&julia.request, julia.pin.platform) != (request, target.platform));
+        self.lock.julias.push(LockedJulia { request: request.clone(), pin: toolchain.pin.clone() });
+        Ok(toolchain)
+    }
+
+    fn resolve(
+        &mut self,
+        context: &Context,
+        project: &Project,
+        toolchain: Toolchain,
+        cuda: Option<Toolkit>,
+        mode: Mode,
+    ) -> Result<Resolved> {
+        let julia = toolchain.pin.version.clone();
+        let environment = Environment::new(project, &julia, cuda)?;
+        environment.developed.values().for_each(|package| context.add_source_folder(&package.path));
+        let label = format!("Julia {julia}{}", cuda.map(|cuda| format!(", CUDA {cuda}")).unwrap_or_default());
+        let earlier = self.lock.environment(&julia, cuda).cloned();
+        let drift = match &earlier {
+            Some(earlier) => lock::drift(&earlier.inputs, &environment.inputs),
+            None => vec![format!("no manifest is pinned for {label}")],
+        };
+        match &earlier {
+            Some(earlier) if drift.is_empty() && mode != Mode::Update => {
+                return Ok(Resolved {
+                    toolchain,
+                    environment,
+                    manifest: Ok(earlier.manifest.clone()),
+                    log: String::new(),
+                });
+            }
+            _ if mode == Mode::Locked => return Err(drifted(&drift)),
+            _ => context.start("Resolving", format_args!("{} for {label}", project.name)),
+        }
+        let mut transcript = Transcript::new();
+        let seed = earlier.as_ref().filter(|_| mode != Mode::Update).map(|earlier| earlier.manifest.as_str());
+        let manifest = settle(run_resolver(context, &toolchain, &environment, seed, mode, &mut transcript))?;
+        if let Ok(manifest) = &manifest {
+            let packages = |text: &str| Manifest::parse(text).unwrap_or_default().packages;
+            for change in earlier
+                .iter()
+                .flat_map(|earlier| project::differences(&packages(&earlier.manifest), &packages(manifest)))
+            {
+                context.start("Locking", change);
+            }
+            self.lock.environments.retain(|locked| (&locked.julia, locked.cuda) != (&julia, cuda));
+            self.lock.environments.push(LockedEnvironment {
+                julia,
+                cuda,
+                inputs: environment.inputs.clone(),
+                manifest: manifest.clone(),
+            });
+        }
+        Ok(Resolved { toolchain, environment, manifest, log: transcript.text() })
+    }
+
+    fn drop_unused(&mut self, plan: &Plan) {
+        let targets = || plan.builds.iter().map(|build| &build.target);
+        let julias = &mut self.lock.julias;
+        julias.retain(|julia| {
+            targets().any(|target| (&target.julia, target.platform) == (&julia.request, julia.pin.platform))
+        });
+        self.lock.environments.retain(|locked| {
+            let mut pins = julias.iter().filter(|julia| julia.pin.version == locked.julia);
+            pins.any(|julia| targets().any(|target| target.julia == julia.request && target.cuda == locked.cuda))
+        });
+    }
+}
+
+fn drifted(changes: &[String]) -> Error {
+    let list: String = changes.iter().map(|change| format!("\n  {change}")).collect();
+    Error::Refused(format!(
+        "{} is out of date, and `--locked` forbids changing it:{list}\nRun `jlkiln lock`, and commit the result.",
+        lock::FILE_NAME
+    ))
+}
+
+fn run_resolver(
+    context: &Context,
+    toolchain: &Toolchain,
+    environment: &Environment,
+    earlier: Option<&str>,
+    mode: Mode,
+    transcript: &mut Transcript,
+) -> Result<String, Stop> {
+    let scratch = context.home.scratch()?;
+    let folder = scratch.join("resolve");
+    let (seed, repositories) = environment.seed(earlier);
+    let mut files = environment.files(&seed);
+    for (name, package) in &environment.developed {
+        files.insert(format!("dev/{name}/Project.toml"), sources::portable_project(package)?);
+        files.insert(format!("dev/{name}/src/{name}.jl"), jlkiln_dist::archive::Content::Bytes(Vec::new()));
+    }
+    tree::write_generated(&files, &folder)?;
+    let exchange = Exchange::new(&folder, &json!({ "repositories": repositories, "update": mode == Mode::Update }))?;
+    transcript.phase(context, "resolve");
+    pkg::run(context, toolchain, transcript, ("resolve.jl", &exchange), &folder.join("project"), &folder)?;
+    Ok(fs::read_to_string(folder.join("project/Manifest.toml"))?)
+}

@@ -1,0 +1,129 @@
+//! From a resolved project to jobs, with their files in staging.
+
+use std::collections::BTreeMap;
+
+use jlkiln_dist::archive::{Content, Listing};
+use jlkiln_dist::store::layout;
+use jlkiln_matrix::config::{Artifact, Kind};
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::job::{BuildJob, CheckJob, Origin};
+use jlkiln_matrix::plan::{Cell, Target};
+use jlkiln_matrix::project::{Manifest, Package};
+use jlkiln_matrix::{Digest, spelling};
+
+use crate::jobs::Staging;
+use crate::locking::Resolved;
+use crate::project::sources::{self, Sources};
+use crate::project::{Folder, Project};
+use crate::{Context, Error, Result, drivers};
+
+/// The name under which a developed package's files count among a build's inputs.
+pub(crate) fn source_input(package: &str) -> String {
+    format!("the source of {package}")
+}
+
+pub struct Preparer<'a> {
+    pub context: &'a Context,
+    pub project: &'a Project,
+    pub staging: &'a Staging<'a>,
+    pub origin: Origin,
+    /// Whether builds start with no caches.
+    pub fresh: bool,
+}
+
+impl Preparer<'_> {
+    pub fn build_job(&self, target: &Target, resolved: &Resolved) -> Result<BuildJob> {
+        let artifact = self.project.config.artifact(&target.artifact);
+        let options = artifact.build_options(target.platform);
+        let manifest_text = resolved.manifest.as_deref().unwrap_or_default();
+        let manifest =
+            Manifest::parse(manifest_text).map_err(|error| Error::in_file(&self.project.lock_file(), error))?;
+        let environment = &resolved.environment;
+        let mut listing = environment.files(manifest_text);
+        let mut inputs = BTreeMap::from([
+            ("the manifest".to_owned(), Digest::of(manifest_text)),
+            ("a preference".into(), Digest::of(environment.preferences.to_string())),
+            ("an option".into(), Digest::of_json(&options)),
+            ("Julia".into(), resolved.toolchain.pin.runtime),
+            ("jlkiln".into(), drivers::digest()),
+        ]);
+        let mut packages: BTreeMap<&String, &Folder> =
+            environment.developed.iter().filter(|(name, _)| manifest.get(name).is_some()).collect();
+        packages.insert(&self.project.name, &self.project.folder);
+        let sources = Sources::new(self.context, self.project)?;
+        let mut code = BTreeMap::new();
+        for (name, folder) in packages {
+            let mut files = sources.for_build(folder, options.workload.as_deref())?;
+            files.retain(|path, _| path != "Project.toml" && path != "JuliaProject.toml");
+            let mut digests = sources::digests(&files)?;
+            let mut own: Listing = files.into_iter().map(|(path, file)| (path, Content::File(file))).collect();
+            own.insert("Project.toml".into(), sources::portable_project(folder)?);
+            inputs.insert(source_input(name), Digest::of_json(&(&digests, describe_generated(&own))));
+            listing.extend(own.into_iter().map(|(path, content)| (format!("dev/{name}/{path}"), content)));
+            digests.retain(|path, _| Some(path) != options.workload.as_ref());
+            code.insert(name.clone(), digests);
+        }
+        let roots = if resolved.manifest.is_ok() { self.roots(artifact, &manifest, resolved)? } else { Vec::new() };
+        inputs.insert("the list of packages".into(), Digest::of_json(&roots));
+        Ok(BuildJob {
+            target: target.clone(),
+            origin: self.origin.clone(),
+            julia: resolved.toolchain.pin.clone(),
+            options,
+            timeout: artifact.build_timeout(),
+            source: self.staging.put_archive(&listing, layout::source)?,
+            inputs,
+            fresh: self.fresh,
+            roots,
+            packages: manifest.packages,
+            code,
+        })
+    }
+
+    /// The packages that an artifact loads. Any of the manifest's or of Julia's own may be named.
+    fn roots(&self, artifact: &Artifact, manifest: &Manifest, resolved: &Resolved) -> Result<Vec<Package>> {
+        let toml = &self.project.folder.toml;
+        let own = toml.name.iter().filter(|_| toml.uuid.is_some());
+        let names: Vec<&String> = match (&artifact.packages, artifact.kind) {
+            (Some(names), _) => names.iter().collect(),
+            (None, Kind::Sysimage) => own.chain(toml.deps.keys()).collect(),
+            (None, Kind::App) => own.collect(),
+        };
+        if names.is_empty() && artifact.kind == Kind::App {
+            let advice = "this project is no package, so name the one with the app's entry point in `packages`.";
+            return Err(self.project.config_error(&artifact.name, advice.into()));
+        }
+        let find = |name: &String| {
+            let stdlib = || {
+                let toml = Folder::find(&resolved.toolchain.stdlib().join(name)).ok()??.toml;
+                Some(Package { name: toml.name?, uuid: toml.uuid?, version: None, tree: None, path: None })
+            };
+            manifest.get(name).cloned().or_else(stdlib).ok_or_else(|| {
+                let hint = spelling::hint(name, manifest.packages.iter().map(|package| package.name.as_str()));
+                self.project.config_error(name, format!("the project does not depend on `{name}`. {hint}"))
+            })
+        };
+        names.into_iter().map(find).collect()
+    }
+
+    /// `build` is the digest of the record that made `archive`.
+    pub fn check_job(&self, cell: &Cell, build: Digest, archive: &Archive) -> Result<CheckJob> {
+        let options = self.project.config.artifact(&cell.artifact).check_options();
+        let files = Sources::new(self.context, self.project)?.for_check(options.smoke.as_deref(), &options.args)?;
+        let files = self.staging.put_archive(&files, layout::source)?;
+        Ok(CheckJob { cell: cell.clone(), build, archive: archive.clone(), options, files, checker: drivers::digest() })
+    }
+}
+
+/// What file digests leave out: generated text, and which files are programs.
+fn describe_generated(listing: &Listing) -> Vec<(&String, Option<Digest>)> {
+    use std::os::unix::fs::PermissionsExt;
+    let described = listing.iter().filter_map(|(path, content)| match content {
+        Content::Bytes(bytes) => Some((path, Some(Digest::of(bytes)))),
+        Content::File(file) => {
+            file.metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0).then_some((path, None))
+        }
+        _ => None,
+    });
+    described.collect()
+}

@@ -1,0 +1,84 @@
+//! The advisories, applied to a project's files as they stand.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use jlkiln_matrix::Finding;
+use jlkiln_matrix::advisory::Subject;
+use jlkiln_matrix::project::Manifest;
+use jlkiln_matrix::version::{JuliaRequest, Version};
+use jlkiln_triage::finding;
+
+use super::Project;
+use super::environment::Preferences;
+use crate::{Error, Result};
+
+impl Project {
+    /// Needs no Julia and no network. The user's manifest is judged if there is one, and else the lock's.
+    pub fn audit(&self) -> Result<Vec<Finding>> {
+        let lock = self.read_lock()?.unwrap_or_default();
+        let preferences = Preferences::of(&self.folder)?;
+        let mut findings = self.ignored_preferences(&preferences);
+        let mut manifests = HashMap::new();
+        for check in self.plan()?.checks {
+            let cell = &check.cell;
+            let known = match manifests.entry((cell.julia.clone(), cell.cuda)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(slot) => {
+                    let stated = lock.julia(&cell.julia, cell.os.platform()).map(|pin| pin.version.clone());
+                    let stated = stated.or_else(|| match &cell.julia {
+                        JuliaRequest::Exact(version) => Some(version.clone()),
+                        // The newest release of the series is what a run would take.
+                        request => request.minor().map(|minor| Version::new(1, minor, u32::MAX)),
+                    });
+                    let locked = stated.as_ref().and_then(|julia| lock.environment(julia, cell.cuda));
+                    let manifest = match (self.user_manifest(stated.as_ref())?, locked) {
+                        (Some(manifest), _) => manifest,
+                        (None, Some(locked)) => {
+                            Manifest::parse(&locked.manifest).map_err(|e| Error::in_file(&self.lock_file(), e))?
+                        }
+                        (None, None) => Manifest::default(),
+                    };
+                    let julia = stated.or(manifest.julia_version.clone()).unwrap_or(Version::new(1, 12, 0));
+                    findings.extend(other_series(&manifest, &julia));
+                    slot.insert((julia, manifest))
+                }
+            };
+            let options = self.config.artifact(&cell.artifact).build_options(cell.os.platform());
+            let subject = Subject {
+                cell,
+                options: &options,
+                julia: &known.0,
+                manifest: &known.1,
+                preferences: &preferences.honoured,
+            };
+            for found in subject.audit().into_iter().map(|found| found.unless_allowed(&options.allow)) {
+                if !findings.contains(&found) {
+                    findings.push(found);
+                }
+            }
+        }
+        findings.sort_by_key(|found| found.severity);
+        findings.dedup();
+        Ok(findings)
+    }
+
+    pub(crate) fn ignored_preferences(&self, preferences: &Preferences) -> Vec<Finding> {
+        let warn = |name: &String| Finding {
+            package: Some(name.clone()),
+            ..finding("preference-ignored").into_warning().saying(format!(
+                "Julia ignores the preferences for {name}, because Project.toml does not name that package."
+            ))
+        };
+        preferences.ignored.iter().map(warn).collect()
+    }
+}
+
+fn other_series(manifest: &Manifest, julia: &Version) -> Option<Finding> {
+    let resolved = manifest.julia_version.as_ref().filter(|resolved| resolved.series() != julia.series())?;
+    let message = format!(
+        "The manifest is for Julia {resolved}, so it is resolved again for 1.{}, and versions may change.",
+        julia.minor
+    );
+    Some(finding("manifest-julia-mismatch").into_warning().saying(message))
+}

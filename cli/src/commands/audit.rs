@@ -1,0 +1,30 @@
+use std::path::PathBuf;
+
+use jlkiln_agent::Result;
+use jlkiln_agent::project::Project;
+use serde_json::json;
+
+use crate::failure::Code;
+use crate::output::Output;
+
+/// Flag known-bad versions and settings, from the project's files alone
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<Code> {
+    let project = Project::open(&args.dir)?;
+    let findings = project.audit()?;
+    output.data(&json!({ "findings": findings }), || {
+        if !findings.is_empty() {
+            output.findings(&findings)
+        } else if project.folder.manifest_file(None).is_none() && !project.lock_file().exists() {
+            "Nothing found, but no versions are pinned yet. Run `jlkiln lock` first.\n".into()
+        } else {
+            "No known problems.\n".into()
+        }
+    });
+    Ok(Code::of_findings(&findings))
+}

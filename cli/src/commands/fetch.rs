@@ -1,0 +1,67 @@
+use jlkiln_agent::fetch::{self, Fetched};
+use jlkiln_agent::{Context, Result};
+use jlkiln_dist::choose::Wish;
+use jlkiln_matrix::version::{JuliaRequest, Toolkit};
+use serde_json::json;
+
+use crate::failure::Code;
+use crate::output::Output;
+use crate::stores::Reading;
+
+/// Verify and install the image that fits this machine, with the Julia that it needs
+#[derive(clap::Args)]
+pub struct Args {
+    /// The artifact
+    pub name: String,
+    #[command(flatten)]
+    pub store: Reading,
+    /// Take an image for this Julia [default: the newest that passed]
+    #[arg(long)]
+    pub julia: Option<JuliaRequest>,
+    /// Take an image for this toolkit [default: the newest that fits]
+    #[arg(long)]
+    pub cuda: Option<Toolkit>,
+    /// Take an earlier image if the newest failed or was revoked
+    #[arg(long)]
+    earlier: bool,
+    /// Take an image that both passed and failed
+    #[arg(long)]
+    allow_flaky: bool,
+}
+
+pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetched> {
+    let store = args.store.store(context)?;
+    let wish = Wish {
+        name: args.name.clone(),
+        julia: args.julia.clone(),
+        cuda: args.cuda,
+        earlier: args.earlier,
+        flaky: args.allow_flaky,
+    };
+    let fetched = fetch::fetch(context, &args.store.client(context, &store)?, &wish)?;
+    let cell = &fetched.receipt.cell;
+    match &fetched.difference {
+        None => output.progress.say("Tested", format_args!("on exactly this combination: {cell}")),
+        Some(difference) => output
+            .progress
+            .say("Compatible", format_args!("but not tested here. It passed as {cell}, and {difference}")),
+    }
+    Ok(fetched)
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<Code> {
+    let Fetched { receipt, folder, difference, was_installed } = install(args, &output.context()?, output)?;
+    let value = json!({
+        "name": args.name,
+        "path": folder,
+        "cell": receipt.cell,
+        "exact": difference.is_none(),
+        "difference": difference,
+        "cached": was_installed,
+        "sha256": receipt.archive,
+        "julia": receipt.bundle.julia.version,
+    });
+    let state = if was_installed { "is up to date" } else { "is installed" };
+    output.data(&value, || format!("{0} {state} in {1}\nNext: jlkiln exec {0}\n", args.name, folder.display()));
+    Ok(Code::Success)
+}

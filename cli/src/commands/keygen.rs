@@ -1,0 +1,29 @@
+use std::path::PathBuf;
+
+use jlkiln_agent::Result;
+use jlkiln_dist::keys::SecretKey;
+use serde_json::json;
+
+use crate::failure::Code;
+use crate::output::Output;
+
+/// Make a signing key, with its public key beside it. It overwrites nothing
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where the private key goes [default: this machine's own key, in JLKILN_HOME]
+    file: Option<PathBuf>,
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<Code> {
+    let private = std::path::absolute(args.file.clone().unwrap_or(output.context()?.home.default_key()))?;
+    let key = SecretKey::generate();
+    let public = key.save(&private)?;
+    output.data(&json!({ "private_key": private, "public_key": public, "id": key.public().to_string() }), || {
+        format!(
+            "Private key: {} (keep it secret)\nPublic key:  {} (give it to your users)\n",
+            private.display(),
+            public.display()
+        )
+    });
+    Ok(Code::Success)
+}

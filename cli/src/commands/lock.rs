@@ -1,0 +1,62 @@
+use std::path::PathBuf;
+
+use jlkiln_agent::locking::{Locked, Mode};
+use jlkiln_agent::project::Project;
+use jlkiln_agent::{Result, probe};
+use jlkiln_matrix::Finding;
+use serde_json::json;
+
+use crate::failure::Code;
+use crate::output::Output;
+use crate::signals;
+
+/// Pin each Julia, and the manifest for each Julia and toolkit, in jlkiln.lock
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Take the newest Julia patch releases and package versions that the project allows
+    #[arg(long, conflicts_with = "locked")]
+    update: bool,
+    /// Change nothing, and fail if the lock is out of date
+    #[arg(long, visible_alias = "check")]
+    locked: bool,
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<Code> {
+    let (project, context) = (Project::open(&args.dir)?, output.context()?);
+    signals::cancel_on_interrupt(&context)?;
+    let plan = project.plan()?;
+    let platform = probe::os().platform();
+    let targets: Vec<_> =
+        plan.builds.iter().map(|build| &build.target).filter(|target| target.platform == platform).collect();
+    let mode = if args.locked {
+        Mode::Locked
+    } else if args.update {
+        Mode::Update
+    } else {
+        Mode::Keep
+    };
+    let mut locked = Locked::new(&context, &project, &targets, mode)?;
+    if mode != Mode::Locked {
+        locked.save(&project, &plan)?;
+    }
+    let failures = targets.iter().filter_map(|target| locked.get(target).manifest.as_ref().err());
+    let mut findings: Vec<Finding> = failures.flat_map(|failure| failure.findings.clone()).collect();
+    findings.dedup();
+    output.data(&json!({ "lock": project.lock_file(), "julia": locked.lock.julias, "findings": findings }), || {
+        let pins = locked.lock.julias.iter().map(|julia| {
+            format!(
+                "Julia {} on {} is {} from {}\n",
+                julia.request, julia.pin.platform, julia.pin.version, julia.pin.source
+            )
+        });
+        let elsewhere = if targets.len() < plan.builds.len() {
+            "Other platforms are pinned by a machine of their own.\n"
+        } else {
+            ""
+        };
+        output.findings(&findings) + &pins.collect::<String>() + elsewhere
+    });
+    Ok(Code::of_findings(&findings))
+}

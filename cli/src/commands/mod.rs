@@ -1,0 +1,69 @@
+//! One file for each command.
+
+mod audit;
+mod completions;
+mod diagnose;
+mod doctor;
+mod exec;
+mod fetch;
+mod gc;
+mod keygen;
+mod lock;
+mod plan;
+mod renew;
+mod reproduce;
+mod revoke;
+mod run;
+mod scan;
+mod status;
+mod verify;
+
+use jlkiln_agent::Result;
+
+use crate::failure::Code;
+use crate::output::Output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Plan(plan::Args),
+    Lock(lock::Args),
+    Run(run::Args),
+    Audit(audit::Args),
+    Scan(scan::Args),
+    Diagnose(diagnose::Args),
+    Status(status::Args),
+    Fetch(fetch::Args),
+    Exec(exec::Args),
+    Verify(verify::Args),
+    Keygen(keygen::Args),
+    Renew(renew::Args),
+    Revoke(revoke::Args),
+    Gc(gc::Args),
+    Reproduce(reproduce::Args),
+    Doctor(doctor::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub fn run(&self, output: &Output) -> Result<Code> {
+        match self {
+            Self::Plan(args) => plan::run(args, output),
+            Self::Lock(args) => lock::run(args, output),
+            Self::Run(args) => run::run(args, output),
+            Self::Audit(args) => audit::run(args, output),
+            Self::Scan(args) => scan::run(args, output),
+            Self::Diagnose(args) => diagnose::run(args, output),
+            Self::Status(args) => status::run(args, output),
+            Self::Fetch(args) => fetch::run(args, output),
+            Self::Exec(args) => exec::run(args, output),
+            Self::Verify(args) => verify::run(args, output),
+            Self::Keygen(args) => keygen::run(args, output),
+            Self::Renew(args) => renew::run(args, output),
+            Self::Revoke(args) => revoke::run(args, output),
+            Self::Gc(args) => gc::run(args, output),
+            Self::Reproduce(args) => reproduce::run(args, output),
+            Self::Doctor(args) => doctor::run(args, output),
+            Self::Completions(args) => completions::run(args, output),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+use jlkiln_agent::{Result, reproduce};
+use jlkiln_matrix::Status;
+
+use crate::failure::Code;
+use crate::output::Output;
+use crate::signals;
+use crate::stores::Reading;
+
+/// Build a published image again from its pins, check it, and report what is the same
+#[derive(clap::Args)]
+pub struct Args {
+    /// An artifact's name, or 8 or more digits of a record's or an archive's digest
+    #[arg(value_name = "NAME|DIGEST")]
+    what: String,
+    #[command(flatten)]
+    store: Reading,
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<Code> {
+    let context = output.context()?;
+    signals::cancel_on_interrupt(&context)?;
+    let store = args.store.store(&context)?;
+    let report = reproduce::reproduce(&context, &args.store.client(&context, &store)?, &args.what)?;
+    output.data(&report, || {
+        let list =
+            |title: &str, items: &[String]| items.iter().map(|item| format!("{title}: {item}\n")).collect::<String>();
+        format!(
+            "{}Build: {}. Check: {}. Identical files: {}.\n{}{}",
+            output.findings(&report.findings),
+            report.build,
+            report.check,
+            report.identical_files,
+            list("Differs, as Julia's output always does", &report.expected_differences),
+            list("Differs", &report.differences),
+        )
+    });
+    Ok(Code::negative_if(report.build != Status::Pass || report.check.is_negative() || !report.differences.is_empty()))
+}

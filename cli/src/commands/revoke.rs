@@ -1,0 +1,27 @@
+use jlkiln_agent::Result;
+use serde_json::json;
+
+use crate::failure::Code;
+use crate::output::Output;
+use crate::stores::Writing;
+
+/// Withdraw images, so that they are never offered again
+#[derive(clap::Args)]
+pub struct Args {
+    /// An artifact's name, for all its present images, or 8 or more digits of an archive's digest
+    #[arg(value_name = "NAME|DIGEST")]
+    what: String,
+    /// What users are told
+    #[arg(long, default_value = "withdrawn by the publisher")]
+    reason: String,
+    #[command(flatten)]
+    store: Writing,
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<Code> {
+    let archives = args.store.open_existing(output)?.publisher().revoke(&args.what, &args.reason)?;
+    output.data(&json!({ "revoked": archives }), || {
+        archives.iter().map(|archive| format!("Revoked {archive}\n")).collect()
+    });
+    Ok(Code::Success)
+}

@@ -1,0 +1,3 @@
+using Words
+
+tally("Whatever runs here is compiled into the image.")

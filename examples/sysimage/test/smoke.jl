@@ -1,0 +1,3 @@
+using Words
+
+@assert tally("The kiln and the Kiln") == Dict("kiln" => 2)
