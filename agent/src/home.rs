@@ -62,20 +62,25 @@ impl Home {
     }
 
     pub fn toolchains(&self) -> PathBuf {
-        self.0.join("toolchains")
+        real_path(&self.0.join("toolchains"))
+    }
+
+    /// All of it may be deleted between runs.
+    fn cache(&self) -> PathBuf {
+        real_path(&self.0.join("cache-v1"))
     }
 
     /// Where Pkg downloads to.
     pub(crate) fn depot(&self) -> PathBuf {
-        self.0.join("cache-v1/depot")
+        self.cache().join("depot")
     }
 
     pub(crate) fn workspaces(&self) -> PathBuf {
-        self.0.join("cache-v1/work")
+        self.cache().join("work")
     }
 
     pub(crate) fn drivers(&self) -> PathBuf {
-        self.0.join("cache-v1/drivers")
+        self.cache().join("drivers")
     }
 
     pub fn scratch(&self) -> Result<Scratch> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fs_err as fs;
 use jlkiln_dist::files;
-use jlkiln_matrix::lock::{self, JuliaSource, Lock, LockedEnvironment, LockedJulia};
+use jlkiln_matrix::lock::{self, JuliaPin, JuliaSource, Lock, LockedEnvironment, LockedJulia};
 use jlkiln_matrix::plan::{Plan, Target};
 use jlkiln_matrix::project::{self, Manifest};
 use jlkiln_matrix::version::{JuliaRequest, Toolkit};
@@ -29,7 +29,7 @@ pub enum Mode {
 
 /// The project, resolved for one Julia and toolkit.
 pub struct Resolved {
-    pub toolchain: Toolchain,
+    pub julia: JuliaPin,
     pub(crate) environment: Environment,
     /// The manifest, or why there is none.
     pub manifest: Result<String, Failure>,
@@ -50,14 +50,13 @@ impl Locked {
         }
         context.add_source_folder(&project.folder.path);
         let mut locked = Self { lock: before.unwrap_or_default(), resolved: BTreeMap::new() };
-        let mut toolchains = BTreeMap::new();
+        let mut pins = BTreeMap::new();
         for target in targets {
-            if !toolchains.contains_key(&target.julia) {
-                toolchains.insert(&target.julia, locked.pin(context, target, mode)?);
+            if !pins.contains_key(&target.julia) {
+                pins.insert(&target.julia, locked.pin(context, target, mode)?);
             }
             if !locked.resolved.contains_key(&(target.julia.clone(), target.cuda)) {
-                let resolved =
-                    locked.resolve(context, project, toolchains[&target.julia].clone(), target.cuda, mode)?;
+                let resolved = locked.resolve(context, project, pins[&target.julia].clone(), target.cuda, mode)?;
                 locked.resolved.insert((target.julia.clone(), target.cuda), resolved);
             }
         }
@@ -78,39 +77,42 @@ impl Locked {
         &self.resolved[&(target.julia.clone(), target.cuda)]
     }
 
-    fn pin(&mut self, context: &Context, target: &Target, mode: Mode) -> Result<Toolchain> {
+    /// A pinned Julia is not installed here: a machine that only checks apps never needs one.
+    fn pin(&mut self, context: &Context, target: &Target, mode: Mode) -> Result<JuliaPin> {
         let request = &target.julia;
         match (self.lock.julia(request, target.platform), mode) {
-            (Some(pin), Mode::Locked) => return toolchain::obtain(context, pin),
             (None, Mode::Locked) => {
                 return Err(drifted(&[format!("Julia {request} is not pinned for {}", target.platform)]));
             }
             // A pin that names another machine's own Julia, or a source that is ruled out here, may give way.
-            (Some(pin), Mode::Keep) => match toolchain::obtain(context, pin) {
-                Err(Error::Infrastructure(reason))
-                    if pin.source == JuliaSource::Installed || !context.julia_sources.contains(&pin.source) =>
-                {
-                    context.emit(Event::Warning(&format!("pinning Julia {request} anew: {reason}")));
+            (Some(pin), Mode::Keep)
+                if pin.source == JuliaSource::Installed || !context.julia_sources.contains(&pin.source) =>
+            {
+                match toolchain::obtain(context, pin) {
+                    Err(Error::Infrastructure(reason)) => {
+                        context.emit(Event::Warning(&format!("pinning Julia {request} anew: {reason}")))
+                    }
+                    other => return other.map(|toolchain| toolchain.pin),
                 }
-                other => return other,
-            },
+            }
+            (Some(pin), Mode::Keep | Mode::Locked) => return Ok(pin.clone()),
             _ => {}
         }
-        let toolchain = toolchain::choose(context, request, mode == Mode::Update)?;
+        let pin = toolchain::choose(context, request, mode == Mode::Update)?.pin;
         self.lock.julias.retain(|julia| (&julia.request, julia.pin.platform) != (request, target.platform));
-        self.lock.julias.push(LockedJulia { request: request.clone(), pin: toolchain.pin.clone() });
-        Ok(toolchain)
+        self.lock.julias.push(LockedJulia { request: request.clone(), pin: pin.clone() });
+        Ok(pin)
     }
 
     fn resolve(
         &mut self,
         context: &Context,
         project: &Project,
-        toolchain: Toolchain,
+        pin: JuliaPin,
         cuda: Option<Toolkit>,
         mode: Mode,
     ) -> Result<Resolved> {
-        let julia = toolchain.pin.version.clone();
+        let julia = pin.version.clone();
         let environment = Environment::new(project, &julia, cuda)?;
         environment.developed.values().for_each(|package| context.add_source_folder(&package.path));
         let label = format!("Julia {julia}{}", cuda.map(|cuda| format!(", CUDA {cuda}")).unwrap_or_default());
@@ -122,7 +124,7 @@ impl Locked {
         match &earlier {
             Some(earlier) if drift.is_empty() && mode != Mode::Update => {
                 return Ok(Resolved {
-                    toolchain,
+                    julia: pin,
                     environment,
                     manifest: Ok(earlier.manifest.clone()),
                     log: String::new(),
@@ -133,7 +135,14 @@ impl Locked {
         }
         let mut transcript = Transcript::new();
         let seed = earlier.as_ref().filter(|_| mode != Mode::Update).map(|earlier| earlier.manifest.as_str());
-        let manifest = settle(run_resolver(context, &toolchain, &environment, seed, mode, &mut transcript))?;
+        let manifest = settle(run_resolver(
+            context,
+            &toolchain::obtain(context, &pin)?,
+            &environment,
+            seed,
+            mode,
+            &mut transcript,
+        ))?;
         if let Ok(manifest) = &manifest {
             let packages = |text: &str| Manifest::parse(text).unwrap_or_default().packages;
             for change in earlier
@@ -150,7 +159,7 @@ impl Locked {
                 manifest: manifest.clone(),
             });
         }
-        Ok(Resolved { toolchain, environment, manifest, log: transcript.text() })
+        Ok(Resolved { julia: pin, environment, manifest, log: transcript.text() })
     }
 
     fn drop_unused(&mut self, plan: &Plan) {

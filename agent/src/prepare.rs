@@ -15,7 +15,7 @@ use crate::jobs::Staging;
 use crate::locking::Resolved;
 use crate::project::sources::{self, Sources};
 use crate::project::{Folder, Project};
-use crate::{Context, Error, Result, drivers};
+use crate::{Context, Error, Result, drivers, toolchain};
 
 /// The name under which a developed package's files count among a build's inputs.
 pub(crate) fn source_input(package: &str) -> String {
@@ -44,7 +44,7 @@ impl Preparer<'_> {
             ("the manifest".to_owned(), Digest::of(manifest_text)),
             ("a preference".into(), Digest::of(environment.preferences.to_string())),
             ("an option".into(), Digest::of_json(&options)),
-            ("Julia".into(), resolved.toolchain.pin.runtime),
+            ("Julia".into(), resolved.julia.runtime),
             ("jlkiln".into(), drivers::digest()),
         ]);
         let mut packages: BTreeMap<&String, &Folder> =
@@ -68,7 +68,7 @@ impl Preparer<'_> {
         Ok(BuildJob {
             target: target.clone(),
             origin: self.origin.clone(),
-            julia: resolved.toolchain.pin.clone(),
+            julia: resolved.julia.clone(),
             options,
             timeout: artifact.build_timeout(),
             source: self.staging.put_archive(&listing, layout::source)?,
@@ -95,7 +95,9 @@ impl Preparer<'_> {
         }
         let find = |name: &String| {
             let stdlib = || {
-                let toml = Folder::find(&resolved.toolchain.stdlib().join(name)).ok()??.toml;
+                let toml = Folder::find(&toolchain::obtain(self.context, &resolved.julia).ok()?.stdlib().join(name))
+                    .ok()??
+                    .toml;
                 Some(Package { name: toml.name?, uuid: toml.uuid?, version: None, tree: None, path: None })
             };
             manifest.get(name).cloned().or_else(stdlib).ok_or_else(|| {

@@ -31,6 +31,8 @@ struct Cli {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    // Keeps a child that has no sandbox from reading this process's credentials and key through /proc.
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let output = output::Output::new(cli.json, cli.verbose);
     let code = cli.command.run(&output).unwrap_or_else(|error| failure::report(&output, &error));
     output.progress.clear();

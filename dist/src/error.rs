@@ -11,6 +11,9 @@ pub enum Error {
     /// The caller named something that cannot be used.
     #[error("{0}")]
     Invalid(String),
+    /// The store does not accept these credentials.
+    #[error("{0}")]
+    Denied(String),
     /// A server could not be reached, or failed. Trying again may help.
     #[error("{0}")]
     Unavailable(String),

@@ -62,10 +62,13 @@ impl Publisher<'_> {
     pub fn check_store(&self) -> Result<()> {
         let key = format!("{}probe-{}", layout::PENDING, files::random_id());
         self.store.put(&key, Body::Bytes(b"[1]"))?;
-        let stale = self.store.get(&key, 16)?.map(|(_, revision)| revision);
+        // A publisher that cannot read would take the store for empty.
+        let unreadable =
+            || Error::Denied(format!("{} can be written, but not read. Allow s3:GetObject too.", self.store));
+        let (_, stale) = self.store.get(&key, 16)?.ok_or_else(unreadable)?;
         self.store.put(&key, Body::Bytes(b"[2]"))?;
         let mut ignored = false;
-        for condition in [Some(Condition::Absent), stale.as_ref().map(Condition::Unchanged)].into_iter().flatten() {
+        for condition in [Condition::Absent, Condition::Unchanged(&stale)] {
             ignored |= !self.alone && self.store.put_if(&key, Body::Bytes(b"[3]"), condition)?;
         }
         self.store.delete(&key)?;
@@ -158,7 +161,7 @@ impl Publisher<'_> {
     fn empty_index(&self, now: Timestamp) -> Index {
         Index {
             format: index::FORMAT,
-            store: Identity { id: files::random_id(), name: self.name.into(), url: self.store.to_string() },
+            store: Identity { id: files::random_id(), name: self.name.into(), url: self.store.public_address() },
             sequence: 0,
             signed: now,
             expires: now + days(DEFAULT_VALID_DAYS),

@@ -30,8 +30,8 @@ impl Platform {
 
     /// A CPU target that starts on every processor of the platform.
     ///
-    /// On x86-64 it has a second, AVX2 variant: Julia never compiles with wider vectors than its image
-    /// uses, so a plain `generic` image would slow down all of a user's numeric code.
+    /// On x86-64 it has a second variant with AVX2 and FMA, as stock Julia does. In a plain `generic`
+    /// image, Base's own maths, such as `exp`, takes over twice as long.
     pub fn portable_cpu_target(self) -> &'static str {
         match self {
             Self::LinuxX64 | Self::WindowsX64 => "generic;haswell,-rdrnd",

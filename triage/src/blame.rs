@@ -19,6 +19,7 @@ static INITIALISING: LazyLock<Regex> =
 static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"@ ([A-Z]\w+)[\w.]* "));
 static PRECOMPILING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"loading of extension \w+ of (\w+)|Failed to precompile (\w+) \["));
+static UNDER_WAY: LazyLock<Regex> = LazyLock::new(|| pattern(r"Precompiling ([A-Z]\w+)|(\w+) → \w+"));
 /// The constraint that caps a version from above is the one to relax, not the one that Julia's version sets.
 static CAPPING: LazyLock<Regex> = LazyLock::new(|| pattern(r"restricted by compatibility requirements with (\w+) \["));
 
@@ -54,8 +55,9 @@ fn first_name<'a>(pattern: &Regex, text: &'a str) -> Option<(usize, &'a str)> {
     names.map(|name| (name.start(), name.as_str())).find(|(_, name)| is_culprit(name))
 }
 
-/// `before` is the error's own line up to the signature, and `after` runs on from there.
-pub(crate) fn blame(cause: &str, before: &str, after: &str) -> Blame {
+/// `earlier` is the text up to the signature, and `after` runs on from there.
+pub(crate) fn blame(cause: &str, earlier: &str, after: &str) -> Blame {
+    let before = earlier.rsplit('\n').next().unwrap_or_default();
     // A path may be wrapped at any character.
     let unwrapped = after.replace('\n', "");
     let after = after.replace('\n', " ");
@@ -72,6 +74,7 @@ pub(crate) fn blame(cause: &str, before: &str, after: &str) -> Blame {
         .or(innermost)
         .or_else(|| first_name(&INITIALISING, &after))
         .or_else(|| first_name(&PRECOMPILING, &after))
+        .or_else(|| first_name(&UNDER_WAY, earlier).filter(|_| cause == "build-hang"))
         .map(|(_, name)| name);
     let place = source.as_ref().filter(|(_, name, ..)| Some(*name) == package);
     Blame {

@@ -192,7 +192,7 @@ fn examine(rule: &Rule, window: &[u8], start: usize, end: usize) -> Option<Findi
     }
     let reach = start.saturating_sub(160);
     let line_start = memchr::memrchr(b'\n', &window[reach..start]).map_or(reach, |i| reach + i + 1);
-    let blamed = blame(&rule.cause.id, &slice(line_start, start), &slice(start, end + AFTER));
+    let blamed = blame(&rule.cause.id, &slice(reach, start), &slice(start, end + AFTER));
     let evidence: Vec<String> = slice(line_start, end + 900).lines().take(6).map(Into::into).collect();
     let same_package = package.is_none() || package == blamed.package;
     Some(Finding {

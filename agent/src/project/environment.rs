@@ -1,7 +1,7 @@
 //! The environment that a build activates. It depends on the user's project, and has the same layout on
 //! every machine: itself under `project/`, and each developed package under `dev/NAME`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use jlkiln_dist::archive::{Content, Listing};
@@ -211,13 +211,22 @@ impl Environment {
                 ("version", folder.toml.version.clone()),
                 ("path", Some(format!("../dev/{name}"))),
             ];
-            let entry: Table =
+            let mut entry: Table =
                 fields.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect();
+            entry.insert("deps".into(), folder.toml.deps.clone().into());
             seed.insert(name.clone(), vec![entry].into());
         }
-        // Pkg rejects a manifest that names a package which it does not list, and works the lists out anew.
+        // Pkg drops the entries that no list of dependencies leads to, and rejects a list that leads nowhere.
+        let listed: BTreeSet<String> = seed.keys().chain(self.repositories.keys()).cloned().collect();
         for entry in seed.iter_mut().filter_map(|(_, list)| list.get_mut(0)?.as_table_mut()) {
-            entry.retain(|key, _| !["deps", "weakdeps", "extensions"].contains(&key));
+            entry.retain(|key, _| key != "weakdeps" && key != "extensions");
+            match entry.get_mut("deps") {
+                Some(Value::Array(names)) => {
+                    names.retain(|name| name.as_str().is_some_and(|name| listed.contains(name)))
+                }
+                Some(Value::Table(names)) => names.retain(|name, _| listed.contains(name)),
+                _ => {}
+            }
         }
         let unpinned = self.repositories.values().filter(|repository| !seed.contains_key(&repository.name)).collect();
         (

@@ -22,9 +22,9 @@ use crate::jobs::Staging;
 use crate::locking::{Locked, Mode};
 use crate::prepare::Preparer;
 use crate::project::Project;
-use crate::toolchain::Toolchain;
+
 use crate::transcript::{Stop, Transcript, settle};
-use crate::{Context, Error, Result, probe};
+use crate::{Context, Error, Result, probe, toolchain};
 
 const MAX_UNPACKED: u64 = 64 << 30;
 
@@ -47,13 +47,7 @@ pub fn project(context: &Context, project: &Project, deep: bool) -> Result<Vec<F
     for target in targets {
         let resolved = locked.get(target);
         let scanned = match &resolved.manifest {
-            Ok(_) => settle(scan_build(
-                context,
-                &preparer.build_job(target, resolved)?,
-                &resolved.toolchain,
-                &staging,
-                deep,
-            ))?,
+            Ok(_) => settle(scan_build(context, &preparer.build_job(target, resolved)?, &staging, deep))?,
             Err(failure) => Err(failure.clone()),
         };
         let found = scanned.unwrap_or_else(|failure| failure.findings);
@@ -66,15 +60,10 @@ pub fn project(context: &Context, project: &Project, deep: bool) -> Result<Vec<F
     Ok(findings)
 }
 
-fn scan_build(
-    context: &Context,
-    job: &BuildJob,
-    toolchain: &Toolchain,
-    staging: &Staging<'_>,
-    deep: bool,
-) -> Result<Vec<Finding>, Stop> {
+fn scan_build(context: &Context, job: &BuildJob, staging: &Staging<'_>, deep: bool) -> Result<Vec<Finding>, Stop> {
     context.start("Scanning", &job.target);
     let (mut transcript, mut findings) = (Transcript::new(), Vec::new());
+    let toolchain = &toolchain::obtain(context, &job.julia)?;
     let workspace = Workspace::enter(context, job, staging)?;
     let dependencies = workspace.download(context, toolchain, job, &mut transcript)?;
     let mut compiler = Compiler::new(context, job, toolchain, &workspace, None, &mut transcript)?;

@@ -78,12 +78,27 @@ pub fn pack(listing: &Listing, output: &Path) -> io::Result<Archive> {
         .buffer_size(BLOCK)
         .and_then(|builder| builder.num_threads(threads))
         .map_err(io::Error::other)?
-        .from_writer(Hashing::new(fs::File::create(output)?));
+        .from_writer(Unfailing(Ok(Hashing::new(fs::File::create(output)?))));
     let written = append_all(&mut tar::Builder::new(&mut gzip), listing);
-    // A failed write only says that the compressor stopped. Finishing it gives the reason.
-    let file = gzip.finish().map_err(io::Error::other)?;
+    let file = gzip.finish().map_err(io::Error::other)?.0?;
     let (unpacked_size, tree) = written?;
     Ok(Archive { blob: file.blob(), unpacked_size, tree_sha1: hex::encode(tree.hash()) })
+}
+
+/// Keeps the first error for later, because the compressor panics if it is finished after a failed write.
+struct Unfailing<W>(io::Result<W>);
+
+impl<W: Write> Write for Unfailing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Ok(Err(error)) = self.0.as_mut().map(|inner| inner.write_all(bytes)) {
+            self.0 = Err(error);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn append_all(tar: &mut tar::Builder<impl Write>, listing: &Listing) -> io::Result<(u64, Tree)> {

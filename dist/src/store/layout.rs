@@ -34,3 +34,23 @@ pub fn record(digest: Digest) -> String {
 pub fn source(digest: Digest) -> String {
     format!("sources/{digest}.tar.gz")
 }
+
+pub fn content_type(key: &str) -> &'static str {
+    match key.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("json") => "application/json",
+        Some("svg") => "image/svg+xml",
+        Some("gz") => "application/gzip",
+        _ => "text/plain; charset=utf-8",
+    }
+}
+
+/// An attestation is named by a digest too, but is signed again when the key changes.
+pub fn cache_control(key: &str) -> &'static str {
+    match key.split('/').next() {
+        Some("archives" | "logs" | "records" | "sources") => "public, max-age=31536000, immutable",
+        _ => "no-cache",
+    }
+}

@@ -3,6 +3,7 @@
 mod folder;
 mod http;
 pub mod layout;
+mod s3;
 
 use std::fmt;
 use std::io::{self, Read, Write};
@@ -57,6 +58,10 @@ trait Backend: Send + Sync {
     fn put(&self, key: &str, body: Body<'_>, condition: Condition<'_>) -> Result<bool>;
     fn list(&self, prefix: &str) -> Result<Vec<Listed>>;
     fn delete(&self, key: &str) -> Result<()>;
+
+    fn public_address(&self) -> Option<String> {
+        None
+    }
 }
 
 pub struct Store {
@@ -78,6 +83,7 @@ impl Store {
         let (scheme, rest) = address.split_once("://").unwrap_or(("", location));
         let backend: Box<dyn Backend> = match scheme.to_ascii_lowercase().as_str() {
             "" | "file" if !rest.is_empty() => return Self::folder(Path::new(rest)),
+            "s3" => Box::new(s3::S3::new(rest)?),
             "http" | "https" => Box::new(http::Http::new(address)?),
             _ => {
                 return Err(Error::Invalid(format!(
@@ -91,6 +97,11 @@ impl Store {
     pub fn folder(path: &Path) -> Result<Self> {
         let path: std::path::PathBuf = std::path::absolute(path)?.components().collect();
         Ok(Self { location: path.display().to_string(), backend: Box::new(folder::Folder(path)) })
+    }
+
+    /// Where users most likely read the store. For a bucket, that is its address over HTTP.
+    pub fn public_address(&self) -> String {
+        self.backend.public_address().unwrap_or_else(|| self.location.clone())
     }
 
     /// The folder, if the store is one.

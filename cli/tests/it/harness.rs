@@ -1,0 +1,202 @@
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::store::Store;
+use jlkiln_testkit::results::{self, Results};
+use jlkiln_testkit::{repository, s3, tools};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// How a user names the store that `run --store store` made.
+pub const STORE: &str = "--store store --key home/keys/jlkiln.pub";
+/// The cheapest whole image.
+pub const QUICK: &str = "optimize = 0\ncpu_target = 'generic'";
+
+/// A folder with projects, stores and homes in it. Its name has a space and a letter outside ASCII.
+pub struct World(TempDir);
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into();
+        Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error} in\n{}\n{}", self.stdout, self.stderr))
+    }
+}
+
+impl World {
+    pub fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("wörld ").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        jlkiln_dist::files::replace(&self.path(name), content.as_ref()).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.path(name)).unwrap()).into()
+    }
+
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        assert!(self.read(name).contains(old), "no {old:?} in {name}");
+        self.write(name, self.read(name).replace(old, new));
+    }
+
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let mut command = Command::new("sh");
+        command.args(["-ec", script]).current_dir(self.0.path()).env("REPOSITORY", repository());
+        let identity = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+        Ran::of(command.envs(identity.map(|name| (name, "test")))).exits(0).stdout
+    }
+
+    /// Copies a folder of the repository here, under its own name.
+    pub fn copy(&self, folder: &str) {
+        self.sh(&format!("cp -r \"$REPOSITORY/{folder}\" . && rm -f \"$(basename {folder})/jlkiln.lock\""));
+    }
+
+    /// A package with one source file.
+    pub fn package(&self, name: &str, code: &str) {
+        self.write(
+            &format!("{name}/Project.toml"),
+            format!("name = '{name}'\nuuid = '6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04'\nversion = '0.1.0'\n"),
+        );
+        self.write(&format!("{name}/src/{name}.jl"), format!("module {name}\n{code}\nend\n"));
+    }
+
+    pub fn config(&self, project: &str, matrix: &str, artifact: &str) {
+        let julia = if matrix.contains("julia") { "" } else { "julia = ['1.12.5']" };
+        self.write(
+            &format!("{project}/jlkiln.toml"),
+            format!("[matrix]\n{julia}\n{matrix}\n[[artifact]]\nname = 'it'\n{artifact}\n"),
+        );
+    }
+
+    /// `jlkiln` with the words of `line`, for the user whose state is in `home`. It can reach only
+    /// loopback and conda-forge. All homes share their Julias, apart from those whose name starts with `bare`.
+    pub fn command(&self, home: &str, line: &str) -> Command {
+        let (state, julias) = (self.path(home), tools().join("julia"));
+        if !home.starts_with("bare") && !state.exists() {
+            [&state, &julias].iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
+            let _ = std::os::unix::fs::symlink(julias, state.join("toolchains"));
+        }
+        let mut command = Command::new(env!("CARGO_BIN_EXE_jlkiln"));
+        command.args(line.split(' ')).current_dir(self.0.path()).stdin(Stdio::null());
+        for (name, _) in std::env::vars()
+            .filter(|(name, _)| name.starts_with("JULIA") || name.starts_with("JLKILN") || name.starts_with("AWS"))
+        {
+            command.env_remove(name);
+        }
+        command
+            .env("JLKILN_HOME", state)
+            .env("JLKILN_JULIA_SOURCE", "conda-forge")
+            .env("JULIA_PKG_SERVER", "")
+            .env("JULIA_PKG_OFFLINE", "true");
+        command.env("JULIA_DEPOT_PATH", self.path("user-depot")).envs(s3::variables("http://127.0.0.1:1"));
+        command
+    }
+
+    pub fn run_as(&self, home: &str, line: &str) -> Ran {
+        Ran::of(&mut self.command(home, line))
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        self.run_as("home", line)
+    }
+
+    /// The prefix of conda-forge's Julia `version`.
+    pub fn julia(&self, version: &str) -> PathBuf {
+        let find = || {
+            let report = self.run("doctor --json").json();
+            let found = report["julia"].as_array().unwrap().iter().find(|julia| julia["pin"]["version"] == version);
+            found.map(|julia| PathBuf::from(julia["path"].as_str().unwrap()))
+        };
+        find().unwrap_or_else(|| {
+            self.write("empty/Project.toml", "");
+            self.config("empty", &format!("julia = '{version}'"), "kind = 'sysimage'");
+            self.run("lock empty").exits(0);
+            find().unwrap()
+        })
+    }
+
+    /// This machine's system, as a config names it.
+    pub fn os(&self) -> String {
+        self.run("doctor --json").json()["machine"]["os"].as_str().unwrap().into()
+    }
+
+    /// Publishes made-up results to `store`, with the key of `home`.
+    pub fn publish(&self, store: &str, results: &mut Results) {
+        results.publish(&results::publisher(&Store::folder(&self.path(store)).unwrap(), &self.key())).unwrap();
+    }
+
+    pub fn key(&self) -> SecretKey {
+        self.run("keygen");
+        SecretKey::load(&self.path("home/keys/jlkiln.key")).unwrap()
+    }
+
+    /// The command lines of the living processes that mention this world, or `text`.
+    pub fn processes(&self, text: &str) -> Vec<String> {
+        let lines = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
+        let lines = lines.map(|line| String::from_utf8_lossy(&line).replace('\0', " "));
+        lines.filter(|line| line.contains(self.0.path().to_str().unwrap()) || line.contains(text)).collect()
+    }
+}
+
+/// The status and root cause of the first of a run's `builds` or `checks`.
+pub fn verdict(entries: &Value) -> String {
+    let error = entries[0]["findings"].as_array().unwrap().iter().find(|finding| finding["severity"] == "error");
+    format!(
+        "{} {}",
+        entries[0]["status"].as_str().unwrap(),
+        error.map_or("", |finding| finding["cause"].as_str().unwrap())
+    )
+    .trim()
+    .into()
+}
+
+pub fn stock_julia(prefix: &Path, depot: &Path) -> Command {
+    let mut command = Command::new(prefix.join("bin/julia"));
+    command
+        .arg("--startup-file=no")
+        .env("JULIA_DEPOT_PATH", format!("{}:{}", depot.display(), prefix.join("share/julia").display()));
+    command.env("JULIA_PKG_SERVER", "");
+    command
+}

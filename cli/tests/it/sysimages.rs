@@ -1,0 +1,92 @@
+//! One whole sysimage for each Julia, followed from its sources to another user's machine.
+
+use crate::harness::{QUICK, Ran, STORE, World, verdict};
+use crate::package_server;
+
+/// Builds the `Kitchen` fixture, then takes away the server, the sources and the build's caches.
+fn build_and_move(julia: &str) -> World {
+    let world = World::new();
+    let server = package_server::start(&world);
+    world.copy("cli/tests/fixtures/Kitchen");
+    world.copy("cli/tests/fixtures/Leaky");
+    world.package("Branch", "name() = \"main\"");
+    world.sh("cd Branch && git init -q -b main && git add -A && git commit -qm first && mkdir ../user-depot");
+    world.config(
+        "Kitchen",
+        &format!("julia = '{julia}'"),
+        &format!("kind = 'sysimage'\nworkload = 'workload.jl'\nsmoke = 'test/smoke.jl'\n{QUICK}"),
+    );
+    let users_files = || world.sh("find Kitchen Leaky user-depot -type f ! -name jlkiln.lock | sort | xargs sha256sum");
+    let run = || {
+        Ran::of(
+            world
+                .command("home", "run Kitchen --store store --json")
+                .env("JULIA_PKG_SERVER", &server.url)
+                .env_remove("JULIA_PKG_OFFLINE"),
+        )
+    };
+    let before = users_files();
+    let report = run().exits(0).says("Created a signing key").json();
+    assert_eq!(users_files(), before, "the user's project and depot are only read");
+    assert_eq!((verdict(&report["builds"]), verdict(&report["checks"])), ("pass".into(), "pass".into()));
+    assert!(report["builds"][0]["repaired"].as_array().unwrap().contains(&"Leaky.kernel(::Vector{Float32})".into()));
+    assert!(report["builds"][0]["findings"].as_array().unwrap().iter().all(|finding| finding["severity"] == "warning"));
+    assert!(report["checks"][0]["observed"]["libraries"].to_string().contains("libanswer.so"));
+
+    world.edit("Kitchen/test/smoke.jl", "\"mint\"", "\"sage\"");
+    let report = run().exits(1).json();
+    assert_eq!(
+        (&report["builds"][0]["cached"], verdict(&report["checks"])),
+        (&true.into(), "fail smoke-test-failed".into())
+    );
+    assert!(report["checks"][0]["findings"][0]["message"].as_str().unwrap().contains("AssertionError"));
+    world.run_as("user", &format!("fetch it {STORE}")).exits(1).says("smoke-test-failed");
+    world.edit("Kitchen/test/smoke.jl", "\"sage\"", "\"mint\"");
+    assert_eq!(run().exits(0).json()["checks"][0]["cached"], true);
+
+    drop(server);
+    world.sh("cp Kitchen/test/smoke.jl . && mv Kitchen Elsewhere && rm -r Leaky Branch served home/cache-v1");
+    world.run_as("user", &format!("fetch it {STORE}")).exits(0).says("exactly this combination");
+    world.run_as("user", &format!("verify {STORE}")).exits(0);
+    world.sh("mv store store.away");
+    world.run_as("user", "exec it -- smoke.jl").exits(0).says("all there");
+    world
+}
+
+#[test]
+fn a_julia_1_10_image_runs_with_nothing_of_its_build() {
+    build_and_move("1.10.4").run_as("user", "exec it -- -E VERSION").exits(0).says("1.10.4");
+}
+
+#[test]
+fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
+    let world = build_and_move("1.12.5");
+    let neighbour = world.julia("1.12.2");
+    let with_neighbour = |home: &str, line: &str| {
+        Ran::of(world.command(home, line).env("JLKILN_JULIA_SOURCE", "installed").env("PATH", neighbour.join("bin")))
+    };
+    world.sh("mv store.away store");
+    with_neighbour("bare", &format!("exec it {STORE} -- -e 1")).exits(3).says("Julia 1.12.5");
+    // The Julia that an install was made with is replaced by another.
+    let own = world.julia("1.12.5");
+    world.edit("user/installs/it/current.json", own.to_str().unwrap(), neighbour.to_str().unwrap());
+    with_neighbour("user", "exec it -- -e 1").exits(3).says("Julia 1.12.5");
+    world.run_as("user", "exec it -- -E Sys.BINDIR").exits(0).says(own.to_str().unwrap());
+    let by_hand =
+        format!("'{}/bin/julia' -J user/installs/it/*/lib/julia/sys.so -e 1 2>&1 || echo refused", neighbour.display());
+    assert!(world.sh(&by_hand).ends_with("cannot run on Julia 1.12.2. Start it with `jlkiln exec`.\nrefused\n"));
+
+    world.copy("cli/tests/fixtures/Leaky");
+    world.run_as("user", "exec it -- --project=Elsewhere -e 1").exits(0);
+    world.edit("Leaky/src/Leaky.jl", "42", "43");
+    world.run_as("user", "exec it -- --project=Elsewhere -e 1").exits(1).says("Leaky: src/Leaky.jl");
+    world.run_as("user", "exec it --allow-stale -- --project=Elsewhere -e 1").exits(0);
+    world.write("other/Project.toml", "");
+    world.write(
+        "other/Manifest.toml",
+        "[[Greeting]]\nuuid = '6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f02'\nversion = '1.1.0'\ngit-tree-sha1 = '0'",
+    );
+    Ran::of(world.command("user", "exec it -- -e 1").current_dir(world.path("other")))
+        .exits(1)
+        .says("Greeting: the manifest has 1.1.0");
+}

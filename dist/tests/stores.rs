@@ -1,0 +1,218 @@
+//! One suite, run against a folder and against real MinIO.
+
+use std::sync::{Mutex, PoisonError};
+
+use jlkiln_dist::client::Client;
+use jlkiln_dist::index::Index;
+use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::publish::Publisher;
+use jlkiln_dist::store::{Body, Condition, Store, layout};
+use jlkiln_dist::{Error, files, table};
+use jlkiln_matrix::Status;
+use jlkiln_testkit::results::{Results, cell, failure, publisher};
+use jlkiln_testkit::s3::{self, BUCKET, S3Server};
+use jlkiln_testkit::web::{self, Server, curl};
+use tempfile::TempDir;
+
+/// A store at `endpoint`. Its client is made at once, while the variables name that endpoint.
+fn bucket(endpoint: &str, prefix: &str) -> Store {
+    static VARIABLES: Mutex<()> = Mutex::new(());
+    let _only_user = VARIABLES.lock().unwrap_or_else(PoisonError::into_inner);
+    for (name, value) in s3::variables(endpoint) {
+        // SAFETY: every reader of the environment in this test goes through Rust's own lock.
+        unsafe { std::env::set_var(name, value) };
+    }
+    let store = Store::open(&format!("s3://{BUCKET}/{prefix}")).unwrap();
+    let _ = store.exists("nothing");
+    store
+}
+
+fn verified(store: &Store, key: &SecretKey) -> Index {
+    let memory = TempDir::new().unwrap();
+    let client = Client::open(store, &key.public(), None, &memory.path().join("seen.json")).unwrap();
+    let (_, faults) = client.verify_all().unwrap();
+    assert!(faults.is_empty(), "{faults:?}");
+    client.index
+}
+
+fn objects_behave(store: &Store) {
+    assert!(store.get("a/b", 9).unwrap().is_none());
+    assert!(store.put_if("a/b", Body::Bytes(b"1"), Condition::Absent).unwrap());
+    assert!(!store.put_if("a/b", Body::Bytes(b"x"), Condition::Absent).unwrap());
+    let (_, first) = store.get("a/b", 9).unwrap().unwrap();
+    assert!(store.put_if("a/b", Body::Bytes(b"22"), Condition::Unchanged(&first)).unwrap());
+    assert!(!store.put_if("a/b", Body::Bytes(b"x"), Condition::Unchanged(&first)).unwrap());
+    assert_eq!(store.get("a/b", 9).unwrap().unwrap().0, b"22");
+    assert!(store.get("a/b", 1).is_err());
+
+    let folder = TempDir::new().unwrap();
+    let (big, copy) = (folder.path().join("big"), folder.path().join("copy"));
+    let bytes: Vec<u8> = (0..40_000_000u32).map(|n| (n % 251) as u8).collect();
+    std::fs::write(&big, &bytes).unwrap();
+    store.put("a/big", Body::File(&big)).unwrap();
+    for leftover in [&bytes[..1000], b"not the start"] {
+        std::fs::write(copy.with_extension("part"), leftover).unwrap();
+        store.download("a/big", files::hash_file(&big).unwrap(), &copy, &|_| {}).unwrap();
+        assert!(std::fs::read(&copy).unwrap() == bytes);
+    }
+    store.delete("a/b").unwrap();
+    assert_eq!(
+        store.list("a/").unwrap().iter().map(|object| (&object.key[..], object.size)).collect::<Vec<_>>(),
+        [("a/big", 40_000_000)]
+    );
+}
+
+fn racing_publishers_lose_nothing(store: &Store) {
+    let key = SecretKey::generate();
+    std::thread::scope(|scope| {
+        for racer in 0..8 {
+            let key = &key;
+            scope.spawn(move || {
+                for round in 0..20 {
+                    let mut results = Results::default();
+                    results.pass(&cell(&format!("app{racer} debian-12 1.12")), &format!("{round}"));
+                    results.publish(&publisher(store, key)).unwrap();
+                }
+            });
+        }
+    });
+    let index = verified(store, &key);
+    assert_eq!((index.sequence, index.builds.len(), index.verdicts.len()), (160, 160, 160));
+    let table: serde_json::Value =
+        serde_json::from_slice(&store.get("table.json", 1 << 20).unwrap().unwrap().0).unwrap();
+    assert_eq!(table["sequence"], 160, "the site shows the last index");
+}
+
+fn upkeep_keeps_what_is_needed(store: &Store) {
+    let (key, next, mut results, app) =
+        (SecretKey::generate(), SecretKey::generate(), Results::default(), cell("app debian-12 1.12"));
+    let owner = publisher(store, &key);
+    let old = results.pass(&app, "1");
+    let last_pass = results.pass(&app, "2");
+    let broken = results.build(&app, "3");
+    results.check(&app, &broken, failure("runtime-crash"));
+    let outcomes = results.outcomes.clone();
+    let sequence = results.publish(&owner).unwrap().sequence;
+    results.outcomes = outcomes[2..].into();
+    assert_eq!(results.publish(&owner).unwrap().sequence, sequence, "publishing again changes nothing");
+
+    let exists =
+        |built: &jlkiln_testkit::results::Built| store.exists(&layout::archive(built.archive.blob.sha256)).unwrap();
+    for orphan in ["archives/orphan", "archives/claimed"] {
+        store.put(orphan, Body::Bytes(b"x")).unwrap();
+    }
+    store.put("pending/publisher.json", Body::Bytes(br#"["archives/claimed"]"#)).unwrap();
+    assert_eq!(owner.collect_garbage(Some(1), true).unwrap().forgotten, 1);
+    assert!(exists(&old) && store.exists("archives/orphan").unwrap(), "a dry run deletes nothing");
+    owner.collect_garbage(Some(1), false).unwrap();
+    assert!(!exists(&old) && exists(&last_pass) && exists(&broken));
+    assert!(!store.exists("archives/orphan").unwrap() && store.exists("archives/claimed").unwrap());
+
+    owner.rotate(&next).unwrap();
+    assert_eq!(
+        table::rows(&verified(store, &key))[0].current.status,
+        Status::Fail,
+        "the old public key still leads here"
+    );
+    verified(store, &next);
+    assert!(matches!(owner.renew(), Err(Error::Invalid(_))), "the old private key no longer signs");
+}
+
+const SUITE: [fn(&Store); 3] = [objects_behave, racing_publishers_lose_nothing, upkeep_keeps_what_is_needed];
+
+#[test]
+fn a_folder_passes_the_suite() {
+    for test in SUITE {
+        let folder = TempDir::new().unwrap();
+        test(&Store::folder(folder.path()).unwrap());
+    }
+}
+
+#[test]
+fn minio_passes_the_suite_and_serves_the_right_headers() {
+    let minio = S3Server::minio();
+    for (number, test) in SUITE.iter().enumerate() {
+        let store = bucket(&minio.endpoint, &format!("suite {number}"));
+        publisher(&store, &SecretKey::generate()).check_store().unwrap();
+        test(&store);
+    }
+    let headers =
+        |key: &str| curl(&["--head", &format!("{}/{BUCKET}/suite%202/{key}", minio.endpoint)]).unwrap().to_lowercase();
+    assert!(headers("index.html").contains("text/html") && headers("index.json").contains("cache-control: no-cache"));
+    assert!(headers("archives/claimed").contains("immutable"));
+}
+
+#[test]
+fn garage_is_found_to_ignore_write_conditions() {
+    let (garage, key, mut results) = (S3Server::garage(), SecretKey::generate(), Results::default());
+    let store = bucket(&garage.endpoint, "store");
+    assert!(publisher(&store, &key).check_store().unwrap_err().to_string().contains("--single-publisher"));
+    let alone = Publisher { alone: true, ..publisher(&store, &key) };
+    alone.check_store().unwrap();
+    results.pass(&cell("app debian-12 1.12"), "1");
+    results.publish(&alone).unwrap();
+    assert_eq!(verified(&store, &key).verdicts.len(), 1);
+}
+
+#[test]
+fn the_answers_that_only_aws_gives_are_understood() {
+    let aws = Server::start(|mut request| {
+        web::body(&mut request);
+        let (status, code) = match request.url().split(['/', '?']).nth(3) {
+            Some("present") => return web::reply(request, 200, &[("ETag", "\"1\"")], "x"),
+            Some("contended") => (409, "ConditionalRequestConflict"),
+            Some("vanished") => (404, "NoSuchKey"),
+            Some("unlisted") => (403, "AccessDenied"),
+            _ => (403, "InvalidAccessKeyId"),
+        };
+        web::reply(request, status, &[], format!("<Error><Code>{code}</Code><Message>no</Message></Error>"));
+    });
+    let store = bucket(&aws.url, "store");
+    let (_, revision) = store.get("present", 9).unwrap().unwrap();
+    for key in ["contended", "vanished"] {
+        assert!(!store.put_if(key, Body::Bytes(b"x"), Condition::Unchanged(&revision)).unwrap(), "{key}");
+    }
+    assert!(store.get("unlisted", 9).unwrap().is_none());
+    assert!(matches!(store.put("unlisted", Body::Bytes(b"x")), Err(Error::Denied(_))));
+    assert!(matches!(store.get("other", 9), Err(Error::Denied(_))), "a wrong key is not a missing object");
+}
+
+/// A publisher that is killed does nothing more. Here a proxy refuses every write from some step on.
+#[test]
+fn a_publisher_stopped_at_any_step_leaves_a_store_that_verifies() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
+    let (folder, key, app) = (TempDir::new().unwrap(), SecretKey::generate(), cell("app debian-12 1.12"));
+    let (direct, behind) = (Store::folder(folder.path()).unwrap(), Store::folder(folder.path()).unwrap());
+    let writes_left = Arc::new(AtomicIsize::new(0));
+    let budget = Arc::clone(&writes_left);
+    let proxy = Server::start(move |mut request| {
+        let body = web::body(&mut request);
+        let key =
+            request.url().split('?').next().unwrap().splitn(4, '/').nth(3).unwrap_or_default().replace("%7E", "~");
+        match request.method().as_str() {
+            "GET" if key.is_empty() => web::reply(request, 200, &[], "<ListBucketResult></ListBucketResult>"),
+            "GET" => match behind.get(&key, 1 << 30).unwrap() {
+                Some((bytes, _)) => web::reply(request, 200, &[("ETag", "\"1\"")], bytes),
+                None => web::reply(request, 404, &[], "<Error><Code>NoSuchKey</Code></Error>"),
+            },
+            _ if budget.fetch_sub(1, SeqCst) <= 0 => web::reply(request, 400, &[], ""),
+            method => {
+                if method == "PUT" { behind.put(&key, Body::Bytes(&body)) } else { behind.delete(&key) }.unwrap();
+                web::reply(request, 200, &[], "");
+            }
+        }
+    });
+    let mut results = Results::default();
+    results.pass(&app, "first");
+    results.publish(&publisher(&direct, &key)).unwrap();
+    let through_proxy = bucket(&proxy.url, "store");
+    let finished = (0..100).find(|&steps| {
+        writes_left.store(steps, SeqCst);
+        results.pass(&app, &format!("{steps}"));
+        let finished = results.publish(&publisher(&through_proxy, &key)).is_ok();
+        verified(&direct, &key);
+        finished
+    });
+    assert!(finished.unwrap() > 8, "every step was tried");
+}

@@ -1,0 +1,197 @@
+//! Made-up results, for tests of stores and clients. The "app" in each is a shell script.
+
+use std::path::Path;
+
+use jlkiln_dist::archive::{self, Content, Listing};
+use jlkiln_dist::index::{self, Index};
+use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::publish::{Outcome, Publisher};
+use jlkiln_dist::store::{Body, Store, layout};
+use jlkiln_matrix::config::{Artifact, Kind};
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::job::{BuildJob, CheckJob, Job, Origin};
+use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
+use jlkiln_matrix::machine::{Gpu, Machine};
+use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::record::{self, Bundle, Image, Isolation, Record};
+use jlkiln_matrix::version::{Capability, Glibc, Version};
+use jlkiln_matrix::{Blob, Digest, Finding, Status};
+use tempfile::TempDir;
+
+/// `"NAME OS JULIA [CUDA [DRIVER]]"`.
+pub fn cell(text: &str) -> Cell {
+    let words: Vec<&str> = text.split(' ').collect();
+    Cell {
+        artifact: words[0].into(),
+        os: words[1].parse().expect("a system"),
+        julia: words[2].parse().expect("a Julia"),
+        cuda: words.get(3).and_then(|word| word.parse().ok()),
+        driver: words.get(4).and_then(|word| word.parse().ok()),
+    }
+}
+
+/// A machine that serves `cell`.
+pub fn machine(cell: &Cell) -> Machine {
+    let gpu = Gpu { name: "Example GPU".into(), capability: Capability(9, 0), memory: 80 << 30 };
+    Machine {
+        os: cell.os.clone(),
+        glibc: cell.os.glibc(),
+        kernel: "6.8.0".into(),
+        cpu: "Example CPU".into(),
+        cpu_level: Some(3),
+        cores: 8,
+        memory: 32 << 30,
+        gpus: cell.needs_gpu().then_some(gpu).into_iter().collect(),
+        driver: cell.driver.clone().or_else(|| "580.65.06".parse().ok().filter(|_| cell.needs_gpu())),
+        root_on: None,
+    }
+}
+
+pub fn publisher<'a>(store: &'a Store, key: &'a SecretKey) -> Publisher<'a> {
+    Publisher { store, key, name: "Example", url: None, valid_days: None, alone: false }
+}
+
+#[derive(Clone, Debug)]
+pub struct Built {
+    pub record: Digest,
+    pub archive: Archive,
+}
+
+pub struct Results {
+    folder: TempDir,
+    pub staging: Store,
+    pub outcomes: Vec<Outcome>,
+    /// The glibc that the next images need.
+    pub glibc: Glibc,
+}
+
+impl Default for Results {
+    fn default() -> Self {
+        let folder = TempDir::new().expect("a folder");
+        Self {
+            staging: Store::folder(folder.path()).expect("a store"),
+            folder,
+            outcomes: Vec::new(),
+            glibc: Glibc(2, 17),
+        }
+    }
+}
+
+fn pin(cell: &Cell) -> JuliaPin {
+    let version = Version::new(1, cell.julia.minor().unwrap_or(12), 4);
+    JuliaPin {
+        version,
+        platform: cell.os.platform(),
+        source: JuliaSource::Official,
+        build: None,
+        sha256: None,
+        runtime: Digest::of(""),
+    }
+}
+
+impl Results {
+    fn pack(&self, listing: &Listing, key_of: fn(Digest) -> String) -> Archive {
+        let file = self.folder.path().join("packed");
+        let archive = archive::pack(listing, &file).expect("it packs");
+        self.staging.put_moving(&key_of(archive.blob.sha256), &file).expect("it is staged");
+        archive
+    }
+
+    fn stage(&self, cell: &Cell, job: Job, failure: Option<Finding>, image: Option<Image>) -> Digest {
+        let log =
+            format!("== run\n{}\n", failure.as_ref().and_then(|found| found.evidence.as_deref()).unwrap_or("fine"));
+        let record = Record {
+            format: record::FORMAT,
+            job,
+            status: if failure.is_some() { Status::Fail } else { Status::Pass },
+            findings: failure.into_iter().collect(),
+            machine: machine(cell),
+            isolation: Isolation::Bubblewrap,
+            finished: index::now(),
+            seconds: 1.5,
+            peak_memory: 300 << 20,
+            log: Blob::of(log.as_bytes()),
+            image,
+            observed: None,
+        };
+        let bytes = record.to_bytes();
+        for (key, bytes) in
+            [(layout::log(record.log.sha256), log.as_bytes()), (layout::record(Digest::of(&bytes)), &bytes)]
+        {
+            self.staging.put(&key, Body::Bytes(bytes)).expect("it is staged");
+        }
+        Digest::of(&bytes)
+    }
+
+    /// An app that prints `says`, then runs its arguments as a command. `extra` is packed with it.
+    pub fn build_with(&self, cell: &Cell, says: &str, extra: Option<&Path>) -> Built {
+        let name = &cell.artifact;
+        let bundle = Bundle {
+            format: Bundle::FORMAT,
+            name: name.clone(),
+            kind: Kind::App,
+            trim: false,
+            julia: pin(cell),
+            cuda: cell.cuda,
+            roots: Vec::new(),
+            build_root: "/nowhere".into(),
+        };
+        let mut listing = Listing::from([
+            (format!("bin/{name}"), Content::Script(format!("#!/bin/sh\necho {says}\nexec \"$@\"\n"))),
+            (Bundle::FILE_NAME.into(), Content::Bytes(serde_json::to_vec(&bundle).expect("plain data"))),
+        ]);
+        listing.extend(extra.map(|file| ("extra".into(), Content::File(file.into()))));
+        self.build_of(cell, self.pack(&listing, layout::archive))
+    }
+
+    pub fn build(&self, cell: &Cell, says: &str) -> Built {
+        self.build_with(cell, says, None)
+    }
+
+    /// A build of an archive that is in staging already.
+    pub fn build_of(&self, cell: &Cell, archive: Archive) -> Built {
+        let job = BuildJob {
+            target: cell.target(),
+            origin: Origin { project: "Example".into(), commit: Some("0123456789".repeat(4)), ..Origin::default() },
+            julia: pin(cell),
+            options: Artifact::new(&cell.artifact, Kind::App).build_options(cell.os.platform()),
+            timeout: 60,
+            source: self.pack(&Listing::new(), layout::source),
+            inputs: [("the source of Example".into(), archive.blob.sha256)].into(),
+            fresh: false,
+            roots: Vec::new(),
+            packages: Vec::new(),
+            code: Default::default(),
+        };
+        let image =
+            Image { archive: archive.clone(), glibc: Some(self.glibc), packages: Vec::new(), repaired: Vec::new() };
+        Built { record: self.stage(cell, Job::Build(Box::new(job)), None, Some(image)), archive }
+    }
+
+    pub fn check(&mut self, cell: &Cell, built: &Built, failure: Option<Finding>) {
+        let job = CheckJob {
+            cell: cell.clone(),
+            build: built.record,
+            archive: built.archive.clone(),
+            options: Artifact::new(&cell.artifact, Kind::App).check_options(),
+            files: built.archive.clone(),
+            checker: Digest::of(""),
+        };
+        self.outcomes.push(Outcome::Checked { check: self.stage(cell, Job::Check(Box::new(job)), failure, None) });
+    }
+
+    /// A build, and a check of it that passes.
+    pub fn pass(&mut self, cell: &Cell, says: &str) -> Built {
+        let built = self.build(cell, says);
+        self.check(cell, &built, None);
+        built
+    }
+
+    pub fn publish(&mut self, publisher: &Publisher<'_>) -> jlkiln_dist::Result<Index> {
+        publisher.publish(&self.staging, &std::mem::take(&mut self.outcomes), &self.folder.path().join("copies"))
+    }
+}
+
+pub fn failure(cause: &str) -> Option<Finding> {
+    Some(Finding { cause: cause.into(), message: "It failed.".into(), advice: "Mend it.".into(), ..Finding::default() })
+}

@@ -1,0 +1,93 @@
+//! Real S3 servers on loopback.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::web::curl;
+use crate::{Daemon, free_port, program, wait_until};
+
+pub const BUCKET: &str = "images";
+/// Garage takes only keys of this form.
+const ACCESS: &str = "GK000000000000000000000001";
+const SECRET: &str = "0101010101010101010101010101010101010101010101010101010101010101";
+
+/// The variables that point a client at `endpoint`, and at nothing else.
+pub fn variables(endpoint: &str) -> [(&'static str, String); 7] {
+    [
+        ("AWS_ENDPOINT_URL", endpoint),
+        ("AWS_ACCESS_KEY_ID", ACCESS),
+        ("AWS_SECRET_ACCESS_KEY", SECRET),
+        ("AWS_REGION", "us-east-1"),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("AWS_CONFIG_FILE", "/dev/null"),
+        ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+    ]
+    .map(|(name, value)| (name, value.into()))
+}
+
+pub struct S3Server {
+    pub endpoint: String,
+    _daemon: Daemon,
+    _data: TempDir,
+}
+
+impl S3Server {
+    /// MinIO, with a bucket that anyone may read.
+    pub fn minio() -> Self {
+        let (data, address) = (TempDir::new().expect("a folder"), format!("127.0.0.1:{}", free_port()));
+        let daemon = Daemon::start(
+            Command::new(program("minio"))
+                .args(["server", "--quiet", "--address", &address])
+                .arg(data.path().join("data"))
+                .env("HOME", data.path())
+                .envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")))
+                .envs([("MINIO_ROOT_USER", ACCESS), ("MINIO_ROOT_PASSWORD", SECRET), ("MINIO_CI_CD", "on")]),
+        );
+        let (endpoint, user) = (format!("http://{address}"), format!("{ACCESS}:{SECRET}"));
+        let put = |path: &str, body: &str| {
+            let digest = format!("x-amz-content-sha256: {}", jlkiln_matrix::Digest::of(body));
+            let signed =
+                ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &user, "--header", &digest, "--request", "PUT"];
+            curl(&[&signed[..], &["--data", body, &format!("{endpoint}/{path}")]].concat())
+        };
+        wait_until("MinIO", || put(BUCKET, "").is_ok());
+        let policy = serde_json::json!({ "Version": "2012-10-17", "Statement": [{
+            "Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": format!("arn:aws:s3:::{BUCKET}/*"),
+        }]});
+        put(&format!("{BUCKET}?policy="), &policy.to_string()).expect("MinIO takes the policy");
+        Self { endpoint, _daemon: daemon, _data: data }
+    }
+
+    /// Garage, which ignores write conditions without saying so.
+    pub fn garage() -> Self {
+        let (data, port, rpc) = (TempDir::new().expect("a folder"), free_port(), free_port());
+        let (folder, config) = (data.path().display(), data.path().join("garage.toml"));
+        let settings = format!(
+            "metadata_dir = '{folder}/meta'\ndata_dir = '{folder}/data'\ndb_engine = 'sqlite'\nreplication_factor = 1\n\
+             rpc_bind_addr = '127.0.0.1:{rpc}'\nrpc_public_addr = '127.0.0.1:{rpc}'\nrpc_secret = '{SECRET}'\n\
+             [s3_api]\ns3_region = 'us-east-1'\napi_bind_addr = '127.0.0.1:{port}'\n"
+        );
+        std::fs::write(&config, settings).expect("the config is written");
+        let command = |line: &str| {
+            let mut command = Command::new(program("garage"));
+            command.arg("-c").arg(&config).args(line.split(' '));
+            command
+        };
+        let daemon = Daemon::start(&mut command("server"));
+        let run = |line: &str| command(line).output().expect("garage starts");
+        wait_until("Garage", || run("status").status.success());
+        let node = String::from_utf8_lossy(&run("node id -q").stdout[..16]).into_owned();
+        for line in [
+            format!("layout assign -z a -c 1G {node}"),
+            "layout apply --version 1".into(),
+            format!("key import --yes {ACCESS} {SECRET}"),
+            format!("bucket create {BUCKET}"),
+            format!("bucket allow --read --write {BUCKET} --key {ACCESS}"),
+        ] {
+            let output = run(&line);
+            assert!(output.status.success(), "garage {line}: {}", String::from_utf8_lossy(&output.stderr));
+        }
+        Self { endpoint: format!("http://127.0.0.1:{port}"), _daemon: daemon, _data: data }
+    }
+}

@@ -1,0 +1,105 @@
+//! Running a program, and measuring its time and its own memory.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use jlkiln_testkit::{repository, tools};
+use tempfile::TempDir;
+
+pub fn release(program: &str) -> PathBuf {
+    let target = std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| repository().join("target"), PathBuf::from);
+    target.join("release").join(program)
+}
+
+pub struct Bench(TempDir);
+
+pub struct Cost {
+    pub seconds: f64,
+    /// The peak resident size of the process itself, without its children.
+    pub megabytes: f64,
+}
+
+impl Bench {
+    pub fn new() -> Result<Self> {
+        Ok(Self(TempDir::new()?))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        Ok(jlkiln_dist::files::replace(&self.path(name), text.as_bytes())?)
+    }
+
+    /// `jlkiln` with the words of `line`, in the home called `home`. All homes share their Julias.
+    pub fn jlkiln(&self, home: &str, line: &str) -> Command {
+        let (home, julias) = (self.path(home), tools().join("julia"));
+        let _ = std::fs::create_dir_all(&home).and(std::fs::create_dir_all(&julias));
+        let _ = std::os::unix::fs::symlink(julias, home.join("toolchains"));
+        let mut command = Command::new(release("jlkiln"));
+        command
+            .args(line.split(' '))
+            .current_dir(self.0.path())
+            .env("JLKILN_HOME", home)
+            .env("JLKILN_JULIA_SOURCE", "conda-forge");
+        command
+    }
+
+    pub fn shell(&self, script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).current_dir(self.0.path());
+        command
+    }
+}
+
+pub fn peak_megabytes(process: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kilobytes: f64 =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim_end_matches("kB").trim().parse().ok()?;
+    Some(kilobytes * 1024.0 / 1e6)
+}
+
+/// Runs `command`, which must exit with 0, or with 1 for a verdict.
+pub fn once(command: &mut Command) -> Result<Cost> {
+    let errors = tempfile::NamedTempFile::new()?;
+    let started = Instant::now();
+    let mut child =
+        command.stdout(Stdio::null()).stderr(errors.reopen()?).spawn().with_context(|| format!("{command:?}"))?;
+    let (id, (done, finished)) = (child.id().to_string(), std::sync::mpsc::channel::<()>());
+    let sampler = std::thread::spawn(move || {
+        let mut peak = 0.0;
+        while finished.recv_timeout(Duration::from_millis(10)) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+            peak = peak_megabytes(&id).unwrap_or(peak);
+        }
+        peak
+    });
+    let (status, seconds) = (child.wait()?, started.elapsed().as_secs_f64());
+    drop(done);
+    let gives_verdicts = command.get_args().next().is_some_and(|name| name == "audit" || name == "diagnose");
+    ensure!(
+        status.success() || (gives_verdicts && status.code() == Some(1)),
+        "{command:?}: {}",
+        std::fs::read_to_string(errors.path())?
+    );
+    Ok(Cost { seconds, megabytes: sampler.join().unwrap_or(0.0) })
+}
+
+/// The median of `count` timings.
+pub fn median(count: usize, mut work: impl FnMut() -> Result<f64>) -> Result<f64> {
+    let mut times = (0..count).map(|_| work()).collect::<Result<Vec<f64>>>()?;
+    times.sort_by(f64::total_cmp);
+    Ok(times[count / 2])
+}
+
+pub fn typical(count: usize, command: &mut Command) -> Result<f64> {
+    median(count, || Ok(once(command)?.seconds))
+}
+
+pub fn timed<T, E: Into<anyhow::Error>>(work: impl FnOnce() -> Result<T, E>) -> Result<f64> {
+    let started = Instant::now();
+    work().map_err(Into::into)?;
+    Ok(started.elapsed().as_secs_f64())
+}
