@@ -1,12 +1,14 @@
 //! Building a published record again, from nothing but what the store holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use jlkiln_dist::archive::{Content, Listing, list_folder};
 use jlkiln_dist::client::Client;
 use jlkiln_dist::files;
 use jlkiln_dist::index::BuildEntry;
 use jlkiln_dist::store::layout;
+use jlkiln_matrix::config::CheckOptions;
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::job::{CheckJob, Job};
 use jlkiln_matrix::record::Bundle;
@@ -14,6 +16,8 @@ use jlkiln_matrix::{Digest, Finding, Status};
 use serde::Serialize;
 
 use crate::jobs::{self, Staging};
+use crate::project::Project;
+use crate::project::sources::Sources;
 use crate::{Context, Error, Result, drivers, probe};
 
 #[derive(Debug, Serialize)]
@@ -21,7 +25,7 @@ pub struct Report {
     /// The build that was repeated.
     pub record: Digest,
     pub build: Status,
-    /// `untested` if no published check is for a machine like this one.
+    /// `untested` if no published check is for a machine like this one, or an app's input files are not at hand.
     pub check: Status,
     pub identical_files: usize,
     /// Julia writes another image each time, even from the same inputs. These files depend on that, or on the builder.
@@ -67,8 +71,9 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
     if let Some(check) =
         checks.filter(|verdict| host.machine.mismatch(&verdict.cell).is_none()).find_map(|verdict| verdict.check)
         && let Job::Check(job) = staging.record(check.record)?.job
+        && let Some(job) = with_files(context, &staging, *job)?
     {
-        let job = CheckJob { build: built.digest, archive: image.archive.clone(), checker: drivers::digest(), ..*job };
+        let job = CheckJob { build: built.digest, archive: image.archive.clone(), checker: drivers::digest(), ..job };
         let checked = jobs::run(context, Job::Check(Box::new(job)), &staging, host)?.record;
         report.check = checked.status;
         report.findings.extend(checked.findings);
@@ -84,6 +89,24 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
         }
     }
     Ok(report)
+}
+
+/// A check's files are never published. They come from the project in this folder if it has the same ones,
+/// and failing that, a sysimage gets the default smoke test.
+fn with_files(context: &Context, staging: &Staging<'_>, job: CheckJob) -> Result<Option<CheckJob>> {
+    let options = &job.options;
+    let own = Project::open(Path::new("."))
+        .and_then(|project| Sources::new(context, &project)?.for_check(options.smoke.as_deref(), &options.args));
+    let own = own.and_then(|listing| staging.put_archive(&listing, layout::source)).ok();
+    let none = staging.put_archive(&Listing::new(), layout::source)?;
+    Ok(match own.into_iter().chain([none.clone()]).find(|files| files.tree_sha1 == job.files.tree_sha1) {
+        Some(files) => Some(CheckJob { files, ..job }),
+        None if options.smoke.is_some() => {
+            let options = CheckOptions { smoke: None, args: Vec::new(), expect: None, ..job.options };
+            Some(CheckJob { files: none, options, ..job })
+        }
+        None => None,
+    })
 }
 
 /// The digest of each entry in an archive.

@@ -42,7 +42,7 @@ fn an_app_folder_shows_its_missing_library_and_its_glibc() {
 #[test]
 fn a_windows_library_is_read_by_its_imports() {
     let world = World::new();
-    world.write("lib.s", ".text\n.globl f\nf: jmp *__imp_gpu_malloc(%rip)\n");
+    world.write("lib.s", ".data\n.globl f\nf: .quad gpu_malloc\n");
     world.write("device.s", ".text\n.globl gpu_malloc\ngpu_malloc: ret\n");
     let link = "ld -m i386pep --shared --export-all-symbols -e 0";
     world.sh(&format!("for f in lib device; do as $f.s -o $f.elf && objcopy -O pe-x86-64 $f.elf $f.o; done; mkdir out; {link} device.o -o device.dll && {link} lib.o device.dll -o out/sys.dll"));
