@@ -78,7 +78,7 @@ end
 """
 Make the strings that packages derived from `@__DIR__` lead into this bundle.
 
-The linker step lists where the build folder's name occurs in the image's data. A string cannot change
+The linker step lists where the build folder's name occurs in the image. A string cannot change
 its length, since native code may have folded it in, so each is overwritten, in memory only, with a
 short name for the bundle that is padded with slashes.
 """
@@ -97,13 +97,22 @@ function redirect_build_paths(image::String, root::String)::Nothing
     # `old` is one of the strings that are about to change.
     expected = Vector{UInt8}(codeunits(old))
     for offset in offsets
-        if ccall(:memcmp, Cint, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), data + offset, expected, length(expected)) == 0
-            ccall(:memcpy, Ptr{Cvoid}, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), data + offset, new, length(expected))
+        place = data + offset
+        if ccall(:memcmp, Cint, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), place, expected, length(expected)) == 0 &&
+           make_writable(place, length(expected))
+            ccall(:memcpy, Ptr{Cvoid}, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), place, new, length(expected))
         end
     end
     return nothing
 end
 
+"The library that a `ccall` names is among the read-only constants of the native code."
+function make_writable(place::Ptr{UInt8}, size::Int)::Bool
+    lead = UInt(place) % UInt(ccall(:getpagesize, Cint, ()))
+    return ccall(:mprotect, Cint, (Ptr{UInt8}, Csize_t, Cint), place - lead, lead + size, PROT_READ_WRITE) == 0
+end
+
+const PROT_READ_WRITE = Cint(3)
 const RTLD_LAZY = Cint(1)
 const RTLD_NOLOAD = Cint(4)
 const O_RDONLY_CLOEXEC = Cint(0o2000000)
@@ -120,12 +129,12 @@ function short_name(folder::String)::String
     return "/proc/" * String(resize!(pid, count)) * "/fd/" * string(descriptor)
 end
 
-function read_offsets(path::String)::Vector{UInt64}
-    offsets = Vector{UInt64}(undef, filesize(path) ÷ sizeof(UInt64))
+function read_offsets(path::String)::Vector{Int64}
+    offsets = Vector{Int64}(undef, filesize(path) ÷ sizeof(Int64))
     descriptor = open_descriptor(path)
-    count = ccall(:read, Cssize_t, (Cint, Ptr{UInt64}, Csize_t), descriptor, offsets, sizeof(offsets))
+    count = ccall(:read, Cssize_t, (Cint, Ptr{Int64}, Csize_t), descriptor, offsets, sizeof(offsets))
     ccall(:close, Cint, (Cint,), descriptor)
-    return resize!(offsets, max(count, 0) ÷ sizeof(UInt64))
+    return resize!(offsets, max(count, 0) ÷ sizeof(Int64))
 end
 
 "An app's entry point. The image driver adds the method."

@@ -41,10 +41,15 @@ impl<'a> Staging<'a> {
         Ok(read_record(self.holder(&layout::record(digest))?, digest)?)
     }
 
-    /// Whether the archive of `record` is still there.
+    /// Whether the archive of `record` is still there. In a folder, where that is cheap, it must be whole too.
     pub(crate) fn holds_image(&self, record: &Record) -> bool {
-        let exists = |key: String| self.holder(&key).is_ok_and(|store| store.exists(&key).unwrap_or(false));
-        record.image.as_ref().is_some_and(|image| exists(layout::archive(image.archive.blob.sha256)))
+        let (Some(image), Some(store)) = (&record.image, self.published) else { return false };
+        let (blob, key) = (image.archive.blob, layout::archive(image.archive.blob.sha256));
+        if store.local_path().is_some() {
+            store.verify(&key, blob).is_ok()
+        } else {
+            store.exists(&key).unwrap_or(false)
+        }
     }
 
     /// Frees the room that results take, once they are published.

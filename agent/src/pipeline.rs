@@ -275,7 +275,7 @@ impl Run<'_> {
             _ if self.options.force => "`--force` was given".into(),
             changes if !changes.is_empty() => changes.join(", "),
             _ if last.download.is_none() => "the last build failed".into(),
-            _ => "the last image was revoked or removed".into(),
+            _ => "the last image was revoked, removed or damaged".into(),
         })
     }
 

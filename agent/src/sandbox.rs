@@ -15,6 +15,11 @@ use crate::{Context, Error, Result, probe};
 const INHERITED: &[&str] = &["PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 const SYSTEM_FOLDERS: [&str; 8] = ["usr", "etc", "bin", "sbin", "lib", "lib32", "lib64", "libx32"];
 
+/// Whether `path` is in one of the folders that every check is shown.
+pub(crate) fn is_system_path(path: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|name| path.starts_with(Path::new("/").join(name)))
+}
+
 fn works(program: &str, arguments: &[&str]) -> bool {
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -140,11 +145,11 @@ impl Sandbox {
         command
     }
 
-    /// The hidden paths that exist, without those that lie inside another.
+    /// The hidden paths that exist, inner ones first.
     fn covers(&self) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> = self.hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        paths.sort();
-        paths.dedup_by(|inner, outer| inner.starts_with(outer));
+        paths.sort_by(|a, b| b.cmp(a));
+        paths.dedup();
         paths
     }
 
@@ -166,9 +171,7 @@ impl Sandbox {
                 let target = if root == Path::new("/") { resolver.as_path() } else { Path::new("/etc/resolv.conf") };
                 command.arg("--ro-bind").arg(&resolver).arg(target);
             }
-            covers.retain(|path| {
-                root == Path::new("/") && SYSTEM_FOLDERS.iter().any(|name| path.starts_with(root.join(name)))
-            });
+            covers.retain(|path| root == Path::new("/") && is_system_path(path));
             command.args(["--tmpfs", "/tmp"]);
         } else {
             command.args(["--ro-bind", "/", "/"]);

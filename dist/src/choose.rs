@@ -32,7 +32,7 @@ pub struct Choice<'a> {
 }
 
 pub fn choose<'a>(rows: &[Row<'a>], machine: &Machine, wish: &Wish) -> Result<Choice<'a>, Refusal> {
-    let named: Vec<&Row<'a>> = rows.iter().filter(|row| row.cell.artifact == wish.name).collect();
+    let named: Vec<&Row<'a>> = rows.iter().filter(|row| row.cell.artifact.eq_ignore_ascii_case(&wish.name)).collect();
     if named.is_empty() {
         let names: BTreeSet<&str> = rows.iter().map(|row| row.cell.artifact.as_str()).collect();
         let hint = spelling::hint(&wish.name, names);

@@ -77,7 +77,7 @@ pub struct Shelf(PathBuf);
 impl Shelf {
     pub fn new(installs: &Path, name: &str) -> Result<Self> {
         config::check_name(name).map_err(Error::Invalid)?;
-        Ok(Self(installs.join(name)))
+        Ok(Self(installs.join(name.to_ascii_lowercase())))
     }
 
     /// Keeps other installers of this artifact out.

@@ -38,7 +38,10 @@ pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result
                 "resolvedDependencies": inputs,
             },
             "runDetails": {
-                "builder": { "id": format!("urn:jlkiln:builder:{}", record.machine.os), "version": { "jlkiln": env!("CARGO_PKG_VERSION") } },
+                "builder": {
+                    "id": format!("urn:jlkiln:builder:{}", record.machine.os),
+                    "version": { "jlkiln": env!("CARGO_PKG_VERSION") },
+                },
                 "metadata": { "invocationId": record.job.id(), "finishedOn": record.finished },
             },
         },

@@ -92,6 +92,8 @@ impl<'a> Compiler<'a> {
         if root.is_some() {
             sandbox.close(root)?;
         }
+        // An empty one of its own, which a workload can write to.
+        sandbox.hide("/tmp");
         sandbox.read(&toolchain.prefix);
         sandbox.read(&drivers);
         sandbox.write(workspace.path());

@@ -1,12 +1,13 @@
 //! Linking with Julia's own lld. No C compiler or libc takes part, so the builder's glibc sets no floor.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::Command;
 
 use fs_err as fs;
 use memchr::memmem;
-use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SectionKind};
 
 use crate::scan::chunks;
 use crate::toolchain::Toolchain;
@@ -26,21 +27,24 @@ pub(super) fn command(toolchain: &Toolchain, objects: &Path, image: &Path) -> Co
     lld
 }
 
-/// Where `build_root` occurs in the image's data, as the little-endian offsets that `runtime.jl` reads.
+/// Where `build_root` occurs in the image's data and in its native code's constants, such as a `ccall`'s library.
+///
+/// They are the little-endian offsets from `jl_system_image_data` that `runtime.jl` reads.
 pub(super) fn path_offsets(image: &Path, build_root: &str) -> Result<Vec<u8>> {
-    let mut file = fs::File::open(image)?;
-    let cache = ReadCache::new(&mut file);
-    let range = object::File::parse(&cache).ok().and_then(|elf| {
-        let data = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok("jl_system_image_data"))?;
-        let section = elf.section_by_index(data.section_index()?).ok()?;
-        Some((section.file_range()?.0 + data.address() - section.address(), data.size()))
-    });
-    drop(cache);
-    let (start, size) = range.ok_or_else(|| Error::Infrastructure("the linked image has no data section".into()))?;
-    file.seek(SeekFrom::Start(start))?;
-    let mut offsets = std::collections::BTreeSet::new();
-    chunks::for_each(file.take(size), build_root.len(), |offset, bytes| {
-        offsets.extend(memmem::find_iter(bytes, build_root).map(|at| offset + at as u64));
-    })?;
+    let cache = ReadCache::new(fs::File::open(image)?);
+    let damaged = || Error::Infrastructure("the linked image has no data section".into());
+    let elf = object::File::parse(&cache).map_err(|_| damaged())?;
+    let origin =
+        elf.dynamic_symbols().find(|symbol| symbol.name() == Ok("jl_system_image_data")).ok_or_else(damaged)?.address();
+    let is_data = |kind| matches!(kind, SectionKind::Data | SectionKind::ReadOnlyData | SectionKind::ReadOnlyString);
+    let (mut file, mut offsets) = (fs::File::open(image)?, BTreeSet::new());
+    for section in elf.sections().filter(|section| is_data(section.kind())) {
+        let Some((start, size)) = section.file_range() else { continue };
+        file.seek(SeekFrom::Start(start))?;
+        chunks::for_each(file.by_ref().take(size), build_root.len(), |offset, bytes| {
+            let addresses = memmem::find_iter(bytes, build_root).map(|at| section.address() + offset + at as u64);
+            offsets.extend(addresses.map(|address| address.wrapping_sub(origin)));
+        })?;
+    }
     Ok(offsets.into_iter().flat_map(u64::to_le_bytes).collect())
 }

@@ -11,6 +11,7 @@ use jlkiln_supervise::Ending;
 use jlkiln_triage::finding;
 
 use super::observe::Observer;
+use crate::sandbox;
 use crate::scan::binary::file_name;
 use crate::scan::libraries::is_system_library;
 use crate::transcript::{Failure, Fallback, Step, Stop};
@@ -77,28 +78,27 @@ impl Evidence<'_> {
         Ok(())
     }
 
-    /// An error that names the build's own folder has that cause, whatever it looks like.
+    /// A complaint about a file of the build, or about one that this machine has and the check was not shown.
     fn name_baked_path(&self, failure: &mut Failure) {
-        let build = Path::new(&self.bundle.build_root);
-        // The caches' folder holds the workspace, the downloads and the builder's Julia.
-        let builder = build.ancestors().nth(4).unwrap_or(build);
-        let places = ["cache-v1", "toolchains"].map(|name| builder.join(name).display().to_string());
-        let is_complaint = |line: &&str| {
-            ["No such file", "ENOENT", "errnum=2,", "not found", "does not exist", "could not load", "ERROR"]
-                .iter()
-                .any(|sign| line.contains(sign))
+        let workspace = Path::new(&self.bundle.build_root).parent().unwrap_or(Path::new("/"));
+        let is_builders = |path: &Path| {
+            let is_shown = self.shipped.iter().any(|folder| path.starts_with(folder)) || sandbox::is_system_path(path);
+            path.starts_with(workspace) || (path.is_absolute() && path.is_file() && !is_shown)
         };
-        let named =
-            self.step.excerpt.lines().filter(is_complaint).find(|line| places.iter().any(|place| line.contains(place)));
+        let signs = ["No such file", "ENOENT", "errnum=2,", "not found", "does not exist", "could not load"];
+        let complaints = self.step.excerpt.lines().filter(|line| signs.iter().any(|sign| line.contains(sign)));
+        let mut named = complaints
+            .flat_map(|line| line.split(['"', '`', '\'']))
+            .map(|word| tidy(Path::new(word.trim_end_matches('\\'))));
         let first = &mut failure.findings[0];
-        match named {
-            Some(_) if matches!(self.step.report.ending, Ending::Exited(_)) && first.cause != "artifact-missing" => {
-                *first = Finding {
-                    package: first.package.take(),
-                    ..finding("baked-build-path").with_evidence(&self.step.excerpt)
-                };
-            }
-            _ => {}
+        if matches!(self.step.report.ending, Ending::Exited(_))
+            && first.cause != "artifact-missing"
+            && named.any(|path| is_builders(&path))
+        {
+            *first = Finding {
+                package: first.package.take(),
+                ..finding("baked-build-path").with_evidence(&self.step.excerpt)
+            };
         }
     }
 

@@ -55,7 +55,10 @@ static DETECTOR: LazyLock<Detector> = LazyLock::new(|| {
     {
         let is_location =
             value.starts_with('/') || name.ends_with("_URL") || name.ends_with("_FILE") || name.ends_with("_PATH");
-        let lines = value.lines().filter(|line| line.len() >= SHORTEST_VALUE && !line.starts_with("-----"));
+        // A setting such as TOKEN_MODE=authenticated is a word that any image may hold.
+        let is_word = |line: &str| line.len() < 16 && line.bytes().all(|byte| byte.is_ascii_lowercase());
+        let lines =
+            value.lines().filter(|line| line.len() >= SHORTEST_VALUE && !line.starts_with("-----") && !is_word(line));
         let patterns: Vec<String> = lines.filter(|line| line.is_ascii()).map(regex::escape).collect();
         if is_secret_name(&name) && !is_location && !patterns.is_empty() {
             kinds.push((format!("the value of {name}"), patterns.join("|")));

@@ -59,7 +59,8 @@ pub(super) fn install(context: &Context, offer: &Offer, prefix: &Path) -> Result
     let (folder, name) = offer.url.rsplit_once('/').unwrap_or_default();
     let file = prefix.with_added_extension("tar.gz");
     let progress = |done| context.emit(Event::Transfer { done, total: offer.size });
-    Store::open(folder)?.download(name, Blob { sha256: offer.sha256, size: offer.size }, &file, &progress).map_err(|error| match error {
+    let expected = Blob { sha256: offer.sha256, size: offer.size };
+    Store::open(folder)?.download(name, expected, &file, &progress).map_err(|error| match error {
         jlkiln_dist::Error::Refused(_) => Error::Infrastructure(format!(
             "{} is missing, or does not have the SHA-256 checksum in versions.json. Nothing was installed. Try again later.",
             offer.url

@@ -151,3 +151,17 @@ fn without_a_gpu_a_cuda_cell_is_built_and_stays_untested() {
     let mut julia = crate::harness::stock_julia(&world.julia("1.12.5"), &world.path("depot"));
     Ran::of(julia.env("JULIA_PROJECT", world.path("out/project")).args(["-E", preference])).exits(0).says("\"12.9\"");
 }
+
+#[test]
+fn a_library_that_a_ccall_names_by_a_constant_path_moves_with_the_app() {
+    let world = World::new();
+    let code = "const LIBRARY = joinpath(@__DIR__, \"libown.so\")\n\
+                julia_main()::Cint = (println(Core.stdout, ccall((:own, LIBRARY), Cint, ())); 0)";
+    world.package("Own", code);
+    world.sh("echo 'int own(void) { return 77; }' | cc -shared -fPIC -xc - -o Own/src/libown.so");
+    for (relocate, expected) in [(true, "pass"), (false, "fail baked-build-path")] {
+        world.config("Own", "", &format!("kind = 'app'\ntrim = true\nexpect = '77'\nrelocate = {relocate}"));
+        let checks = &world.run("run Own --store store --json").json()["checks"];
+        assert_eq!(verdict(checks), expected, "{checks:#}");
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jlkiln_matrix::text;
 use serde_json::{Value, json};
 
 use super::{Site, mark, page_of};
@@ -59,7 +60,8 @@ fn artifact(rows: &[&Row<'_>]) -> Value {
         let by_system: BTreeMap<_, _> = line.iter().map(|row| (&row.cell.os, row)).collect();
         let square = |row: &&&Row<'_>| {
             let status = row.current.status;
-            json!({ "status": status, "mark": mark(status), "page": page_of(row), "note": row.current.note.map(|n| jlkiln_matrix::text::clip(n, 80)) })
+            let note = row.current.note.map(|note| text::clip(note, 80));
+            json!({ "status": status, "mark": mark(status), "page": page_of(row), "note": note })
         };
         let cell = line[0].cell;
         let built = line.iter().filter_map(|row| row.current.build).map(|build| &build.julia);

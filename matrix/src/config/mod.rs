@@ -34,7 +34,7 @@ impl Config {
     pub fn implied(project_name: &str, julia: JuliaRequest) -> Self {
         let plain: String = project_name
             .chars()
-            .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+            .map(|c| if c.is_ascii_alphanumeric() || c == '_' { c.to_ascii_lowercase() } else { '-' })
             .collect();
         let name = Some(plain.trim_matches('-')).filter(|name| check_name(name).is_ok()).unwrap_or("project");
         Self {
