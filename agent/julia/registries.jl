@@ -2,6 +2,19 @@
 
 import Pkg
 
+is_pkg_error(error::Any)::Bool = error isa Union{Pkg.Types.PkgError,Pkg.Resolve.ResolverError}
+
+"Update the registries. With none yet, take those of the package server, or else Pkg's default."
+function fetch_registries()::Nothing
+    if length(Pkg.Registry.reachable_registries()) > 1
+        Pkg.Registry.update()
+    else
+        served = [Pkg.RegistrySpec(; uuid) for uuid in keys(Pkg.Registry.pkg_server_registry_urls())]
+        isempty(served) ? Pkg.Registry.add("General") : Pkg.Registry.add(served)
+    end
+    return nothing
+end
+
 """
 Call `f`, and if Pkg cannot manage with the registries at hand, fetch them and call it again.
 
@@ -15,12 +28,11 @@ function with_registries(f::Function; refresh::Bool = false)::Nothing
             f()
             return nothing
         catch error
-            (offline || !(error isa Union{Pkg.Types.PkgError,Pkg.Resolve.ResolverError})) && rethrow()
+            (offline || !is_pkg_error(error)) && rethrow()
         end
     end
     try
-        only_ours = length(Pkg.Registry.reachable_registries()) <= 1
-        only_ours ? Pkg.Registry.download_default_registries(stderr; only_if_empty = false) : Pkg.Registry.update()
+        fetch_registries()
     catch error
         println(stderr, "No registry could be fetched: ", first(split(sprint(showerror, error), '\n')))
     end

@@ -101,6 +101,7 @@ pub(crate) fn run(
     };
     // A server that is down says nothing about the project.
     let offline = [
+        "No registry could be fetched",
         "Could not resolve host",
         "Failed to connect",
         "failed to connect",
@@ -110,16 +111,19 @@ pub(crate) fn run(
         "HTTP/2 50",
     ];
     let log = transcript.text();
-    let mut lines = log.lines().filter(|line| !line.starts_with("No registry could be fetched"));
-    match lines.rfind(|line| offline.iter().any(|sign| line.contains(sign))) {
-        Some(line) if ["unknown", "artifact-missing"].contains(&failure.findings[0].cause.as_str()) => {
+    let could_be_the_network =
+        ["unknown", "artifact-missing", "package-unavailable"].contains(&failure.findings[0].cause.as_str());
+    match log.lines().rfind(|line| could_be_the_network && offline.iter().any(|sign| line.contains(sign))) {
+        Some(line) => {
+            let advice = "Check the network and JULIA_PKG_SERVER, or set JULIA_PKG_OFFLINE=true";
             Err(Error::Infrastructure(format!(
-                "a download failed: {}. Check the network and JULIA_PKG_SERVER.",
+                "{} A download failed: {}. {advice}.",
+                failure.findings[0].message,
                 line.trim()
             ))
             .into())
         }
-        _ => Err(Stop::Failed(failure)),
+        None => Err(Stop::Failed(failure)),
     }
 }
 

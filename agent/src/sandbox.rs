@@ -148,6 +148,8 @@ impl Sandbox {
     /// The hidden paths that exist, inner ones first.
     fn covers(&self) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> = self.hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        // People switch a credentials file off by naming /dev/null, which must keep working.
+        paths.retain(|path| path.is_dir() || path.is_file());
         paths.sort_by(|a, b| b.cmp(a));
         paths.dedup();
         paths

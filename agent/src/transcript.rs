@@ -127,7 +127,8 @@ impl Transcript {
         let Reader { diagnoser, phase, excerpt, .. } = reader;
         let excerpt = Vec::from(excerpt).join("\n");
         self.peak_memory = self.peak_memory.max(report.peak_memory);
-        report.ended = Redactor::default().clean(&report.ended);
+        let own_processes = report.ended.split_inclusive('\n').filter(|line| !line.contains(" MB  bwrap "));
+        report.ended = Redactor::default().clean(&own_processes.collect::<String>());
         report.ending = match report.ending {
             Ending::Cancelled => return Err(Error::Cancelled),
             Ending::Exited(1) if excerpt.starts_with("bwrap: ") || excerpt.starts_with("unshare: ") => {

@@ -127,7 +127,9 @@ fn with_details(mut process: Process) -> Process {
         let page = rustix::param::page_size() as u64;
         (process.private_memory, process.shared_memory) = (resident.saturating_sub(shared) * page, shared * page);
     }
-    process.command = String::from_utf8_lossy(&arguments).trim_end_matches('\0').replace('\0', " ");
+    let arguments = String::from_utf8_lossy(&arguments);
+    let words = arguments.trim_end_matches('\0').split('\0').skip(1);
+    process.command = words.fold(process.name.clone(), |line, word| line + " " + word);
     process
 }
 

@@ -10,6 +10,7 @@ pub struct Process {
     pub parent: u32,
     /// The program's file name.
     pub name: String,
+    /// Its name and arguments.
     pub command: String,
     /// Resident bytes that belong to this process alone.
     pub private_memory: u64,
@@ -46,7 +47,7 @@ pub(crate) fn draw(processes: &[Process]) -> String {
     let mut text = String::new();
     for _ in 0..SHOWN {
         let Some((process, depth)) = pending.pop() else { break };
-        let command: String = process.command.chars().map(|c| if c.is_control() { ' ' } else { c }).take(160).collect();
+        let command: String = process.command.chars().map(|c| if c.is_control() { ' ' } else { c }).take(300).collect();
         let _ = writeln!(text, "{}{} MB  {command}", "  ".repeat(depth), process.private_memory >> 20);
         pending.extend(processes.iter().filter(|child| child.parent == process.id).map(|child| (child, depth + 1)));
     }

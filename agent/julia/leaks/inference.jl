@@ -64,14 +64,18 @@ function all_methods()::Vector{Method}
     return found
 end
 
-function code_instances(instance::MethodInstance)::Vector{CodeInstance}
+function cache_entries(instance::MethodInstance)::Vector{CodeInstance}
     found = CodeInstance[]
     isdefined(instance, :cache) && push!(found, instance.cache)
     while !isempty(found) && isdefined(found[end], :next)
         push!(found, found[end].next)
     end
-    # An entry that has an owner belongs to another compiler, such as a GPU's.
-    return filter!(entry -> !hasfield(CodeInstance, :owner) || entry.owner === nothing, found)
+    return found
+end
+
+"The host's entries. One that has an owner belongs to another compiler, such as a GPU's."
+function code_instances(instance::MethodInstance)::Vector{CodeInstance}
+    return filter!(entry -> !hasfield(CodeInstance, :owner) || entry.owner === nothing, cache_entries(instance))
 end
 
 inferred(entry::CodeInstance)::Any = isdefined(entry, :inferred) ? entry.inferred : nothing
@@ -79,11 +83,15 @@ inferred(entry::CodeInstance)::Any = isdefined(entry, :inferred) ? entry.inferre
 "Whether the stock image already has native code for it, which shows that it compiles."
 has_native_code(instance::MethodInstance)::Bool = any(entry -> entry.specptr != C_NULL, code_instances(instance))
 
+returns_constant(entry::CodeInstance)::Bool = entry.invoke == unsafe_load(cglobal(:jl_fptr_const_return_addr, Ptr{Cvoid}))
+
 "Whether the writer compiles this cached instance although nothing calls it."
 function is_cached_root(instance::MethodInstance)::Bool
     return any(code_instances(instance)) do entry
         code = inferred(entry)
         entry.precompile && return true
+        # From 1.12, this marks code that was too large to inline, and was dropped to save room.
+        VERSION >= v"1.12-" && isdefined(entry, :inferred) && code === nothing && return !returns_constant(entry)
         (code isa String || code isa CodeInfo) || return false
         return COMPILE_ALL || ccall(:jl_ir_inlining_cost, UInt16, (Any,), code) == typemax(UInt16)
     end

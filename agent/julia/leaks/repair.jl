@@ -55,7 +55,7 @@ function findings(scan::Scan, tainted::IdDict{MethodInstance,Vector{MethodInstan
 end
 
 "Set a field to undefined, which Julia has no function for."
-function unset!(object::Union{Method,MethodInstance}, field::Symbol)::Nothing
+function unset!(object::Union{Method,MethodInstance,CodeInstance}, field::Symbol)::Nothing
     offset = fieldoffset(typeof(object), Base.fieldindex(typeof(object), field))
     GC.@preserve object unsafe_store!(Ptr{Ptr{Cvoid}}(pointer_from_objref(object) + offset), C_NULL)
     return nothing
@@ -63,10 +63,13 @@ end
 
 "Make the writer see no reason to compile `instance`, and no code of it to inline."
 function forget_inference!(instance::MethodInstance)::Nothing
-    for entry in code_instances(instance)
-        setfield!(entry, :inferred, nothing, :monotonic)
+    entries = code_instances(instance)
+    for entry in entries
+        unset!(entry, :inferred)
         setfield!(entry, :precompile, false, :monotonic)
     end
+    # With no entry at all, it is inferred afresh at run time. Entries that a GPU compiler owns must stay.
+    length(entries) == length(cache_entries(instance)) && unset!(instance, :cache)
     return nothing
 end
 
