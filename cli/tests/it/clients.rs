@@ -127,7 +127,9 @@ fn a_revoked_image_is_refused() {
 #[test]
 fn a_signed_archive_that_would_escape_is_refused() {
     use tar::EntryType::{Regular, Symlink};
-    let cases: [(&[(&str, tar::EntryType, &str)], &str); 6] = [
+    /// A path, a kind, and a link's target.
+    type Entry = (&'static str, tar::EntryType, &'static str);
+    let cases: [(&[Entry], &str); 6] = [
         (&[("../escaped", Regular, "")], "`..`"),
         (&[("/escaped", Regular, "")], "absolute path"),
         (&[("link", Symlink, "../..")], "escapes"),

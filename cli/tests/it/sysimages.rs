@@ -9,7 +9,7 @@ fn build_and_move(julia: &str) -> World {
     let server = package_server::start(&world);
     world.copy("cli/tests/fixtures/Kitchen");
     world.copy("cli/tests/fixtures/Leaky");
-    world.package("Branch", "name() = \"main\"");
+    world.copy("cli/tests/fixtures/Branch");
     world.sh("cd Branch && git init -q -b main && git add -A && git commit -qm first && mkdir ../user-depot");
     world.config(
         "Kitchen",
