@@ -272,6 +272,9 @@ impl<'a> Compiler<'a> {
                 line: Some(leak.line),
                 caller: leak.caller.clone(),
                 evidence: Some(format!("{reason}{trail}")),
+                advice: "With `leaks = \"repair\"`, the default, a build keeps this out of the host code. \
+                         To mend the package, move the method to an overlay table (`@device_function`)."
+                    .into(),
                 ..finding(&leak.cause)
                     .saying(format!("{} uses `{}`, which the host does not have.", leak.method, leak.symbol))
             }
