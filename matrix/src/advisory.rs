@@ -44,9 +44,22 @@ struct Database {
 static DATABASE: LazyLock<Database> =
     LazyLock::new(|| toml::from_str(include_str!("advisories.toml")).expect("the built-in advisories parse"));
 
-/// Whether a test covers leak repair on this Julia. The repair leans on Julia's internals.
-pub fn repair_is_tested(julia: &Version) -> bool {
-    matches!(julia.series(), (1, 10) | (1, 12))
+/// Why the leaks of such a build are not repaired, if they are not.
+///
+/// The repair leans on Julia's internals, so it is made only where a test covers it.
+pub fn repair_obstacle(options: &BuildOptions, julia: &Version) -> Option<String> {
+    if options.trim {
+        Some("A trimmed app cannot be repaired. Keep this method out of what `main` can reach.".into())
+    } else if options.compile == Compile::All {
+        Some("No test covers the repair with `compile = \"all\"`. Remove that, and use a `workload` instead.".into())
+    } else if !matches!(julia.series(), (1, 10) | (1, 12)) {
+        Some(format!(
+            "No test covers the repair on Julia {julia}. Use 1.10 or 1.12, or move the method to an overlay table."
+        ))
+    } else {
+        (options.leaks == Leaks::Fail)
+            .then(|| "Set `leaks = \"repair\"`, or move the method to an overlay table (`@device_function`).".into())
+    }
 }
 
 /// One cell, with all that is known of it before anything is built.
@@ -92,7 +105,7 @@ impl Subject<'_> {
                 .unless_preference
                 .as_ref()
                 .is_none_or(|(key, value)| self.preference(&advisory.package, key).as_ref() != Some(value));
-        let repaired = advisory.leak && self.options.leaks == Leaks::Repair && repair_is_tested(self.julia);
+        let repaired = advisory.leak && repair_obstacle(self.options, self.julia).is_none();
         applies.then(|| Finding {
             cause: advisory.cause.clone(),
             severity: if repaired { Severity::Warning } else { advisory.severity },

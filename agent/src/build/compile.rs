@@ -6,8 +6,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fs_err as fs;
-use jlkiln_matrix::advisory::repair_is_tested;
-use jlkiln_matrix::config::{Compile, Kind, Leaks};
+use jlkiln_matrix::advisory::repair_obstacle;
+use jlkiln_matrix::config::{Compile, Kind};
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::{Finding, Status};
 use jlkiln_supervise::{Ending, Limits};
@@ -168,9 +168,10 @@ impl<'a> Compiler<'a> {
         };
         let leaks = self.findings(&scan);
         if goal == Goal::Clean && !leaks.is_empty() {
-            return Err(Stop::Failed(
-                leaks.into_iter().map(|leak| self.why_unrepaired(leak)).collect::<Vec<_>>().into(),
-            ));
+            let advice = repair_obstacle(&self.job.options, &self.job.julia.version).unwrap_or_default();
+            let unrepaired: Vec<Finding> =
+                leaks.into_iter().map(|leak| Finding { advice: advice.clone(), ..leak }).collect();
+            return Err(Stop::Failed(unrepaired.into()));
         }
         let repaired = |leak: Finding| Finding {
             advice: "Repaired: the method was kept out of the host code.".into(),
@@ -280,19 +281,5 @@ impl<'a> Compiler<'a> {
             }
         };
         scan.leaks.iter().map(describe).collect()
-    }
-
-    fn why_unrepaired(&self, leak: Finding) -> Finding {
-        let julia = &self.job.julia.version;
-        let advice = match self.job.options.leaks {
-            _ if self.job.options.trim => {
-                "A trimmed app cannot be repaired. Keep this method out of what `main` can reach.".into()
-            }
-            Leaks::Repair if !repair_is_tested(julia) => format!(
-                "No test covers the repair on Julia {julia}. Use 1.10 or 1.12, or move the method to an overlay table."
-            ),
-            _ => leak.advice.clone(),
-        };
-        Finding { advice, ..leak }
     }
 }

@@ -7,8 +7,7 @@ pub(crate) mod runtime;
 pub(crate) mod workspace;
 
 use jlkiln_dist::store::layout;
-use jlkiln_matrix::advisory::repair_is_tested;
-use jlkiln_matrix::config::Leaks;
+use jlkiln_matrix::advisory::repair_obstacle;
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::record::Image;
 use jlkiln_matrix::{Finding, finding::first_error};
@@ -51,7 +50,7 @@ pub(crate) fn run(
     let dependencies = workspace.download(context, &toolchain, job, transcript)?;
     let mut compiler = Compiler::new(context, job, &toolchain, &workspace, host.root.as_deref(), transcript)?;
     compiler.warm(&dependencies)?;
-    let repairs = job.options.leaks == Leaks::Repair && !job.options.trim && repair_is_tested(&job.julia.version);
+    let repairs = repair_obstacle(&job.options, &job.julia.version).is_none();
     let scan = compiler.write(if repairs { Goal::Repaired } else { Goal::Clean }, &mut result.warnings)?;
     let image = compiler.link()?;
 

@@ -59,9 +59,17 @@ fn the_fixture_really_aborts_llvm() {
 }
 
 #[test]
-fn with_leaks_set_to_fail_a_build_stops_before_llvm_and_follows_compile_all() {
+fn with_leaks_set_to_fail_a_build_stops_before_llvm() {
+    let world = leaky("1.12.5", "leaks = 'fail'");
+    let ran = world.run("run Leaky --store store --json").exits(1);
+    assert_eq!(found(&ran.json()["builds"][0]["findings"]), marked(&world));
+    assert!(!ran.stderr.contains("s compile"));
+}
+
+#[test]
+fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
     for julia in ["1.10.4", "1.12.5"] {
-        let world = leaky(julia, "leaks = 'fail'\ncompile = 'all'");
+        let world = leaky(julia, "compile = 'all'");
         let ran = world.run("run Leaky --store store --json").exits(1);
         let build = &ran.json()["builds"][0];
         assert!(!world.read(&format!("store/{}", build["log"].as_str().unwrap())).contains("== compile"));
