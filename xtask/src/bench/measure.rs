@@ -103,3 +103,14 @@ pub fn timed<T, E: Into<anyhow::Error>>(work: impl FnOnce() -> Result<T, E>) -> 
     work().map_err(Into::into)?;
     Ok(started.elapsed().as_secs_f64())
 }
+
+/// The median time of each command. They take turns, so that a busy spell slows them alike.
+pub fn interleaved<const N: usize>(count: usize, mut commands: [Command; N]) -> Result<[f64; N]> {
+    let mut times = [const { Vec::new() }; N];
+    for _ in 0..count {
+        for (command, times) in commands.iter_mut().zip(&mut times) {
+            times.push(once(command)?.seconds);
+        }
+    }
+    Ok(times.map(|mut times| *times.select_nth_unstable_by(count / 2, f64::total_cmp).1))
+}

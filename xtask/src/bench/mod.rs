@@ -4,6 +4,7 @@ mod images;
 mod measure;
 mod planning;
 mod stores;
+mod sysimage;
 
 use anyhow::{Result, bail};
 
@@ -23,7 +24,7 @@ const QUICK: [Benchmark; 8] = [
 ];
 
 /// These take minutes, or need a project that the caller names, so they run only when asked for.
-const SLOW: [Benchmark; 2] = [("sysimage", images::sysimage), ("packagecompiler", images::package_compiler)];
+const SLOW: [Benchmark; 2] = [("sysimage", sysimage::alone), ("packagecompiler", sysimage::against_package_compiler)];
 
 pub fn main(names: &[&str]) -> Result<()> {
     let all = || QUICK.iter().chain(&SLOW);
