@@ -8,7 +8,8 @@ load_beside(file::String)::Any = Base.include(@__MODULE__, joinpath(@__DIR__, fi
 "No `__init__` has run in an image process, not even Base's. This does the part that loading needs."
 function start_up()::Nothing
     Sys.__init__()
-    Base.reinit_stdio()
+    # PackageCompiler has done this already. A second stream would be closed along with the first.
+    stderr === Core.stderr && Base.reinit_stdio()
     Base.init_depot_path()
     Base.init_load_path()
     Base.init_active_project()
@@ -145,4 +146,5 @@ function main(request::Request)::Nothing
     return nothing
 end
 
-main(read_request(ARGS[1]))
+# PackageCompiler passes no arguments on.
+main(read_request(ENV["JLKILN_REQUEST"]))

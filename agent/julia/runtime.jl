@@ -16,22 +16,24 @@ const HELD = Pair{Method,Any}[]
 
 const TRIMMED = hasfield(Base.JLOptions, :trim) && Base.JLOptions().trim != 0
 
+const SEPARATOR = Sys.iswindows() ? '\\' : '/'
+
 function __init__()::Nothing
     require_own_julia()
     image = realpath(unsafe_string(Base.JLOptions().image_file))
     root = parent_folder(parent_folder(parent_folder(image)))
-    push!(DEPOT_PATH, root * "/depot")
+    push!(DEPOT_PATH, root * SEPARATOR * "depot")
     @static if !TRIMMED
         restore_held_methods()
-        add_to_load_path(root * "/project")
+        add_to_load_path(root * SEPARATOR * "project")
         move_package_origins(root)
     end
-    redirect_build_paths(image, root)
+    @static Sys.iswindows() || redirect_build_paths(image, root)
     return nothing
 end
 
 function parent_folder(path::String)::String
-    last_slash = findlast(==(UInt8('/')), codeunits(path))
+    last_slash = findlast(==(UInt8(SEPARATOR)), codeunits(path))
     return last_slash === nothing ? path : String(codeunits(path)[1:last_slash-1])
 end
 
@@ -41,7 +43,7 @@ function require_own_julia()::Nothing
     running == Base.VERSION_STRING && return nothing
     message = "ERROR: this image was built for Julia " * Base.VERSION_STRING * " and cannot run on Julia " *
               running * ". Start it with `jlkiln exec`.\n"
-    ccall(:write, Cssize_t, (Cint, Ptr{UInt8}, Csize_t), 2, message, sizeof(message))
+    Core.print(Core.stderr, message)
     ccall(:_exit, Cvoid, (Cint,), 1)
     return nothing
 end

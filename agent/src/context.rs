@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use jlkiln_matrix::lock::JuliaSource;
 use jlkiln_matrix::record::Record;
@@ -8,6 +8,8 @@ use jlkiln_supervise::Cancel;
 
 use crate::home::Home;
 use crate::{Error, Result};
+
+const DEFAULT_CACHE_GB: u64 = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
@@ -37,8 +39,10 @@ pub struct Context {
     pub julia_sources: Vec<JuliaSource>,
     /// Files that no child may read, besides the usual places for credentials.
     pub secret_files: Vec<PathBuf>,
+    /// A build first trims the caches to this size.
+    pub cache_gb: u64,
     source_folders: Mutex<BTreeSet<PathBuf>>,
-    events: Box<dyn Fn(Event<'_>) + Send + Sync>,
+    events: Arc<dyn Fn(Event<'_>) + Send + Sync>,
 }
 
 impl Context {
@@ -53,8 +57,30 @@ impl Context {
             julia_sources,
             secret_files: Vec::new(),
             source_folders: Mutex::default(),
-            events: Box::new(events),
+            cache_gb: std::env::var("JLKILN_CACHE_GB")
+                .ok()
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(DEFAULT_CACHE_GB),
+            events: Arc::new(events),
         })
+    }
+
+    /// A context for one of several jobs at once. It is cancelled apart, and its phases go to `on_phase`.
+    pub(crate) fn for_job(&self, on_phase: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        let events = Arc::clone(&self.events);
+        Self {
+            home: self.home.clone(),
+            cancel: Cancel::default(),
+            julia_sources: self.julia_sources.clone(),
+            secret_files: self.secret_files.clone(),
+            cache_gb: self.cache_gb,
+            source_folders: Mutex::default(),
+            events: Arc::new(move |event| match event {
+                Event::Phase(phase) => on_phase(phase),
+                Event::Memory(_) | Event::Transfer { .. } => {}
+                _ => events(event),
+            }),
+        }
     }
 
     pub fn emit(&self, event: Event<'_>) {

@@ -23,6 +23,7 @@ const FILES: &[(&str, &str)] = embed![
     "leaks/llvm.jl",
     "leaks/repair.jl",
     "leaks/symbols.jl",
+    "packagecompiler.jl",
     "protocol.jl",
     "registries.jl",
     "resolve.jl",

@@ -21,7 +21,7 @@ pub struct Fetched {
 /// An earlier install stays current until the new one is whole.
 pub fn fetch(context: &Context, client: &Client<'_>, wish: &Wish) -> Result<Fetched> {
     let rows = table::rows(&client.index);
-    let choice = choose(&rows, &probe::machine(), wish)?;
+    let choice = choose(&rows, &probe::host().machine, wish)?;
     let record = read_record(client.store, choice.build.record)?;
     let (job, image) = record.build_job().zip(record.image.as_ref()).ok_or_else(|| Refusal::Malformed {
         what: layout::record(choice.build.record),

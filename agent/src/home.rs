@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use jlkiln_dist::files::Scratch;
+use jlkiln_dist::files::{RealPath, Scratch};
 
 use crate::{Error, Result};
+
+/// What stands between the folders of a search path.
+pub(crate) const LIST_SEPARATOR: &str = if cfg!(windows) { ";" } else { ":" };
 
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
@@ -18,14 +21,16 @@ impl Home {
     /// `JLKILN_HOME`, or else the user's data folder. Nothing is created yet.
     pub fn locate() -> Result<Self> {
         let path = variable_path("JLKILN_HOME")
-            .or_else(|| Some(variable_path("XDG_DATA_HOME")?.join("jlkiln")))
+            .or_else(|| {
+                Some(variable_path(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_DATA_HOME" })?.join("jlkiln"))
+            })
             .or_else(|| Some(std::env::home_dir()?.join(".local/share/jlkiln")))
             .ok_or_else(|| Error::Usage("this user has no home folder. Set JLKILN_HOME.".into()))?;
-        if path.to_str().is_none_or(|text| text.contains(':')) {
-            let reason = "Julia's search paths cannot hold a colon, or bytes that are not UTF-8";
+        if path.to_str().is_none_or(|text| text.contains(LIST_SEPARATOR)) {
+            let reason = format!("Julia's search paths cannot hold `{LIST_SEPARATOR}`, or bytes that are not UTF-8");
             return Err(Error::Usage(format!("{} cannot be used: {reason}. Set JLKILN_HOME.", path.display())));
         }
-        Ok(Self(real_path(&std::path::absolute(path)?)))
+        Ok(Self(resolved(&std::path::absolute(path)?)))
     }
 
     pub fn path(&self) -> &Path {
@@ -62,12 +67,12 @@ impl Home {
     }
 
     pub fn toolchains(&self) -> PathBuf {
-        real_path(&self.0.join("toolchains"))
+        resolved(&self.0.join("toolchains"))
     }
 
     /// All of it may be deleted between runs.
     fn cache(&self) -> PathBuf {
-        real_path(&self.0.join("cache-v1"))
+        resolved(&self.0.join("cache-v1"))
     }
 
     /// Where Pkg downloads to.
@@ -90,10 +95,10 @@ impl Home {
 }
 
 /// `path` with the links in its existing part resolved, so that Julia and a sandbox name it as we do.
-fn real_path(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent(), path.file_name()) {
+fn resolved(path: &Path) -> PathBuf {
+    match (path.real_path(), path.parent(), path.file_name()) {
         (Ok(real), ..) => real,
-        (_, Some(parent), Some(name)) => real_path(parent).join(name),
+        (_, Some(parent), Some(name)) => resolved(parent).join(name),
         _ => path.into(),
     }
 }

@@ -1,76 +1,21 @@
 //! The one function that runs a job, whoever asked for it.
 
-use std::path::Path;
 use std::time::Instant;
 
-use jlkiln_dist::archive::{self, Listing};
-use jlkiln_dist::client::read_record;
-use jlkiln_dist::files::{Scratch, random_id};
-use jlkiln_dist::store::{Body, Store, layout};
-use jlkiln_dist::{index, install};
-use jlkiln_matrix::digest::Archive;
+use jlkiln_dist::index;
+use jlkiln_dist::store::{Body, layout};
 use jlkiln_matrix::job::Job;
+use jlkiln_matrix::order::{Answer, Build};
 use jlkiln_matrix::record::{self, Image, Observed, Record};
 use jlkiln_matrix::{Blob, Digest, Finding, Status};
 
-use crate::probe::Host;
+use crate::probe::{self, Host};
 use crate::scan::secrets::Redactor;
+use crate::staging::Staging;
 use crate::transcript::{Failure, Transcript, settle};
-use crate::{Context, Event, Result, build, check, sandbox};
+use crate::{Context, Error, Event, Result, build, check, sandbox};
 
-/// Where jobs find their archives and leave their results, unsigned.
-pub struct Staging<'a> {
-    pub store: Store,
-    /// Holds the results of earlier runs.
-    published: Option<&'a Store>,
-    pub scratch: Scratch,
-}
-
-impl<'a> Staging<'a> {
-    /// Staging for one run on one machine.
-    pub fn temporary(context: &Context, published: Option<&'a Store>) -> Result<Self> {
-        let scratch = context.home.scratch()?;
-        Ok(Self { store: Store::folder(&scratch.join("staging"))?, published, scratch })
-    }
-
-    fn holder(&self, key: &str) -> Result<&Store> {
-        Ok(if self.store.exists(key)? { &self.store } else { self.published.unwrap_or(&self.store) })
-    }
-
-    pub fn record(&self, digest: Digest) -> Result<Record> {
-        Ok(read_record(self.holder(&layout::record(digest))?, digest)?)
-    }
-
-    /// Whether the archive of `record` is still there. In a folder, where that is cheap, it must be whole too.
-    pub(crate) fn holds_image(&self, record: &Record) -> bool {
-        let (Some(image), Some(store)) = (&record.image, self.published) else { return false };
-        let (blob, key) = (image.archive.blob, layout::archive(image.archive.blob.sha256));
-        if store.local_path().is_some() {
-            store.verify(&key, blob).is_ok()
-        } else {
-            store.exists(&key).unwrap_or(false)
-        }
-    }
-
-    /// Frees the room that results take, once they are published.
-    pub(crate) fn clear(&self) -> Result<()> {
-        Ok(self.store.local_path().map_or(Ok(()), jlkiln_dist::files::remove_tree)?)
-    }
-
-    pub(crate) fn put_archive(&self, listing: &Listing, key_of: fn(Digest) -> String) -> Result<Archive> {
-        let file = self.scratch.join(&random_id());
-        let archive = archive::pack(listing, &file)?;
-        self.store.put_moving(&key_of(archive.blob.sha256), &file)?;
-        Ok(archive)
-    }
-
-    /// Verifies and unpacks an archive, by the code that `fetch` uses.
-    pub(crate) fn unpack(&self, key_of: fn(Digest) -> String, archive: &Archive, folder: &Path) -> Result<()> {
-        let key = key_of(archive.blob.sha256);
-        let downloads = self.scratch.join(&random_id());
-        Ok(install::unpack_verified(self.holder(&key)?, &key, archive, &downloads, folder, &|_| {})?)
-    }
-}
+const ATTEMPTS: u32 = 3;
 
 /// A record, and the digest under which it is stored.
 #[derive(Clone, Debug)]
@@ -101,26 +46,40 @@ pub fn run(context: &Context, job: Job, staging: &Staging<'_>, host: &Host) -> R
     finish(context, job, staging, host, result, &transcript, started)
 }
 
-/// Records a build that is known to fail, without starting it.
-pub(crate) fn refuse(
-    context: &Context,
-    job: Job,
-    staging: &Staging<'_>,
-    host: &Host,
-    failure: Failure,
-    log: &str,
-) -> Result<Finished> {
+/// Runs `job`, and again if the machine or a server lets it down. If they keep doing so, that is the answer.
+pub(crate) fn attempt(context: &Context, job: &Job, staging: &Staging<'_>, host: &Host) -> Result<Answer> {
+    for attempt in 1.. {
+        let reason = match run(context, job.clone(), staging, host) {
+            Err(Error::Infrastructure(reason) | Error::Store(jlkiln_dist::Error::Unavailable(reason))) => reason,
+            other => return other.map(|finished| Answer::Ran(finished.digest)),
+        };
+        if attempt == ATTEMPTS || reason.contains("no space") {
+            return Ok(Answer::Broken(Redactor::default().clean(&reason)));
+        }
+        context.emit(Event::Warning(&format!("{reason} Trying again.")));
+    }
+    unreachable!("the last attempt returns")
+}
+
+/// As [`attempt`], for a farm, where another machine waits for an answer whatever goes wrong with this one.
+pub(crate) fn answer(context: &Context, job: &Job, staging: &Staging<'_>, host: &Host) -> Result<Answer> {
+    attempt(context, job, staging, host).or_else(broken)
+}
+
+pub(crate) fn broken(error: Error) -> Result<Answer> {
+    match error {
+        Error::Cancelled => Err(error),
+        _ => Ok(Answer::Broken(Redactor::default().clean(&error.to_string()))),
+    }
+}
+
+/// Records `build` without starting it, if it is known to fail.
+pub(crate) fn refuse(context: &Context, build: &Build, staging: &Staging<'_>) -> Result<Option<Finished>> {
+    let Build::Refused { job, status, findings, log } = build.clone() else { return Ok(None) };
     let mut transcript = Transcript::new();
     log.lines().for_each(|line| transcript.line(line));
-    finish(
-        context,
-        job,
-        staging,
-        host,
-        Yield { failure: Some(failure), ..Yield::default() },
-        &transcript,
-        Instant::now(),
-    )
+    let result = Yield { failure: Some(Failure { status, findings }), ..Yield::default() };
+    finish(context, Job::Build(job), staging, &probe::host(), result, &transcript, Instant::now()).map(Some)
 }
 
 fn finish(

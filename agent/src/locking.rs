@@ -1,16 +1,20 @@
 //! Keeping `jlkiln.lock` true: pinning each Julia, and resolving the project for it.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use fs_err as fs;
 use jlkiln_dist::files;
+use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::lock::{self, JuliaPin, JuliaSource, Lock, LockedEnvironment, LockedJulia};
 use jlkiln_matrix::plan::{Plan, Target};
 use jlkiln_matrix::project::{self, Manifest};
-use jlkiln_matrix::version::{JuliaRequest, Toolkit};
+use jlkiln_matrix::version::{JuliaRequest, Toolkit, Version};
 use serde_json::json;
 
 use crate::drivers::Exchange;
+use crate::probe::PLATFORM;
 use crate::project::environment::Environment;
 use crate::project::{Project, sources};
 use crate::toolchain::{self, Toolchain};
@@ -38,34 +42,51 @@ pub struct Resolved {
 
 pub struct Locked {
     pub lock: Lock,
-    resolved: BTreeMap<(JuliaRequest, Option<Toolkit>), Resolved>,
+    /// For a target of another platform that could not be resolved from here, the reason.
+    resolved: BTreeMap<Target, Result<Rc<Resolved>, String>>,
+    /// The manifests that have been updated already, for one platform. The others take them as they are.
+    updated: BTreeSet<(Version, Option<Toolkit>, Backend)>,
+}
+
+fn backend(project: &Project, target: &Target) -> Backend {
+    project.config.artifact(&target.artifact).backend(target.platform)
 }
 
 impl Locked {
-    /// Resolves `targets`, which must be for this platform. It writes nothing in the project.
+    /// Resolves `targets`. It writes nothing in the project.
     pub fn new(context: &Context, project: &Project, targets: &[&Target], mode: Mode) -> Result<Self> {
         let before = project.read_lock()?;
         if mode == Mode::Locked && before.is_none() {
             return Err(drifted(&[format!("there is no {}", lock::FILE_NAME)]));
         }
         context.add_source_folder(&project.folder.path);
-        let mut locked = Self { lock: before.unwrap_or_default(), resolved: BTreeMap::new() };
-        let mut pins = BTreeMap::new();
+        let mut locked = Self { lock: before.unwrap_or_default(), resolved: BTreeMap::new(), updated: BTreeSet::new() };
+        // Later ones follow the Julia and the package versions of earlier ones.
+        let mut targets = targets.to_vec();
+        targets.sort_by_key(|target| (target.platform != PLATFORM, backend(project, target)));
+        let (mut pins, mut shared) = (BTreeMap::new(), BTreeMap::new());
         for target in targets {
-            if !pins.contains_key(&target.julia) {
-                pins.insert(&target.julia, locked.pin(context, target, mode)?);
+            let (julia, backend) = ((&target.julia, target.platform), backend(project, target));
+            if let Entry::Vacant(entry) = pins.entry(julia) {
+                entry.insert(excuse(context, target, locked.pin(context, target, mode))?);
             }
-            if !locked.resolved.contains_key(&(target.julia.clone(), target.cuda)) {
-                let resolved = locked.resolve(context, project, pins[&target.julia].clone(), target.cuda, mode)?;
-                locked.resolved.insert((target.julia.clone(), target.cuda), resolved);
+            if let Entry::Vacant(entry) = shared.entry((julia, target.cuda, backend)) {
+                entry.insert(match pins[&julia].clone() {
+                    Ok(pin) => {
+                        excuse(context, target, locked.resolve(context, project, pin, (target.cuda, backend), mode))?
+                            .map(Rc::new)
+                    }
+                    Err(reason) => Err(reason),
+                });
             }
+            locked.resolved.insert(target.clone(), shared[&(julia, target.cuda, backend)].clone());
         }
         Ok(locked)
     }
 
     /// Writes the lock if it has changed, with its entries for the other machines of `plan` kept.
     pub fn save(&mut self, project: &Project, plan: &Plan) -> Result<()> {
-        self.drop_unused(plan);
+        self.drop_unused(project, plan);
         let text = self.lock.to_text();
         if project.read_lock()?.unwrap_or_default().to_text() != text {
             files::replace(&project.lock_file(), text.as_bytes())?;
@@ -73,8 +94,8 @@ impl Locked {
         Ok(())
     }
 
-    pub fn get(&self, target: &Target) -> &Resolved {
-        &self.resolved[&(target.julia.clone(), target.cuda)]
+    pub fn get(&self, target: &Target) -> Result<&Resolved, &str> {
+        self.resolved[target].as_deref().map_err(String::as_str)
     }
 
     /// A pinned Julia is not installed here: a machine that only checks apps never needs one.
@@ -86,7 +107,8 @@ impl Locked {
             }
             // A pin that names another machine's own Julia, or a source that is ruled out here, may give way.
             (Some(pin), Mode::Keep)
-                if pin.source == JuliaSource::Installed || !context.julia_sources.contains(&pin.source) =>
+                if pin.platform == PLATFORM
+                    && (pin.source == JuliaSource::Installed || !context.julia_sources.contains(&pin.source)) =>
             {
                 match toolchain::obtain(context, pin) {
                     Err(Error::Infrastructure(reason)) => {
@@ -98,7 +120,12 @@ impl Locked {
             (Some(pin), Mode::Keep | Mode::Locked) => return Ok(pin.clone()),
             _ => {}
         }
-        let pin = toolchain::choose(context, request, mode == Mode::Update)?.pin;
+        let pin = if target.platform == PLATFORM {
+            toolchain::choose(context, request, mode == Mode::Update)?.pin
+        } else {
+            let same = self.lock.julia(request, PLATFORM).map(|own| JuliaRequest::Exact(own.version.clone()));
+            toolchain::pin_abroad(context, same.as_ref().unwrap_or(request), target.platform)?
+        };
         self.lock.julias.retain(|julia| (&julia.request, julia.pin.platform) != (request, target.platform));
         self.lock.julias.push(LockedJulia { request: request.clone(), pin: pin.clone() });
         Ok(pin)
@@ -109,14 +136,17 @@ impl Locked {
         context: &Context,
         project: &Project,
         pin: JuliaPin,
-        cuda: Option<Toolkit>,
+        (cuda, backend): (Option<Toolkit>, Backend),
         mode: Mode,
     ) -> Result<Resolved> {
         let julia = pin.version.clone();
-        let environment = Environment::new(project, &julia, cuda)?;
+        let environment = Environment::new(project, &julia, cuda, backend)?;
+        let is_repeat = mode == Mode::Update && !self.updated.insert((julia.clone(), cuda, backend));
+        let mode = if is_repeat { Mode::Keep } else { mode };
         environment.developed.values().for_each(|package| context.add_source_folder(&package.path));
         let label = format!("Julia {julia}{}", cuda.map(|cuda| format!(", CUDA {cuda}")).unwrap_or_default());
-        let earlier = self.lock.environment(&julia, cuda).cloned();
+        let label = if backend.is_native() { label } else { label + ", with PackageCompiler" };
+        let earlier = self.lock.environment(&julia, cuda, backend).cloned();
         let drift = match &earlier {
             Some(earlier) => lock::drift(&earlier.inputs, &environment.inputs),
             None => vec![format!("no manifest is pinned for {label}")],
@@ -134,10 +164,11 @@ impl Locked {
             _ => context.start("Resolving", format_args!("{} for {label}", project.name)),
         }
         let mut transcript = Transcript::new();
-        let seed = earlier.as_ref().filter(|_| mode != Mode::Update).map(|earlier| earlier.manifest.as_str());
+        let native = self.lock.environment(&julia, cuda, Backend::Native).filter(|_| !backend.is_native());
+        let seed = earlier.as_ref().filter(|_| mode != Mode::Update).or(native).map(|seed| seed.manifest.as_str());
         let manifest = settle(run_resolver(
             context,
-            &toolchain::obtain(context, &pin)?,
+            &toolchain::local_twin(context, &pin)?,
             &environment,
             seed,
             mode,
@@ -151,10 +182,13 @@ impl Locked {
             {
                 context.start("Locking", change);
             }
-            self.lock.environments.retain(|locked| (&locked.julia, locked.cuda) != (&julia, cuda));
+            self.lock
+                .environments
+                .retain(|locked| (&locked.julia, locked.cuda, locked.backend) != (&julia, cuda, backend));
             self.lock.environments.push(LockedEnvironment {
                 julia,
                 cuda,
+                backend,
                 inputs: environment.inputs.clone(),
                 manifest: manifest.clone(),
             });
@@ -162,7 +196,7 @@ impl Locked {
         Ok(Resolved { julia: pin, environment, manifest, log: transcript.text() })
     }
 
-    fn drop_unused(&mut self, plan: &Plan) {
+    fn drop_unused(&mut self, project: &Project, plan: &Plan) {
         let targets = || plan.builds.iter().map(|build| &build.target);
         let julias = &mut self.lock.julias;
         julias.retain(|julia| {
@@ -170,8 +204,21 @@ impl Locked {
         });
         self.lock.environments.retain(|locked| {
             let mut pins = julias.iter().filter(|julia| julia.pin.version == locked.julia);
-            pins.any(|julia| targets().any(|target| target.julia == julia.request && target.cuda == locked.cuda))
+            let uses = |target: &Target| (target.cuda, backend(project, target)) == (locked.cuda, locked.backend);
+            pins.any(|julia| targets().any(|target| target.julia == julia.request && uses(target)))
         });
+    }
+}
+
+/// What cannot be had for another platform stops only that platform's builds.
+fn excuse<T>(context: &Context, target: &Target, result: Result<T>) -> Result<Result<T, String>> {
+    match result {
+        Err(error @ (Error::Infrastructure(_) | Error::Store(_))) if target.platform != PLATFORM => {
+            let reason = format!("Julia {} is not pinned for {}: {error}", target.julia, target.platform);
+            context.emit(Event::Warning(&reason));
+            Ok(Err(reason))
+        }
+        other => other.map(Ok),
     }
 }
 

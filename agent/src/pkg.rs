@@ -1,14 +1,14 @@
 //! Running Pkg in a depot of jlkiln's own. The user's depots are read, and never written.
 
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fs_err as fs;
-use jlkiln_dist::files;
+use jlkiln_dist::files::{self, RealPath};
 use jlkiln_supervise::Limits;
 
 use crate::drivers::{self, Exchange};
+use crate::home::LIST_SEPARATOR;
 use crate::sandbox::Sandbox;
 use crate::toolchain::Toolchain;
 use crate::transcript::{Fallback, Stop, Transcript};
@@ -18,6 +18,7 @@ pub(crate) const PROXY_VARIABLES: &[&str] =
     &["http_proxy", "https_proxy", "no_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY"];
 const PKG_VARIABLES: &[&str] = &[
     "HOME",
+    "USERPROFILE",
     "SSH_AUTH_SOCK",
     "GIT_SSL_CAINFO",
     "GIT_SSH_COMMAND",
@@ -34,7 +35,7 @@ pub(crate) fn user_depots() -> Vec<PathBuf> {
     let Some(list) = std::env::var_os("JULIA_DEPOT_PATH") else { return default.into_iter().collect() };
     let depots = std::env::split_paths(&list)
         .filter_map(|path| if path.as_os_str().is_empty() { default.clone() } else { Some(path) });
-    depots.filter_map(|path| path.canonicalize().ok()).collect()
+    depots.filter_map(|path| path.real_path().ok()).collect()
 }
 
 /// Copies the user's registries and server tokens where they are newer, since Pkg updates both in place.
@@ -54,6 +55,25 @@ fn adopt(user: &Path, depot: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Julia touches the caches that it loads, so it is shown a depot's downloads alone, through links in `view`.
+/// On Windows, which lets few users make links, it gets the depot itself.
+fn downloads_of(depot: &Path, view: &Path) -> Result<PathBuf> {
+    if cfg!(windows) {
+        return Ok(depot.into());
+    }
+    files::remove_tree(view)?;
+    fs::create_dir_all(view)?;
+    ["packages", "artifacts"].iter().try_for_each(|name| files::link(&depot.join(name), &view.join(name)))?;
+    Ok(view.into())
+}
+
+/// A depot under `scratch` with one empty registry, which stops Pkg from downloading one unasked.
+pub(crate) fn empty_registry(scratch: &Path) -> Result<PathBuf> {
+    let depot = scratch.join("empty-registry");
+    files::replace(&depot.join("registries/JlkilnEmpty/Registry.toml"), EMPTY_REGISTRY.as_bytes())?;
+    Ok(depot)
+}
+
 /// Runs `driver` with the environment in `project` active. It may write there and in `scratch`.
 pub(crate) fn run(
     context: &Context,
@@ -65,27 +85,20 @@ pub(crate) fn run(
 ) -> Result<(), Stop> {
     let depot = context.home.depot();
     let _lock = context.lock(&depot.with_extension("lock"), "the package downloads")?;
-    let placeholder = scratch.join("empty-registry");
-    files::replace(&placeholder.join("registries/JlkilnEmpty/Registry.toml"), EMPTY_REGISTRY.as_bytes())?;
     fs::create_dir_all(&depot)?;
-    let mut depots = vec![depot.clone(), placeholder];
+    let mut depots = vec![depot.clone(), empty_registry(scratch)?];
     for (number, user) in user_depots().iter().enumerate() {
         adopt(user, &depot)?;
-        // Julia touches the caches that it loads, so it is shown the downloads alone.
-        let view = scratch.join(format!("user-depot-{number}"));
-        files::remove_tree(&view)?;
-        fs::create_dir_all(&view)?;
-        ["packages", "artifacts"].iter().try_for_each(|name| symlink(user.join(name), view.join(name)))?;
-        depots.push(view);
+        depots.push(downloads_of(user, &scratch.join(format!("user-depot-{number}")))?);
     }
     depots.push(toolchain.prefix.join("share/julia"));
     let mut sandbox = Sandbox::open(context);
     sandbox.inherit(&[PROXY_VARIABLES, PKG_VARIABLES].concat());
     [&depot, project, scratch].into_iter().for_each(|path| sandbox.write(path));
-    sandbox.set("TMPDIR", scratch);
+    sandbox.set_temporary(scratch);
     sandbox.set("JULIA_DEPOT_PATH", search_path(&depots));
     sandbox.set("JULIA_PROJECT", project);
-    sandbox.set("JULIA_LOAD_PATH", "@:@stdlib");
+    sandbox.set("JULIA_LOAD_PATH", search_path(&["@".into(), "@stdlib".into()]));
     sandbox.set("JULIA_PKG_PRECOMPILE_AUTO", "0");
     sandbox.set("JULIA_PKG_GC_AUTO", "false");
     let mut julia = toolchain.julia();
@@ -127,7 +140,7 @@ pub(crate) fn run(
     }
 }
 
-/// A list of folders, as Julia's path variables take it. [`crate::home::Home`] rules out colons.
+/// A list of folders, as Julia's path variables take it. [`crate::home::Home`] rules out the separator.
 pub(crate) fn search_path(folders: &[PathBuf]) -> String {
-    folders.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(":")
+    folders.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(LIST_SEPARATOR)
 }

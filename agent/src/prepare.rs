@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::config::{Artifact, Kind};
-use jlkiln_matrix::digest::Archive;
-use jlkiln_matrix::job::{BuildJob, CheckJob, Origin};
-use jlkiln_matrix::plan::{Cell, Target};
+use jlkiln_matrix::job::{BuildJob, Origin};
+use jlkiln_matrix::order::Smoke;
+use jlkiln_matrix::plan::Target;
 use jlkiln_matrix::project::{Manifest, Package};
 use jlkiln_matrix::{Digest, spelling};
 
-use crate::jobs::Staging;
 use crate::locking::Resolved;
 use crate::project::sources::{self, Sources};
 use crate::project::{Folder, Project};
+use crate::staging::Staging;
 use crate::{Context, Error, Result, drivers, toolchain};
 
 /// The name under which a developed package's files count among a build's inputs.
@@ -95,9 +95,10 @@ impl Preparer<'_> {
         }
         let find = |name: &String| {
             let stdlib = || {
-                let toml = Folder::find(&toolchain::obtain(self.context, &resolved.julia).ok()?.stdlib().join(name))
-                    .ok()??
-                    .toml;
+                let toml =
+                    Folder::find(&toolchain::local_twin(self.context, &resolved.julia).ok()?.stdlib().join(name))
+                        .ok()??
+                        .toml;
                 Some(Package { name: toml.name?, uuid: toml.uuid?, version: None, tree: None, path: None })
             };
             manifest.get(name).cloned().or_else(stdlib).ok_or_else(|| {
@@ -108,23 +109,19 @@ impl Preparer<'_> {
         names.into_iter().map(find).collect()
     }
 
-    /// `build` is the digest of the record that made `archive`.
-    pub fn check_job(&self, cell: &Cell, build: Digest, archive: &Archive) -> Result<CheckJob> {
-        let options = self.project.config.artifact(&cell.artifact).check_options();
+    pub fn smoke(&self, artifact: &str) -> Result<Smoke> {
+        let options = self.project.config.artifact(artifact).check_options();
         let files = Sources::new(self.context, self.project)?.for_check(options.smoke.as_deref(), &options.args)?;
         let files = self.staging.put_archive(&files, layout::source)?;
-        Ok(CheckJob { cell: cell.clone(), build, archive: archive.clone(), options, files, checker: drivers::digest() })
+        Ok(Smoke { options, files, checker: drivers::digest() })
     }
 }
 
 /// What file digests leave out: generated text, and which files are programs.
 fn describe_generated(listing: &Listing) -> Vec<(&String, Option<Digest>)> {
-    use std::os::unix::fs::PermissionsExt;
     let described = listing.iter().filter_map(|(path, content)| match content {
         Content::Bytes(bytes) => Some((path, Some(Digest::of(bytes)))),
-        Content::File(file) => {
-            file.metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0).then_some((path, None))
-        }
+        Content::File(file) => jlkiln_dist::files::is_executable(file).then_some((path, None)),
         _ => None,
     });
     described.collect()

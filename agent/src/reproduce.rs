@@ -15,10 +15,10 @@ use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::{Digest, Finding, Status};
 use serde::Serialize;
 
-use crate::jobs::{self, Staging};
 use crate::project::Project;
 use crate::project::sources::Sources;
-use crate::{Context, Error, Result, drivers, probe};
+use crate::staging::Staging;
+use crate::{Context, Error, Result, drivers, jobs, probe};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -35,14 +35,14 @@ pub struct Report {
 }
 
 fn find<'a>(client: &'a Client<'_>, what: &str) -> Result<&'a BuildEntry> {
-    let named = |digest: Digest| what.len() >= 8 && digest.to_string().starts_with(&what.to_lowercase());
+    let named = |digest: Digest| digest.is_named_by(what);
     let checked = client.index.verdicts.iter().find(|verdict| verdict.check.is_some_and(|check| named(check.record)));
     let found = client.index.builds.iter().rev().find(|build| {
         let Some(download) = &build.download else { return false };
         let by_digest = named(build.record)
             || named(download.archive.sha256)
             || checked.is_some_and(|v| v.build == Some(build.record));
-        build.target.platform == probe::os().platform() && (by_digest || build.target.artifact == what)
+        build.target.platform == probe::PLATFORM && (by_digest || build.target.artifact == what)
     });
     found.ok_or_else(|| Error::Usage(format!("`{what}` names no image for this platform. See `jlkiln status --json`.")))
 }
@@ -50,7 +50,7 @@ fn find<'a>(client: &'a Client<'_>, what: &str) -> Result<&'a BuildEntry> {
 pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<Report> {
     let entry = find(client, what)?;
     let staging = Staging::temporary(context, Some(client.store))?;
-    let host = &probe::hosts(&[])?[0];
+    let host = &probe::host();
     let original = staging.record(entry.record)?;
     let (Job::Build(mut job), Some(published)) = (original.job, original.image) else {
         return Err(Error::Refused(format!("{} is not the record of an image.", entry.record)));
@@ -80,7 +80,7 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
     }
     let (then, now) = (contents(&staging, &published.archive)?, contents(&staging, &image.archive)?);
     for name in then.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
-        let is_expected = (name.starts_with(Bundle::IMAGE) || name == Bundle::FILE_NAME)
+        let is_expected = (name.starts_with(probe::PLATFORM.image_path()) || name == Bundle::FILE_NAME)
             && then.contains_key(name) == now.contains_key(name);
         match then.get(name) == now.get(name) {
             true => report.identical_files += 1,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
+use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::record::Isolation;
 
 use crate::home::variable_path;
@@ -13,11 +14,31 @@ use crate::{Context, Error, Result, probe};
 
 /// The only variables that any child inherits.
 const INHERITED: &[&str] = &["PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+/// Without these, Windows' own libraries do not work.
+const INHERITED_ON_WINDOWS: &[&str] =
+    &["SystemRoot", "SystemDrive", "windir", "ComSpec", "PATHEXT", "ProgramData", "PROCESSOR_ARCHITECTURE"];
 const SYSTEM_FOLDERS: [&str; 8] = ["usr", "etc", "bin", "sbin", "lib", "lib32", "lib64", "libx32"];
 
 /// Whether `path` is in one of the folders that every check is shown.
 pub(crate) fn is_system_path(path: &Path) -> bool {
+    if cfg!(windows) {
+        let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
+        return lower(path).starts_with(lower(&windows_folder()));
+    }
     SYSTEM_FOLDERS.iter().any(|name| path.starts_with(Path::new("/").join(name)))
+}
+
+fn windows_folder() -> PathBuf {
+    variable_path("SystemRoot").unwrap_or_else(|| r"C:\Windows".into())
+}
+
+/// A `PATH` with the system's own programs alone.
+pub(crate) fn system_programs() -> String {
+    if cfg!(windows) {
+        format!(r"{0}\System32;{0}", windows_folder().display())
+    } else {
+        "/usr/local/bin:/usr/bin:/bin".into()
+    }
 }
 
 fn works(program: &str, arguments: &[&str]) -> bool {
@@ -27,13 +48,18 @@ fn works(program: &str, arguments: &[&str]) -> bool {
 }
 
 fn unshare_flags() -> &'static [&'static str] {
-    if rustix::process::geteuid().is_root() { &["--mount"] } else { &["--mount", "--map-root-user"] }
+    #[cfg(unix)]
+    if rustix::process::geteuid().is_root() {
+        return &["--mount"];
+    }
+    &["--mount", "--map-root-user"]
 }
 
 /// The best isolation that works here, or the best that `JLKILN_ISOLATION` allows.
 pub fn isolation() -> Isolation {
     static BEST: LazyLock<Isolation> = LazyLock::new(|| {
-        let cap = std::env::var("JLKILN_ISOLATION").unwrap_or_default();
+        let cap =
+            if cfg!(windows) { "environment".into() } else { std::env::var("JLKILN_ISOLATION").unwrap_or_default() };
         let trial =
             ["--ro-bind", "/", "/", "--unshare-pid", "--unshare-net", "--proc", "/proc", "--dev", "/dev", "true"];
         if cap != "unshare" && cap != "environment" && works("bwrap", &trial) {
@@ -76,9 +102,15 @@ impl Sandbox {
             ["AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"];
         hidden.extend(named.into_iter().filter_map(variable_path));
         hidden.extend(std::env::home_dir().map(|home| home.join(".aws")));
+        // A GitHub runner keeps its identity two folders above its temporary one.
+        if let Some(temporary) = variable_path("RUNNER_TEMP") {
+            let names = [".credentials", ".credentials_rsaparams"];
+            hidden.extend(temporary.ancestors().nth(2).iter().flat_map(|runner| names.map(|name| runner.join(name))));
+        }
         let mut sandbox =
             Self { root: None, mounts: Vec::new(), hidden, network: true, gpu: true, variables: BTreeMap::new() };
         sandbox.inherit(INHERITED);
+        sandbox.inherit(if cfg!(windows) { INHERITED_ON_WINDOWS } else { &[] });
         sandbox
     }
 
@@ -123,6 +155,17 @@ impl Sandbox {
         self.variables.insert(name.as_ref().into(), value.as_ref().into());
     }
 
+    pub fn set_home(&mut self, folder: &Path) {
+        let names: &[&str] =
+            if cfg!(windows) { &["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"] } else { &["HOME"] };
+        names.iter().for_each(|name| self.set(name, folder));
+    }
+
+    pub fn set_temporary(&mut self, folder: &Path) {
+        let names: &[&str] = if cfg!(windows) { &["TEMP", "TMP"] } else { &["TMPDIR"] };
+        names.iter().for_each(|name| self.set(name, folder));
+    }
+
     pub fn inherit(&mut self, names: &[&str]) {
         for name in names {
             std::env::var_os(name).into_iter().for_each(|value| self.set(name, value));
@@ -147,7 +190,7 @@ impl Sandbox {
 
     /// The hidden paths that exist, inner ones first.
     fn covers(&self) -> Vec<PathBuf> {
-        let mut paths: Vec<PathBuf> = self.hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let mut paths: Vec<PathBuf> = self.hidden.iter().filter_map(|path| path.real_path().ok()).collect();
         // People switch a credentials file off by naming /dev/null, which must keep working.
         paths.retain(|path| path.is_dir() || path.is_file());
         paths.sort_by(|a, b| b.cmp(a));
@@ -168,7 +211,7 @@ impl Sandbox {
                 };
             }
             command.args(["--ro-bind-try", "/sys", "/sys", "--dir", "/var/tmp"]);
-            let resolver = Path::new("/etc/resolv.conf").canonicalize().ok().filter(|_| self.network);
+            let resolver = Path::new("/etc/resolv.conf").real_path().ok().filter(|_| self.network);
             if let Some(resolver) = resolver {
                 let target = if root == Path::new("/") { resolver.as_path() } else { Path::new("/etc/resolv.conf") };
                 command.arg("--ro-bind").arg(&resolver).arg(target);

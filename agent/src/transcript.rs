@@ -151,7 +151,9 @@ impl Transcript {
 }
 
 fn is_disk_full(output: &str) -> bool {
-    ["No space left on device", "ENOSPC", "Disk quota exceeded"].iter().any(|sign| output.contains(sign))
+    ["No space left on device", "ENOSPC", "Disk quota exceeded", "not enough space on the disk"]
+        .iter()
+        .any(|sign| output.contains(sign))
 }
 
 #[derive(Default)]
@@ -269,6 +271,9 @@ impl Step {
     fn explain(&self, fallback: Fallback) -> Vec<Finding> {
         let mut findings = self.diagnosis.clone();
         let (cause, how) = match self.report.ending {
+            Ending::Crashed(code) if cfg!(windows) => {
+                (fallback.crash, format!("It was ended by exception {code:#010X}."))
+            }
             Ending::Crashed(signal) => (fallback.crash, format!("It was ended by signal {signal}.")),
             Ending::Exited(code) => (fallback.exit, format!("It exited with code {code}.")),
             _ => (fallback.exit, String::new()),

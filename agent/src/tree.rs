@@ -5,35 +5,20 @@ use std::path::Path;
 
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_dist::files;
+use jlkiln_dist::files::{self, RealPath};
 
 /// Makes `target` a writable copy of the file or folder `source`. It appears whole or not at all.
 pub(crate) fn replace(source: &Path, target: &Path) -> io::Result<()> {
     let partial = target.with_added_extension("part");
     remove(&partial)?;
     target.parent().map_or(Ok(()), fs::create_dir_all)?;
-    copy(&fs::canonicalize(source)?, &partial)?;
+    files::copy_tree(&source.real_path()?, &partial)?;
     remove(target)?;
-    fs::rename(partial, target)
+    files::rename(&partial, target)
 }
 
 fn remove(path: &Path) -> io::Result<()> {
     if path.is_dir() { files::remove_tree(path) } else { files::optional(fs::remove_file(path)).map(drop) }
-}
-
-fn copy(source: &Path, target: &Path) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let metadata = fs::symlink_metadata(source)?;
-    if metadata.is_dir() {
-        fs::create_dir(target)?;
-        fs::read_dir(source)?
-            .try_for_each(|entry| entry.and_then(|entry| copy(&entry.path(), &target.join(entry.file_name()))))
-    } else if metadata.is_symlink() {
-        fs::os::unix::fs::symlink(fs::read_link(source)?, target)
-    } else {
-        fs::copy(source, target)?;
-        fs::set_permissions(target, std::fs::Permissions::from_mode(metadata.permissions().mode() | 0o200))
-    }
 }
 
 /// Writes the entries of `listing` that hold their own bytes.

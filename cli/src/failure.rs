@@ -2,12 +2,13 @@
 
 use jlkiln_agent::Error;
 use jlkiln_agent::scan::secrets::Redactor;
+use jlkiln_agent::tally::Summary;
 use jlkiln_matrix::Finding;
 use serde_json::json;
 
 use crate::output::Output;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Code {
     Success = 0,
     Negative = 1,
@@ -19,6 +20,11 @@ pub enum Code {
 impl Code {
     pub fn negative_if(negative: bool) -> Self {
         if negative { Self::Negative } else { Self::Success }
+    }
+
+    pub fn of_summary(summary: &Summary) -> Self {
+        let failed = summary.checks.iter().any(|entry| entry.status.is_negative());
+        if summary.errors.is_empty() { Self::negative_if(failed) } else { Self::Infrastructure }
     }
 
     pub fn of_findings(findings: &[Finding]) -> Self {

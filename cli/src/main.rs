@@ -1,9 +1,14 @@
 //! The `jlkiln` program. This is the only crate that prints: data to stdout, progress to stderr.
 
 mod commands;
+mod ending;
 mod failure;
+mod github;
+mod orders;
 mod output;
 mod progress;
+mod queues;
+mod scaffold;
 mod signals;
 mod stores;
 
@@ -32,6 +37,7 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     // Keeps a child that has no sandbox from reading this process's credentials and key through /proc.
+    #[cfg(unix)]
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let output = output::Output::new(cli.json, cli.verbose);
     let code = cli.command.run(&output).unwrap_or_else(|error| failure::report(&output, &error));

@@ -32,8 +32,9 @@ impl Output {
     /// Prints `value` with `--json`, and else what `for_people` makes of it. A closed pipe is no error.
     pub fn data(&self, value: &impl Serialize, for_people: impl FnOnce() -> String) {
         self.progress.clear();
-        let text =
-            if self.json { serde_json::to_string_pretty(value).expect("plain data") + "\n" } else { for_people() };
+        // GitHub takes `##[` for a command anywhere in a line. It can only be inside a string, where this is the same text.
+        let json = || serde_json::to_string_pretty(value).expect("plain data").replace("##[", "##\\u005b") + "\n";
+        let text = if self.json { json() } else { for_people() };
         let _ = std::io::stdout().write_all(text.as_bytes());
     }
 
@@ -49,7 +50,7 @@ impl Output {
             if shown < run.len() {
                 let _ = writeln!(text, "and {} more, which `--verbose` shows", run.len() - shown);
             }
-            let _ = writeln!(text, "  {} {}\n", style("help:").cyan().bold(), run[0].advice);
+            let _ = writeln!(text, "  {} {}\n", style("help:").cyan().bold(), inert(&run[0].advice));
         }
         text
     }
@@ -57,7 +58,7 @@ impl Output {
 
 fn describe(text: &mut String, finding: &Finding, with_evidence: bool) {
     let label = if finding.is_error() { style("error").red() } else { style("warning").yellow() };
-    let _ = writeln!(text, "{}[{}]: {}", label.bold(), finding.cause, inert(&finding.message));
+    let _ = writeln!(text, "{}[{}]: {}", label.bold(), inert(&finding.cause), inert(&finding.message));
     let place =
         finding.file.as_ref().map(|file| finding.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")));
     let caller = finding.caller.as_ref().map(|caller| format!("pulled in by {caller}"));
@@ -107,10 +108,4 @@ pub fn table(cells: &[Summary<'_>]) -> String {
         ["Artifact", "System", "Julia", "CUDA", "Driver", "Status", "Size", "Note"],
         &cells.iter().map(row).collect::<Vec<_>>(),
     )
-}
-
-/// `word` as one word of a shell command.
-pub fn quoted(word: &str) -> String {
-    let plain = word.chars().all(|c| c.is_alphanumeric() || "-_./:~@+".contains(c));
-    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -101,7 +101,7 @@ impl Progress {
             Event::Started { verb, subject } => {
                 state.clear();
                 (state.started, state.phase) = (Instant::now(), String::new());
-                state.verb(verb, Color::Green, subject);
+                state.verb(verb, if verb == "Untested" { Color::Yellow } else { Color::Green }, subject);
             }
             Event::Phase(phase) => {
                 state.phase = phase.into();
@@ -130,6 +130,15 @@ impl Progress {
 
     pub fn say(&self, verb: &str, text: impl std::fmt::Display) {
         self.show(Event::Started { verb, subject: &text.to_string() });
+    }
+
+    pub fn warn(&self, message: &str) {
+        self.show(Event::Warning(message));
+    }
+
+    /// A workflow command of jlkiln's own, which is the one kind of line that is not made inert.
+    pub fn command(&self, line: &str) {
+        self.state().print(line);
     }
 
     pub fn error(&self, message: &str) {

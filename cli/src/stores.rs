@@ -17,7 +17,7 @@ use crate::output::Output;
 const KEY_VARIABLE: &str = "JLKILN_SIGNING_KEY";
 
 /// The store that was named, or else the project's.
-fn open(context: &Context, named: Option<&str>, project: Option<&Project>) -> Result<Store> {
+pub fn open(context: &Context, named: Option<&str>, project: Option<&Project>) -> Result<Store> {
     Ok(match (named, project) {
         (Some(location), _) => Store::open(location)?,
         (None, Some(project)) => match project.config.publish.store.as_deref() {
@@ -90,7 +90,7 @@ pub struct Owned {
     pub store: Store,
     key: SecretKey,
     pub public_key_file: PathBuf,
-    name: String,
+    pub name: String,
     settings: Publish,
 }
 
@@ -128,7 +128,13 @@ impl Writing {
             Some(text) => SecretKey::parse(&text, KEY_VARIABLE)?,
             None => {
                 let _lock = FileLock::wait(&context.home.keys().join(".lock"))?;
-                if create && self.signing_key.is_none() && !file.exists() {
+                if self.signing_key.is_none() && !file.exists() {
+                    if !create {
+                        let advice = format!(
+                            "Put its text in {KEY_VARIABLE}, or name it with `--signing-key`. `jlkiln keygen` makes one"
+                        );
+                        return Err(Error::Usage(format!("there is no signing key. {advice}.")));
+                    }
                     SecretKey::generate().save(&file)?;
                     output.progress.say(
                         "Created",

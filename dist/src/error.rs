@@ -61,7 +61,7 @@ pub enum Refusal {
 }
 
 /// Reads a JSON document that starts with a `format` number, unless a later release wrote it.
-pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(what: &str, bytes: &[u8], known: u32) -> Result<T> {
+pub fn parse_versioned<T: serde::de::DeserializeOwned>(what: &str, bytes: &[u8], known: u32) -> Result<T> {
     #[derive(serde::Deserialize)]
     struct Header {
         format: u32,

@@ -35,7 +35,7 @@ pub fn unpack_verified(
     let unpacked = archive::unpack(fs::File::open(&file)?, &partial, archive.unpacked_size);
     fs::remove_file(&file)?;
     match unpacked {
-        Ok(()) => Ok(fs::rename(&partial, folder)?),
+        Ok(()) => Ok(files::rename(&partial, folder)?),
         Err(error) => {
             let _ = files::remove_tree(&partial);
             Err(error)

@@ -20,4 +20,4 @@ pub mod store;
 pub mod table;
 pub mod upkeep;
 
-pub use error::{Error, Refusal, Result};
+pub use error::{Error, Refusal, Result, parse_versioned};

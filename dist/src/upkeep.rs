@@ -87,11 +87,10 @@ impl Publisher<'_> {
         let rows = table::rows(&index);
         let present = rows.iter().filter(|row| row.cell.artifact == what).filter_map(|row| row.current.download());
         let mut archives: Vec<Digest> = present.map(|download| download.archive.sha256).collect();
-        let digits = what.trim_start_matches("sha256:").to_ascii_lowercase();
-        if archives.is_empty() && digits.len() >= 8 {
+        if archives.is_empty() {
             let all =
                 index.builds.iter().filter_map(|build| Some((build.record, build.download.as_ref()?.archive.sha256)));
-            let named = |digest: Digest| digest.to_string().starts_with(&digits);
+            let named = |digest: Digest| digest.is_named_by(what);
             archives
                 .extend(all.filter(|(record, archive)| named(*record) || named(*archive)).map(|(_, archive)| archive));
         }

@@ -20,6 +20,12 @@ impl Digest {
         Self::of(serde_json::to_vec(value).expect("plain data always serialises"))
     }
 
+    /// Whether `digits` are 8 or more of this digest's first, as a person would name it.
+    pub fn is_named_by(&self, digits: &str) -> bool {
+        let digits = digits.trim_start_matches("sha256:").to_ascii_lowercase();
+        digits.len() >= 8 && self.to_string().starts_with(&digits)
+    }
+
     /// Enough digits to tell digests apart in a message or a folder name.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..8])

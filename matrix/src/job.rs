@@ -77,10 +77,16 @@ pub enum Job {
     Check(Box<CheckJob>),
 }
 
+impl BuildJob {
+    pub fn id(&self) -> JobId {
+        JobId(Digest::of_json(&(&self.target, &self.inputs)))
+    }
+}
+
 impl Job {
     pub fn id(&self) -> JobId {
         JobId(match self {
-            Self::Build(job) => Digest::of_json(&(&job.target, &job.inputs)),
+            Self::Build(job) => job.id().0,
             Self::Check(job) => {
                 Digest::of_json(&(&job.cell, job.archive.blob.sha256, &job.options, &job.files.tree_sha1, job.checker))
             }

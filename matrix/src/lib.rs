@@ -1,4 +1,4 @@
-//! What to build and what happened: config, lock, versions, plan, jobs, records and advisories.
+//! What to build and what happened: config, lock, versions, plan, orders, jobs, records and advisories.
 //!
 //! Everything here is a pure function of its arguments. Nothing reads a file, a clock or the network.
 
@@ -13,10 +13,12 @@ pub mod finding;
 pub mod job;
 pub mod lock;
 pub mod machine;
+pub mod order;
 pub mod os;
 pub mod plan;
 pub mod project;
 pub mod record;
+pub mod runners;
 pub mod spelling;
 pub mod text;
 pub mod version;

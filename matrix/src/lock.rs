@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::ConfigError;
+use crate::config::{Backend, ConfigError};
 use crate::os::Platform;
 use crate::version::{JuliaRequest, Toolkit, Version};
 use crate::{Digest, spelling};
@@ -78,6 +78,9 @@ pub struct LockedJulia {
 pub struct LockedEnvironment {
     pub julia: Version,
     pub cuda: Option<Toolkit>,
+    /// With `packagecompiler`, the manifest holds that package too.
+    #[serde(default, skip_serializing_if = "Backend::is_native")]
+    pub backend: Backend,
     /// What the resolver was given, by name, so that drift can be named.
     pub inputs: BTreeMap<String, String>,
     pub manifest: String,
@@ -115,7 +118,7 @@ impl Lock {
     pub fn to_text(&self) -> String {
         let mut sorted = self.clone();
         sorted.julias.sort_by_key(|julia| (julia.request.clone(), julia.pin.platform));
-        sorted.environments.sort_by_key(|environment| (environment.julia.clone(), environment.cuda));
+        sorted.environments.sort_by_key(|locked| (locked.julia.clone(), locked.cuda, locked.backend));
         let body = toml::to_string_pretty(&sorted).expect("a lock is plain data");
         format!(
             "# Written by jlkiln. Commit it, and refresh it with `jlkiln lock --update`.\nformat = {FORMAT}\n\n{body}"
@@ -126,8 +129,8 @@ impl Lock {
         self.julias.iter().find(|j| j.request == *request && j.pin.platform == platform).map(|j| &j.pin)
     }
 
-    pub fn environment(&self, julia: &Version, cuda: Option<Toolkit>) -> Option<&LockedEnvironment> {
-        self.environments.iter().find(|environment| environment.julia == *julia && environment.cuda == cuda)
+    pub fn environment(&self, julia: &Version, cuda: Option<Toolkit>, backend: Backend) -> Option<&LockedEnvironment> {
+        self.environments.iter().find(|locked| (&locked.julia, locked.cuda, locked.backend) == (julia, cuda, backend))
     }
 }
 

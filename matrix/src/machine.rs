@@ -34,17 +34,22 @@ pub struct Machine {
 impl Machine {
     /// Why this machine cannot stand for `cell`, if it cannot.
     pub fn mismatch(&self, cell: &Cell) -> Option<String> {
-        if self.os != cell.os {
-            return Some(format!("this machine runs {}, not {}", self.os, cell.os));
+        self.cannot_serve(&cell.os, cell.cuda, cell.driver.as_ref())
+    }
+
+    /// The same, from the parts of a cell that matter. A toolkit or a driver calls for a GPU.
+    pub fn cannot_serve(&self, os: &Os, cuda: Option<Toolkit>, driver: Option<&Driver>) -> Option<String> {
+        if self.os != *os {
+            return Some(format!("this machine runs {}, not {os}", self.os));
         }
-        if !cell.needs_gpu() {
+        if cuda.is_none() && driver.is_none() {
             return None;
         }
-        match (&cell.driver, &self.driver) {
+        match (driver, &self.driver) {
             (Some(wanted), Some(actual)) if !wanted.covers(actual) => {
                 Some(format!("this machine has driver {actual}, not {wanted}"))
             }
-            _ => self.gpu_mismatch(cell.cuda),
+            _ => self.gpu_mismatch(cuda),
         }
     }
 

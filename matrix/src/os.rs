@@ -28,6 +28,25 @@ impl Platform {
         }
     }
 
+    pub fn is_windows(self) -> bool {
+        self == Self::WindowsX64
+    }
+
+    /// Where Julia, and so a bundle, keeps its system image.
+    pub fn image_path(self) -> &'static str {
+        if self.is_windows() { "lib/julia/sys.dll" } else { "lib/julia/sys.so" }
+    }
+
+    /// Where Julia, and so an app, keeps its program.
+    pub fn julia_path(self) -> &'static str {
+        if self.is_windows() { "bin/julia.exe" } else { "bin/julia" }
+    }
+
+    /// The library whose digest names a build of Julia.
+    pub fn runtime_path(self) -> &'static str {
+        if self.is_windows() { "bin/libjulia-internal.dll" } else { "lib/julia/libjulia-internal.so" }
+    }
+
     /// A CPU target that starts on every processor of the platform.
     ///
     /// On x86-64 it has a second variant with AVX2 and FMA, as stock Julia does. In a plain `generic`
@@ -104,6 +123,24 @@ impl Os {
         }
         let known = RELEASES.iter().rev().map(|(known, _)| *known);
         Err(format!("unknown system `{text}`. {}", spelling::hint(name, known)))
+    }
+
+    /// The release of Windows that has this build number.
+    pub fn windows(build: u32, is_server: bool) -> Self {
+        let release = match (is_server, build) {
+            (false, ..22000) => 10,
+            (false, _) => 11,
+            (true, ..17763) => 2016,
+            (true, ..20348) => 2019,
+            (true, ..26100) => 2022,
+            (true, _) => 2025,
+        };
+        Self(format!("windows-{release}"))
+    }
+
+    /// Orders systems by the age of their libc, oldest first. A build on the oldest starts on the others.
+    pub fn age(&self) -> impl Ord + use<> {
+        (self.glibc().is_none(), self.glibc())
     }
 
     fn without_arch(&self) -> &str {

@@ -119,7 +119,10 @@ impl Plan {
             let conflict = cell.cuda.zip(cell.driver.as_ref()).and_then(|(t, d)| cuda::driver_conflict(t, d));
             let too_old = (artifact.trim && cell.julia.minor().is_some_and(|minor| minor < 12))
                 .then(|| format!("a trimmed app needs Julia 1.12 or later, not {}", cell.julia));
-            if let Some(reason) = conflict.or(too_old) {
+            let platform = cell.os.platform();
+            let no_linker = (platform.is_windows() && artifact.backend(platform).is_native())
+                .then(|| "the native backend links only for Linux. Remove `backend`".into());
+            if let Some(reason) = conflict.or(too_old).or(no_linker) {
                 plan.skipped.push(Skipped { cell, reason, excluded: false });
                 continue;
             }
@@ -127,8 +130,7 @@ impl Plan {
                 plan.builds.push(Build { target: cell.target(), kind: artifact.kind, os: cell.os.clone() });
                 plan.builds.len() - 1
             });
-            let age = |os: &Os| (os.glibc().is_none(), os.glibc());
-            if age(&cell.os) < age(&plan.builds[build].os) {
+            if cell.os.age() < plan.builds[build].os.age() {
                 plan.builds[build].os = cell.os.clone();
             }
             plan.checks.push(Check { cell, build });
@@ -136,6 +138,10 @@ impl Plan {
         let reason = "excluded by `matrix.exclude`";
         plan.skipped.extend(excluded.into_iter().map(|cell| Skipped { cell, reason: reason.into(), excluded: true }));
         Ok(plan)
+    }
+
+    pub fn targets_for(&self, platform: Platform) -> Vec<&Target> {
+        self.builds.iter().map(|build| &build.target).filter(|target| target.platform == platform).collect()
     }
 
     /// The cells of each build, in the order of [`Self::builds`].

@@ -162,5 +162,4 @@ pub struct Bundle {
 impl Bundle {
     pub const FORMAT: u32 = 1;
     pub const FILE_NAME: &str = "jlkiln-bundle.json";
-    pub const IMAGE: &str = "lib/julia/sys.so";
 }

@@ -2,12 +2,13 @@
 //!
 //! This crate knows nothing of jobs or stores, and depends on no C code.
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("jlkiln runs on Linux");
+#[cfg(not(any(target_os = "linux", windows)))]
+compile_error!("jlkiln runs on Linux and Windows");
 
-mod keeper;
-mod linux;
 mod process;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
 mod watch;
 
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub use process::Process;
+#[cfg(windows)]
+pub use system::libraries;
 pub use watch::run;
 
 #[derive(Clone, Debug)]
@@ -54,7 +57,7 @@ impl Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Exited(i32),
-    /// A signal ended it, and not one of ours.
+    /// A signal ended it, and not one of ours. On Windows, this is the code of an exception.
     Crashed(i32),
     /// The system killed it for want of memory.
     KilledForMemory,

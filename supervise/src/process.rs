@@ -8,7 +8,7 @@ use std::time::Duration;
 pub struct Process {
     pub id: u32,
     pub parent: u32,
-    /// The program's file name.
+    /// The program's file name, without `.exe`.
     pub name: String,
     /// Its name and arguments.
     pub command: String,

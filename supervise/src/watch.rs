@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-use crate::linux::Tree;
 use crate::process::{self, Process};
+use crate::system::Tree;
 use crate::{Cancel, Ending, Limits, Report, Stream, Watcher};
 
 /// A program, its workers and their helpers are three generations. A fourth is a chain.
@@ -20,8 +20,8 @@ pub fn run(mut command: Command, limits: &Limits, cancel: &Cancel, watcher: &mut
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut tree = Tree::spawn(command)?;
     let (sender, chunks) = mpsc::sync_channel(16);
-    forward(tree.keeper.stdout.take(), Stream::Out, sender.clone());
-    forward(tree.keeper.stderr.take(), Stream::Err, sender);
+    forward(tree.child.stdout.take(), Stream::Out, sender.clone());
+    forward(tree.child.stderr.take(), Stream::Err, sender);
     let started = Instant::now();
     let mut watch = Watch {
         limits,
@@ -64,10 +64,10 @@ pub fn run(mut command: Command, limits: &Limits, cancel: &Cancel, watcher: &mut
     };
     let elapsed = watch.root.map_or_else(|| started.elapsed(), |(_, at)| at - started);
     if matches!(ending, Ending::Idle | Ending::TimedOut) {
-        let tracers: Vec<_> = left.iter().filter(|p| limits.backtracer.is_some_and(|name| p.name == name)).collect();
-        tracers.iter().for_each(|process| tree.request_backtrace(process));
+        let tracers = left.iter().filter(|p| limits.backtracer.is_some_and(|name| p.name == name));
+        let expected = tracers.filter(|process| tree.request_backtrace(process)).count();
         let asked = Instant::now();
-        while !tracers.is_empty() && !tree.is_gone() && asked.elapsed() < GRACE {
+        while expected > 0 && !tree.is_gone() && asked.elapsed() < GRACE {
             watch.relay(Duration::from_millis(20));
         }
     }

@@ -22,7 +22,8 @@ pub fn tools() -> PathBuf {
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = [tools().join("conda/bin")].into_iter().chain(std::env::split_paths(&path));
+    let folders =
+        [tools().join("conda/bin")].into_iter().chain(std::env::split_paths(&path)).chain(["/usr/sbin".into()]);
     folders.map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 

@@ -1,10 +1,14 @@
 //! `cargo xtask`: everything that a developer runs.
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is a command-line tool")]
 
+#[cfg(unix)]
 mod bench;
 mod layering;
+mod package;
 mod tools;
+mod windows;
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,8 +17,10 @@ use jlkiln_testkit::repository;
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
   test [ARGS]      install what the tests need, then run them. ARGS go to `cargo test`
-  lint             check formatting, and run clippy and `cargo check`
+  lint             check formatting, and run clippy, for Windows too, and `cargo check`
   bench [NAME...]  run benchmarks against their baselines. `bench list` names them
+  package          make the release archive, its SBOM and their checksums in target/package
+  wine ARGS        run `cargo ARGS` for Windows, with Wine to run what it builds
   docs             write the generated pages of the manual";
 
 fn cargo(arguments: &[&str]) -> Command {
@@ -35,22 +41,50 @@ fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// What `command` prints.
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?.trim_end().into())
+}
+
+fn target_folder() -> PathBuf {
+    std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| repository().join("target"), PathBuf::from)
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     match arguments.as_slice() {
         ["test", rest @ ..] => {
             tools::install()?;
-            run(cargo(&["test", "--workspace", "--locked", "--no-fail-fast"]).args(rest))
+            run(cargo(&["test", "--workspace", "--locked", "--no-fail-fast"]).args(rest))?;
+            if rest.is_empty() {
+                run(&mut windows::command("test", &["--package", "jlkiln-supervise", "--tests"])?)
+            } else {
+                Ok(())
+            }
         }
         ["lint"] => {
             layering::check()?;
             run(&mut cargo(&["fmt", "--all", "--check"]))?;
             run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"]))?;
-            run(&mut cargo(&["check", "--workspace", "--locked"]))
+            run(&mut cargo(&["check", "--workspace", "--locked"]))?;
+            // The other crates' tests need Linux.
+            for scope in [&["--workspace"][..], &["--package", "jlkiln-supervise", "--all-targets"]] {
+                run(windows::command("clippy", scope)?.args(["--", "-D", "warnings"]))?;
+            }
+            Ok(())
         }
+        ["package"] => package::main(),
+        ["wine", subcommand, rest @ ..] => run(&mut windows::command(subcommand, rest)?),
+        #[cfg(unix)]
         ["bench", names @ ..] => bench::main(names),
-        ["docs"] => Ok(std::fs::write(repository().join("docs/causes.md"), jlkiln_triage::reference())?),
+        ["docs"] => {
+            std::fs::write(repository().join("docs/causes.md"), jlkiln_triage::reference())?;
+            let schema = format!("{:#}\n", jlkiln_matrix::config::schema());
+            Ok(std::fs::write(repository().join("docs/jlkiln.schema.json"), schema)?)
+        }
         _ => bail!(USAGE),
     }
 }

@@ -1,27 +1,52 @@
 //! The programs that the tests run. Julia itself is installed by jlkiln, as it is for a user.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, bail};
 use jlkiln_testkit::{find_program, tools};
 
-use crate::run;
+use crate::{output, run};
 
-/// Programs, each with its Debian package.
-const DEBIAN: [(&str, &str); 5] =
-    [("bwrap", "bubblewrap"), ("cc", "gcc"), ("chromedriver", "chromium-driver"), ("curl", "curl"), ("git", "git")];
+/// Programs, each with its Debian packages.
+const DEBIAN: [(&str, &str); 9] = [
+    ("bwrap", "bubblewrap"),
+    ("cc", "gcc"),
+    ("chromedriver", "chromium-driver"),
+    ("curl", "curl"),
+    ("git", "git"),
+    ("nats-server", "nats-server"),
+    ("openssl", "openssl"),
+    ("wine", "wine wine64"),
+    ("x86_64-w64-mingw32-gcc-win32", "gcc-mingw-w64-x86-64-win32"),
+];
 /// Programs, each with its conda-forge package.
-const CONDA: [(&str, &str); 3] = [("cosign", "cosign"), ("garage", "garage"), ("minio", "minio-server")];
+const CONDA: [(&str, &str); 5] = [
+    ("act", "act"),
+    ("actionlint", "actionlint"),
+    ("cosign", "cosign"),
+    ("garage", "garage"),
+    ("minio", "minio-server"),
+];
 
 fn missing<'a>(wanted: &[(&str, &'a str)]) -> Vec<&'a str> {
-    wanted.iter().filter(|(program, _)| find_program(program).is_none()).map(|(_, package)| *package).collect()
+    let absent = wanted.iter().filter(|(program, _)| find_program(program).is_none());
+    absent.flat_map(|(_, packages)| packages.split(' ')).collect()
+}
+
+/// A command that installs, in `prefix`, the packages that are added to it.
+pub fn conda_create(prefix: &Path) -> Command {
+    let mut command = Command::new("micromamba");
+    command
+        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix);
+    command
 }
 
 pub fn install() -> Result<()> {
     let debian = missing(&DEBIAN);
     if !debian.is_empty() {
-        // SAFETY: `geteuid` takes no arguments and cannot fail.
-        if unsafe { libc::geteuid() } != 0 || find_program("apt-get").is_none() {
+        if find_program("apt-get").is_none() || output(Command::new("id").arg("-u"))? != "0" {
             bail!("the tests need more programs. Run: sudo apt-get install {}", debian.join(" "));
         }
         run(Command::new("apt-get").args(["update", "-q"]))?;
@@ -32,11 +57,7 @@ pub fn install() -> Result<()> {
         bail!("the tests get Julia and MinIO through micromamba. Run: \"$SHELL\" <(curl -L micro.mamba.pm/install.sh)");
     }
     if !missing(&CONDA).is_empty() {
-        let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-        run(Command::new("micromamba")
-            .args(create)
-            .arg(tools().join("conda"))
-            .args(CONDA.map(|(_, package)| package)))?;
+        run(conda_create(&tools().join("conda")).args(CONDA.map(|(_, package)| package)))?;
     }
     Ok(())
 }

@@ -4,18 +4,23 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use jlkiln_dist::archive::{Content, Listing, list_folder};
+use jlkiln_dist::files::with_slashes;
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::record::Bundle;
 
 use super::workspace::{Dependency, Workspace};
 use super::{link, runtime};
-use crate::Result;
+use crate::probe::PLATFORM;
 use crate::toolchain::Toolchain;
+use crate::{Result, launch};
 
 /// Whether a file of the bundle came from the user or the build, and not from a public download.
 pub(super) fn is_made_here(path: &str) -> bool {
-    path == Bundle::IMAGE || path.starts_with("dev/") || path.starts_with("project/") || path.ends_with("/deps/deps.jl")
+    path == PLATFORM.image_path()
+        || path.starts_with("dev/")
+        || path.starts_with("project/")
+        || path.ends_with("/deps/deps.jl")
 }
 
 pub(super) fn listing(
@@ -27,20 +32,24 @@ pub(super) fn listing(
     image: &Path,
 ) -> Result<Listing> {
     let root = workspace.bundle();
-    let mut listing = Listing::from([(Bundle::IMAGE.into(), Content::File(image.into()))]);
+    let mut listing = Listing::from([(PLATFORM.image_path().into(), Content::File(image.into()))]);
     let used = dependencies.iter().filter(|dependency| loaded.contains(&dependency.uuid));
     let folders =
         used.flat_map(|dependency| dependency.artifacts.iter().chain([&dependency.folder]).map(|path| path.as_path()));
     for folder in folders.chain([Path::new("project")]) {
-        list_folder(&mut listing, &folder.to_string_lossy(), &root.join(folder))?;
+        list_folder(&mut listing, &with_slashes(folder), &root.join(folder))?;
     }
     let build_root = root.to_string_lossy().into_owned();
     if job.options.relocate {
-        listing.insert(format!("{}.paths", Bundle::IMAGE), Content::Bytes(link::path_offsets(image, &build_root)?));
+        listing.insert(
+            format!("{}.paths", PLATFORM.image_path()),
+            Content::Bytes(link::path_offsets(image, &build_root)?),
+        );
     }
     if job.options.kind == Kind::App {
         runtime::add(&mut listing, toolchain, image, job.options.trim)?;
-        listing.insert(format!("bin/{}", job.target.artifact), Content::Script(launcher(job.options.trim)));
+        listing
+            .insert(launch::launcher_path(&job.target.artifact, PLATFORM), Content::Script(launcher(job.options.trim)));
     }
     let description = Bundle {
         format: Bundle::FORMAT,
@@ -57,8 +66,9 @@ pub(super) fn listing(
     Ok(listing)
 }
 
-/// A trimmed image starts the app by itself. A whole one stays an ordinary Julia, so that it can be its own worker.
 fn launcher(trim: bool) -> String {
-    let start = if trim { "" } else { " --startup-file=no -e 'exit(JlkilnRuntime.run_app())'" };
-    include_str!("launcher.sh").replace(" @START@", start)
+    let (script, quote) =
+        if cfg!(windows) { (include_str!("launcher.cmd"), '"') } else { (include_str!("launcher.sh"), '\'') };
+    let word = |flag: &&str| if flag.contains('(') { format!(" {quote}{flag}{quote}") } else { format!(" {flag}") };
+    script.replace(" @START@", &launch::app_flags(trim).iter().map(word).collect::<String>())
 }

@@ -1,23 +1,23 @@
 //! The Julia processes of a build: one that precompiles and runs the workload, and one that writes the image.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fs_err as fs;
 use jlkiln_matrix::advisory::repair_obstacle;
-use jlkiln_matrix::config::{Compile, Kind};
+use jlkiln_matrix::config::{Backend, Compile, Kind};
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::{Finding, Status};
 use jlkiln_supervise::{Ending, Limits};
 use jlkiln_triage::finding;
-use serde::Deserialize;
 use serde_json::json;
 
+use super::leaks::Scan;
 use super::link;
 use super::workspace::{Dependency, Workspace};
 use crate::drivers::{self, Exchange};
+use crate::probe::{Host, PLATFORM};
 use crate::sandbox::Sandbox;
 use crate::toolchain::Toolchain;
 use crate::transcript::{Failure, Fallback, Step, Stop, Transcript};
@@ -37,33 +37,12 @@ pub(crate) enum Goal {
     Bitcode,
 }
 
-#[derive(Debug, Deserialize)]
-struct Leak {
-    cause: String,
-    symbol: String,
-    method: String,
-    package: Option<String>,
-    file: PathBuf,
-    line: u64,
-    caller: Option<String>,
-    trail: Option<String>,
-    by_signature: Option<bool>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Scan {
-    leaks: Vec<Leak>,
-    pub repaired: Vec<String>,
-    /// The UUIDs of the packages in the image.
-    pub loaded: BTreeSet<String>,
-}
-
 pub(crate) struct Compiler<'a> {
     context: &'a Context,
     job: &'a BuildJob,
     toolchain: &'a Toolchain,
     workspace: &'a Workspace,
+    host: &'a Host,
     transcript: &'a mut Transcript,
     sandbox: Sandbox,
     drivers: PathBuf,
@@ -71,8 +50,8 @@ pub(crate) struct Compiler<'a> {
 }
 
 /// Writing Base alone takes some 3 GB, and each thread holds its own share of the code on top.
-fn image_threads() -> usize {
-    let affordable = (probe::free_memory().saturating_sub(3 << 30) / (3 << 29)) as usize;
+fn image_threads(host: &Host) -> usize {
+    let affordable = (host.free_memory().saturating_sub(3 << 30) / (3 << 29)) as usize;
     let asked = std::env::var("JULIA_IMAGE_THREADS").ok().and_then(|count| count.parse().ok());
     asked.unwrap_or_else(|| probe::cores().min(affordable).min(16)).max(1)
 }
@@ -83,32 +62,31 @@ impl<'a> Compiler<'a> {
         job: &'a BuildJob,
         toolchain: &'a Toolchain,
         workspace: &'a Workspace,
-        root: Option<&Path>,
+        host: &'a Host,
         transcript: &'a mut Transcript,
     ) -> Result<Self> {
         let drivers = drivers::install(context)?;
         let mut sandbox = Sandbox::open(context);
         sandbox.hide_download_credentials(context);
-        if root.is_some() {
-            sandbox.close(root)?;
+        if host.root.is_some() {
+            sandbox.close(host.root.as_deref())?;
         }
         // An empty one of its own, which a workload can write to.
         sandbox.hide("/tmp");
         sandbox.read(&toolchain.prefix);
         sandbox.read(&drivers);
         sandbox.write(workspace.path());
-        for name in ["HOME", "TMPDIR"] {
-            let folder = workspace.scratch().join(name.to_lowercase());
-            fs::create_dir_all(&folder)?;
-            sandbox.set(name, folder);
-        }
-        sandbox.set("JULIA_DEPOT_PATH", pkg::search_path(&[workspace.compiled(), workspace.bundle().join("depot")]));
+        let [home, temporary] = ["home", "tmpdir"].map(|name| workspace.scratch().join(name));
+        [&home, &temporary].iter().try_for_each(fs::create_dir_all)?;
+        sandbox.set_home(&home);
+        sandbox.set_temporary(&temporary);
+        sandbox.set("JULIA_DEPOT_PATH", pkg::search_path(&workspace.depots()));
         sandbox.set("JULIA_LOAD_PATH", pkg::search_path(&[workspace.bundle().join("project"), "@stdlib".into()]));
         sandbox.set("JULIA_CPU_TARGET", job.options.cpu_baseline());
         sandbox.set("OPENBLAS_NUM_THREADS", "1");
         job.options.env.iter().for_each(|(name, value)| sandbox.set(name, value));
         let deadline = Instant::now() + Duration::from_secs(job.timeout);
-        Ok(Self { context, job, toolchain, workspace, transcript, sandbox, drivers, deadline })
+        Ok(Self { context, job, toolchain, workspace, host, transcript, sandbox, drivers, deadline })
     }
 
     fn run(&mut self, command: &Command, folder: &Path) -> Result<Step> {
@@ -116,7 +94,7 @@ impl<'a> Compiler<'a> {
             idle: Some(Duration::from_secs(300)),
             // A package that leaves a task open prints that it is waiting, for ever.
             output_is_progress: false,
-            memory: probe::free_memory() / 100 * 97,
+            memory: self.host.free_memory() / 100 * 97,
             processes: 512,
             respawner: Some("julia"),
             backtracer: Some("julia"),
@@ -154,7 +132,7 @@ impl<'a> Compiler<'a> {
 
     /// Scans, and then writes what `goal` asks for. Leaks that do not stop the build go to `findings`.
     pub fn write(&mut self, goal: Goal, findings: &mut Vec<Finding>) -> Result<Scan, Stop> {
-        let mut threads = if goal == Goal::Bitcode { 1 } else { image_threads() };
+        let mut threads = if goal == Goal::Bitcode { 1 } else { image_threads(self.host) };
         let mut retried = false;
         let (step, scan) = loop {
             let (step, scan) = self.image_process(goal, threads)?;
@@ -166,7 +144,7 @@ impl<'a> Compiler<'a> {
                 .emit(Event::Warning(&format!("{threads} image threads ran out of memory. Trying once more with 1.")));
             threads = 1;
         };
-        let leaks = self.findings(&scan);
+        let leaks = scan.findings(&self.workspace.bundle());
         if goal == Goal::Clean && !leaks.is_empty() {
             let advice = repair_obstacle(&self.job.options, &self.job.julia.version).unwrap_or_default();
             let unrepaired: Vec<Finding> =
@@ -203,17 +181,54 @@ impl<'a> Compiler<'a> {
             },
         });
         let exchange = Exchange::new(&self.workspace.scratch(), &request)?;
+        let mut flags = vec![format!("-O{}", options.optimize)];
+        flags.extend((options.compile == Compile::All).then(|| "--compile=all".into()));
+        let trimming = ["--output-incremental=no", "--strip-ir", "--strip-metadata", "--experimental", "--trim=safe"];
+        flags.extend(trimming.map(String::from).into_iter().filter(|_| options.trim));
+        let mut julia = match (options.backend, goal) {
+            (Backend::PackageCompiler, Goal::Clean | Goal::Repaired) => self.package_compiler(&flags)?,
+            _ => self.writer(&flags, goal),
+        };
+        julia.env("JLKILN_REQUEST", &exchange.request).env("JULIA_IMAGE_THREADS", threads.to_string());
+        Ok((self.run(&julia, &self.workspace.scratch())?, exchange.reply()?.unwrap_or_default()))
+    }
+
+    fn writer(&self, flags: &[String], goal: Goal) -> Command {
         let mut julia = self.toolchain.julia();
         // More than one Julia thread can hang the image writer.
-        julia.args(["--threads=1", "--pkgimages=no", "-C", &options.cpu_target, &format!("-O{}", options.optimize)]);
-        julia.arg("--sysimage").arg(self.toolchain.prefix.join("lib/julia/sys.so"));
+        julia.args(["--threads=1", "--pkgimages=no", "-C", &self.job.options.cpu_target]).args(flags);
+        julia.arg("--sysimage").arg(self.toolchain.prefix.join(PLATFORM.image_path()));
         julia.arg(if goal == Goal::Bitcode { "--output-unopt-bc" } else { "--output-o" }).arg(self.file("image.a"));
-        julia.args((options.compile == Compile::All).then_some("--compile=all"));
-        if options.trim {
-            julia.args(["--output-incremental=no", "--strip-ir", "--strip-metadata", "--experimental", "--trim=safe"]);
-        }
-        julia.arg(self.drivers.join("image.jl")).arg(&exchange.request).env("JULIA_IMAGE_THREADS", threads.to_string());
-        Ok((self.run(&julia, &self.workspace.scratch())?, exchange.reply()?.unwrap_or_default()))
+        julia.arg(self.drivers.join("image.jl"));
+        julia
+    }
+
+    /// A process that starts the same writer, and then links with a C compiler. On Windows it brings its own.
+    fn package_compiler(&self, flags: &[String]) -> Result<Command> {
+        let (own, depots) = (pkg::empty_registry(&self.workspace.scratch())?, self.workspace.depots());
+        let request = json!({
+            "project": self.workspace.bundle().join("project"),
+            "depot_path": pkg::search_path(&depots),
+            "image": self.image(),
+            "cpu_target": self.job.options.cpu_target,
+            "flags": flags,
+        });
+        let exchange = Exchange::new(&own, &request)?;
+        // It is used once, so precompiling it would cost more than it saves.
+        let caches = if self.job.julia.version.series() >= (1, 11) { "existing" } else { "no" };
+        let mut julia = self.toolchain.julia();
+        julia
+            .arg(format!("--compiled-modules={caches}"))
+            .arg(self.drivers.join("packagecompiler.jl"))
+            .arg(exchange.request);
+        let [_, downloads] = depots;
+        julia.env("JULIA_DEPOT_PATH", pkg::search_path(&[own, downloads, self.toolchain.prefix.join("share/julia")]));
+        julia.env("JULIA_PKG_OFFLINE", "true");
+        Ok(julia)
+    }
+
+    fn image(&self) -> PathBuf {
+        self.file(&format!("sys{}", std::env::consts::DLL_SUFFIX))
     }
 
     /// The leaks in the bitcode that [`Goal::Bitcode`] wrote.
@@ -223,15 +238,18 @@ impl<'a> Compiler<'a> {
         let mut julia = self.toolchain.julia();
         julia.arg(self.drivers.join("bitcode.jl")).arg(&exchange.request);
         self.run(&julia, &self.workspace.scratch())?.require_success(IMAGE_FALLBACK)?;
-        Ok(self.findings(
-            &exchange.reply()?.ok_or_else(|| Error::Infrastructure("the bitcode reader gave no reply".into()))?,
-        ))
+        let scan: Scan =
+            exchange.reply()?.ok_or_else(|| Error::Infrastructure("the bitcode reader gave no reply".into()))?;
+        Ok(scan.findings(&self.workspace.bundle()))
     }
 
-    /// Links the image, and returns its path.
+    /// Links the image unless its backend has, and returns its path.
     pub fn link(&mut self) -> Result<PathBuf, Stop> {
+        let image = self.image();
+        if self.job.options.backend == Backend::PackageCompiler {
+            return Ok(image);
+        }
         self.transcript.phase(self.context, "link");
-        let image = self.file("sys.so");
         let step =
             self.run(&link::command(self.toolchain, &self.file("image.a"), &image), &self.workspace.scratch())?;
         step.require_success(Fallback {
@@ -241,45 +259,5 @@ impl<'a> Compiler<'a> {
         })?;
         fs::remove_file(self.file("image.a"))?;
         Ok(image)
-    }
-
-    fn findings(&self, scan: &Scan) -> Vec<Finding> {
-        let bundle = self.workspace.bundle();
-        let describe = |leak: &Leak| {
-            // `dev/NAME/src/a.jl` or `depot/packages/NAME/SLUG/src/a.jl`.
-            let parts: Vec<_> = leak
-                .file
-                .strip_prefix(&bundle)
-                .into_iter()
-                .flat_map(Path::iter)
-                .map(|part| part.to_string_lossy())
-                .collect();
-            let (owner, file) = match parts.as_slice() {
-                [top, name, rest @ ..] if top == "dev" => (Some(name.to_string()), rest.join("/")),
-                [_, _, name, _, rest @ ..] => (Some(name.to_string()), rest.join("/")),
-                _ => (None, leak.file.display().to_string()),
-            };
-            let reason = match leak.by_signature {
-                Some(true) => "Julia compiles it because of its signature, whether or not it is called.\n",
-                Some(false) => "Julia compiles it because it was precompiled.\n",
-                None => "Found in the bitcode.",
-            };
-            let trail = leak.trail.as_deref().unwrap_or_default().replace(&format!("{}/", bundle.display()), "");
-            Finding {
-                package: leak.package.clone().or(owner),
-                symbol: Some(leak.symbol.clone()),
-                method: Some(leak.method.clone()),
-                file: Some(file),
-                line: Some(leak.line),
-                caller: leak.caller.clone(),
-                evidence: Some(format!("{reason}{trail}")),
-                advice: "With `leaks = \"repair\"`, the default, a build keeps this out of the host code. \
-                         To mend the package, move the method to an overlay table (`@device_function`)."
-                    .into(),
-                ..finding(&leak.cause)
-                    .saying(format!("{} uses `{}`, which the host does not have.", leak.method, leak.symbol))
-            }
-        };
-        scan.leaks.iter().map(describe).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 mod bundle;
 pub(crate) mod compile;
+mod leaks;
 mod link;
 pub(crate) mod runtime;
 pub(crate) mod workspace;
@@ -14,9 +15,10 @@ use jlkiln_matrix::{Finding, finding::first_error};
 
 use self::compile::{Compiler, Goal};
 use self::workspace::Workspace;
-use crate::jobs::{Staging, Yield};
+use crate::jobs::Yield;
 use crate::probe::Host;
 use crate::scan::{binary, secrets};
+use crate::staging::Staging;
 use crate::transcript::{Stop, Transcript};
 use crate::{Context, toolchain};
 
@@ -48,7 +50,7 @@ pub(crate) fn run(
         weigh(secrets_in_sources, allowed, result)?;
     }
     let dependencies = workspace.download(context, &toolchain, job, transcript)?;
-    let mut compiler = Compiler::new(context, job, &toolchain, &workspace, host.root.as_deref(), transcript)?;
+    let mut compiler = Compiler::new(context, job, &toolchain, &workspace, host, transcript)?;
     compiler.warm(&dependencies)?;
     let repairs = repair_obstacle(&job.options, &job.julia.version).is_none();
     let scan = compiler.write(if repairs { Goal::Repaired } else { Goal::Clean }, &mut result.warnings)?;

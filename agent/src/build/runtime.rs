@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use aho_corasick::AhoCorasick;
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
+use jlkiln_dist::files::RealPath;
 
 use crate::Result;
 use crate::scan::binary::{self, file_name};
@@ -16,7 +17,11 @@ use crate::scan::chunks;
 use crate::toolchain::Toolchain;
 
 /// Files that a whole Julia may run or read.
-const TOOLS: [&str; 3] = ["libexec/julia/7z", "libexec/julia/lld", "share/julia/cert.pem"];
+const TOOLS: &[&str] = if cfg!(windows) {
+    &["libexec/julia/7z.exe", "libexec/julia/7z.dll", "libexec/julia/lld.exe", "share/julia/cert.pem"]
+} else {
+    &["libexec/julia/7z", "libexec/julia/lld", "share/julia/cert.pem"]
+};
 
 /// The toolchain's libraries by name, each with its real file. Links that lead nowhere are left out.
 pub(crate) fn libraries(toolchain: &Toolchain) -> Result<BTreeMap<String, PathBuf>> {
@@ -25,8 +30,12 @@ pub(crate) fn libraries(toolchain: &Toolchain) -> Result<BTreeMap<String, PathBu
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
             let name = file_name(&path);
-            let is_library = name.starts_with("lib") && name.contains(".so") && !name.ends_with(".debug");
-            if let Some(real) = path.canonicalize().ok().filter(|real| is_library && real.is_file()) {
+            let is_library = if cfg!(windows) {
+                name.ends_with(".dll") && name != "sys.dll"
+            } else {
+                name.starts_with("lib") && name.contains(".so") && !name.ends_with(".debug")
+            };
+            if let Some(real) = path.real_path().ok().filter(|real| is_library && real.is_file()) {
                 found.entry(name).or_insert(real);
             }
         }
@@ -52,15 +61,15 @@ fn named_in(file: &Path, available: &BTreeMap<String, PathBuf>) -> Result<BTreeS
 
 pub(super) fn add(listing: &mut Listing, toolchain: &Toolchain, image: &Path, trim: bool) -> Result<()> {
     let available = libraries(toolchain)?;
-    let mut wanted = named_in(image, &available)?;
+    // Julia's folder on Windows holds its own libraries and no others, so they are all taken.
+    let mut wanted = if cfg!(windows) { available.keys().cloned().collect() } else { named_in(image, &available)? };
     for own in ["libjulia.so", "libjulia-internal.so"].iter().filter_map(|name| available.get(*name)) {
         wanted.extend(named_in(own, &available)?);
     }
-    let tools = TOOLS.iter().filter(|_| !trim).chain(&["bin/julia"]);
-    listing
-        .extend(tools.filter_map(|tool| {
-            Some(((*tool).into(), Content::File(toolchain.prefix.join(tool).canonicalize().ok()?)))
-        }));
+    let tools = TOOLS.iter().copied().filter(|_| !trim).chain([toolchain.pin.platform.julia_path()]);
+    listing.extend(
+        tools.filter_map(|tool| Some((tool.into(), Content::File(toolchain.prefix.join(tool).real_path().ok()?)))),
+    );
     let mut pending: Vec<String> = wanted.into_iter().collect();
     for content in listing.values() {
         if let Content::File(file) = content {
@@ -75,13 +84,14 @@ pub(super) fn add(listing: &mut Listing, toolchain: &Toolchain, image: &Path, tr
         };
         // The loader finds the rest relative to itself. They all find one another through `$ORIGIN`.
         let folder = if name.starts_with("libjulia.so") { "lib" } else { "lib/julia" };
+        let folder = if cfg!(windows) { "bin" } else { folder };
         let real_name = file_name(real);
         if name != real_name {
             listing.entry(format!("{folder}/{name}")).or_insert(Content::Link(real_name.clone()));
         }
         // Some builds of openlibm ask for an executable stack that they never use, which glibc 2.41 refuses.
         let mended =
-            if name.starts_with("libopenlibm") { binary::without_executable_stack(fs::read(real)?) } else { None };
+            if name.starts_with("libopenlibm.so") { binary::without_executable_stack(fs::read(real)?) } else { None };
         listing
             .entry(format!("{folder}/{real_name}"))
             .or_insert(mended.map_or_else(|| Content::File(real.clone()), Content::Bytes));

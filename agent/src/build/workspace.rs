@@ -15,13 +15,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::drivers::Exchange;
-use crate::jobs::Staging;
 use crate::prepare::source_input;
+use crate::staging::Staging;
 use crate::toolchain::Toolchain;
 use crate::transcript::{Stop, Transcript};
 use crate::{Context, Error, Result, pkg, tree};
-
-const DEFAULT_CACHE_GB: u64 = 20;
 
 pub(crate) struct Workspace {
     folder: PathBuf,
@@ -52,6 +50,7 @@ impl Workspace {
             job.target.cuda,
             options.cpu_baseline(),
             &options.env,
+            options.backend,
         );
         let folder = context.home.workspaces().join(Digest::of_json(&key).short());
         let lock = context.lock(&lock_of(&folder.join("bundle")), "the same project")?;
@@ -71,7 +70,7 @@ impl Workspace {
             if !copy.exists() || fs::read_to_string(&stamp).ok().as_ref() != Some(&digest) {
                 files::optional(fs::remove_file(&stamp))?;
                 files::remove_tree(&copy)?;
-                fs::rename(incoming.join("dev").join(name), copy)?;
+                files::rename(&incoming.join("dev").join(name), &copy)?;
                 files::replace(&stamp, digest.as_bytes())?;
             }
         }
@@ -90,6 +89,11 @@ impl Workspace {
     /// The depot that takes the precompile caches. It is not shipped.
     pub fn compiled(&self) -> PathBuf {
         self.folder.join("depot")
+    }
+
+    /// The depots that a build may see.
+    pub fn depots(&self) -> [PathBuf; 2] {
+        [self.compiled(), self.bundle().join("depot")]
     }
 
     /// Emptied before and after each build.
@@ -177,9 +181,8 @@ fn keep_only(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Result<()> {
     Ok(())
 }
 
-/// Removes the workspaces that were used longest ago, then the downloads, until the caches fit `JLKILN_CACHE_GB`.
-fn evict(context: &Context) {
-    let limit = std::env::var("JLKILN_CACHE_GB").ok().and_then(|text| text.parse().ok()).unwrap_or(DEFAULT_CACHE_GB);
+/// Removes the workspaces that were used longest ago, then the downloads, until the caches fit their limit.
+pub(crate) fn evict(context: &Context) {
     let folders =
         std::fs::read_dir(context.home.workspaces()).into_iter().flatten().flatten().map(|entry| entry.path());
     let describe = |folder: PathBuf| {
@@ -195,7 +198,7 @@ fn evict(context: &Context) {
     caches.push((SystemTime::now(), tree::size(&context.home.depot()), context.home.depot()));
     let mut total: u64 = caches.iter().map(|(_, size, _)| size).sum();
     for (_, size, folder) in caches {
-        if total > limit.saturating_mul(1_000_000_000)
+        if total > context.cache_gb.saturating_mul(1_000_000_000)
             && let Ok(Some(_unused)) = FileLock::try_take(&folder.with_extension("lock"))
         {
             // Renamed first, so that a half-removed cache is never taken for a whole one.

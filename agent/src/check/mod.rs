@@ -9,6 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use fs_err as fs;
+use jlkiln_dist::files::{self, RealPath};
 use jlkiln_dist::install;
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::config::Kind;
@@ -21,10 +22,11 @@ use self::cover::Cover;
 use self::observe::Observer;
 use self::verdict::Evidence;
 use crate::drivers::{self, Exchange};
-use crate::jobs::{Staging, Yield};
+use crate::jobs::Yield;
 use crate::probe::{self, Host};
 use crate::sandbox::{self, Sandbox};
 use crate::scan::binary::file_name;
+use crate::staging::Staging;
 use crate::transcript::{Stop, Transcript};
 use crate::{Context, Error, Result, launch, pkg, toolchain};
 
@@ -62,7 +64,7 @@ pub(crate) fn run(
     };
     let mut command = launch::command(&install, &bundle, julia.as_deref());
     command.args(smoke_arguments(context, job, &bundle, &own, &mut sandbox)?).args(&job.options.args);
-    observe::trace_loading(&mut command, &own.join("loaded"));
+    let mut observer = Observer::new(&mut command, &own.join("loaded"), job.cell.needs_gpu());
 
     transcript.phase(context, "run");
     let options = &job.options;
@@ -70,7 +72,7 @@ pub(crate) fn run(
         time: Duration::from_secs(options.timeout),
         idle: Some(Duration::from_secs(options.idle_timeout)),
         output_is_progress: true,
-        memory: options.memory_mb.map_or(u64::MAX, |megabytes| megabytes << 20).min(probe::free_memory() / 10 * 8),
+        memory: options.memory_mb.map_or(u64::MAX, |megabytes| megabytes << 20).min(host.free_memory() / 10 * 8),
         // The sandbox has two processes of its own.
         processes: options.processes + if sandbox::isolation() == Isolation::Bubblewrap { 2 } else { 0 },
         output: MAX_OUTPUT,
@@ -79,9 +81,8 @@ pub(crate) fn run(
     };
     let cover =
         (sandbox::isolation() == Isolation::Environment).then(|| Cover::new(context, &bundle, &install)).transpose()?;
-    let mut observer = Observer::new(job.cell.needs_gpu());
     let step = transcript.run(context, sandbox.wrap(&command, &own.join("files")), &limits, Some(&mut observer))?;
-    let libraries = observe::loaded_libraries(&own.join("loaded"))?;
+    let libraries = observer.libraries()?;
     let shipped: Vec<&Path> = [install.as_path(), &own].into_iter().chain(julia.as_deref()).collect();
     let evidence = Evidence {
         job,
@@ -106,27 +107,29 @@ fn confine(context: &Context, job: &CheckJob, host: &Host, bundle: &Bundle, own:
     }
     context.source_folders().into_iter().chain(pkg::user_depots()).for_each(|folder| sandbox.hide(folder));
     sandbox.write(own);
-    sandbox.set("HOME", own.join("home"));
-    sandbox.set("TMPDIR", own.join("tmp"));
-    sandbox.set("PATH", "/usr/local/bin:/usr/bin:/bin");
+    sandbox.set_home(&own.join("home"));
+    sandbox.set_temporary(&own.join("tmp"));
+    sandbox.set("PATH", sandbox::system_programs());
     sandbox.network = job.options.network;
     if sandbox.network {
         sandbox.inherit(pkg::PROXY_VARIABLES);
     }
     sandbox.gpu = job.cell.needs_gpu();
     if sandbox.gpu {
-        sandbox.inherit(&["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"]);
+        sandbox.inherit(&["CUDA_DEVICE_ORDER"]);
+        sandbox.set("CUDA_VISIBLE_DEVICES", host.gpu_ids.join(","));
         // The driver's libraries alone, and none of a toolkit that may lie beside them.
         let folder = own.join("driver");
         fs::create_dir_all(&folder)?;
         for library in probe::driver_libraries() {
-            let (real, link) = (fs::canonicalize(&library)?, folder.join(file_name(&library)));
+            let (real, link) = (library.real_path()?, folder.join(file_name(&library)));
             let seen = sandbox.read_elsewhere(&real, &own.with_file_name("driver").join(file_name(&real)));
-            fs::os::unix::fs::symlink(seen, link)?;
+            files::link(&seen, &link)?;
         }
         sandbox.set("LD_LIBRARY_PATH", folder);
     } else {
-        sandbox.set("CUDA_VISIBLE_DEVICES", "");
+        // Windows takes an empty variable for one that is not set.
+        sandbox.set("CUDA_VISIBLE_DEVICES", if cfg!(windows) { "-1" } else { "" });
     }
     Ok(sandbox)
 }

@@ -47,7 +47,10 @@ impl Evidence<'_> {
             let path = tidy(path);
             path.strip_prefix(scratch).unwrap_or(&path).display().to_string()
         };
-        let driver = self.libraries.iter().rfind(|path| file_name(path).starts_with("libcuda.so"));
+        let driver = self
+            .libraries
+            .iter()
+            .rfind(|path| ["libcuda.so", "nvcuda.dll"].iter().any(|name| file_name(path).starts_with(name)));
         let real_name = |path: &PathBuf| match path.read_link() {
             Ok(target) if path.starts_with(scratch.join("run/driver")) => format!("the host's {}", file_name(&target)),
             _ => name(path),
@@ -122,9 +125,12 @@ impl Evidence<'_> {
     fn host_libraries(&self) -> impl Iterator<Item = Finding> {
         let is_shipped =
             |path: &Path| self.shipped.iter().any(|folder| path.starts_with(folder)) || path.starts_with("/proc");
-        let is_glibc_plugin = |path: &Path| path.iter().any(|part| part == "gconv");
+        // glibc's plug-ins, or anything of Windows' own.
+        let is_systems = |path: &Path| {
+            if cfg!(windows) { sandbox::is_system_path(path) } else { path.iter().any(|part| part == "gconv") }
+        };
         let foreign = self.libraries.iter().map(|path| tidy(path)).filter(move |path| {
-            path.is_absolute() && !is_shipped(path) && !is_glibc_plugin(path) && !is_system_library(&file_name(path))
+            path.is_absolute() && !is_shipped(path) && !is_systems(path) && !is_system_library(&file_name(path))
         });
         foreign.map(|path| Finding {
             symbol: Some(file_name(&path)),

@@ -31,7 +31,8 @@ impl Project {
                         // The newest release of the series is what a run would take.
                         request => request.minor().map(|minor| Version::new(1, minor, u32::MAX)),
                     });
-                    let locked = stated.as_ref().and_then(|julia| lock.environment(julia, cell.cuda));
+                    let backend = self.config.artifact(&cell.artifact).backend(cell.os.platform());
+                    let locked = stated.as_ref().and_then(|julia| lock.environment(julia, cell.cuda, backend));
                     let manifest = match (self.user_manifest(stated.as_ref())?, locked) {
                         (Some(manifest), _) => manifest,
                         (None, Some(locked)) => {

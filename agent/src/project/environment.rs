@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use jlkiln_dist::archive::{Content, Listing};
+use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::Digest;
+use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::project::{Manifest, Source, parse_table};
 use jlkiln_matrix::version::{Toolkit, Version};
 use serde::Serialize;
@@ -19,6 +21,9 @@ const TOOLKIT_JLLS: [(&str, &str); 2] = [
     ("CUDA_Runtime_jll", "76a88914-d11a-5bdc-97e0-2f5a05c973a2"),
     ("CUDA_Compiler_jll", "d1e2174e-dfdc-576e-b43e-73b79eb1aca8"),
 ];
+
+/// With its UUID, and the versions that are used unless the project has a bound of its own.
+const PACKAGE_COMPILER: [&str; 3] = ["PackageCompiler", "9b87118b-4619-50d2-8e1e-99f35a4d4d9d", "2.2"];
 
 pub(crate) struct Preferences {
     pub honoured: Table,
@@ -78,8 +83,15 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
-    pub fn new(project: &Project, julia: &Version, cuda: Option<Toolkit>) -> Result<Self> {
-        let own = &project.folder;
+    pub fn new(project: &Project, julia: &Version, cuda: Option<Toolkit>, backend: Backend) -> Result<Self> {
+        let mut own = project.folder.clone();
+        // As a dependency, it is pinned and downloaded like any other. It is never loaded into the image, so never shipped.
+        if backend == Backend::PackageCompiler {
+            let [name, uuid, versions] = PACKAGE_COMPILER.map(String::from);
+            own.toml.compat.entry(name.clone()).or_insert(versions);
+            own.toml.deps.insert(name, uuid);
+        }
+        let own = &own;
         let mut environment = Self {
             developed: BTreeMap::new(),
             repositories: BTreeMap::new(),
@@ -90,7 +102,7 @@ impl Environment {
         };
         let mut deps = own.toml.deps.clone();
         if let Some((name, uuid)) = own.toml.name.clone().zip(own.toml.uuid.clone()) {
-            environment.developed.insert(name.clone(), own.clone());
+            environment.developed.insert(name.clone(), project.folder.clone());
             deps.insert(name, uuid);
         }
         environment.follow_sources(own)?;
@@ -257,5 +269,5 @@ fn entries(mut manifest: Table) -> Table {
 
 /// A repository may be a folder, named relative to the file that names it.
 fn absolute_url(base: &Path, url: &str) -> String {
-    base.join(url).canonicalize().map_or_else(|_| url.into(), |path| path.to_string_lossy().into())
+    base.join(url).real_path().map_or_else(|_| url.into(), |path| path.to_string_lossy().into())
 }

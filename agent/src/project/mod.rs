@@ -7,7 +7,7 @@ pub(crate) mod sources;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use jlkiln_dist::files;
+use jlkiln_dist::files::{self, RealPath};
 use jlkiln_matrix::config::{self, Config, ConfigError};
 use jlkiln_matrix::job::Origin;
 use jlkiln_matrix::lock::{self, Lock};
@@ -25,7 +25,7 @@ fn read(path: &Path, limit: u64) -> Result<Option<String>> {
     files::optional(files::read_text(path, limit)).map_err(|error| Error::Usage(error.to_string()))
 }
 
-/// Reads and parses one of Julia's TOML files.
+/// Reads and parses a TOML file.
 pub(crate) fn load<T>(path: &Path, parse: impl Fn(&str) -> Result<T, ConfigError>) -> Result<T> {
     let text =
         read(path, MAX_PROJECT_FILE_SIZE)?.ok_or_else(|| Error::Usage(format!("{} is missing.", path.display())))?;
@@ -47,13 +47,13 @@ pub struct Folder {
 impl Folder {
     pub fn find(path: &Path) -> Result<Option<Self>> {
         let Some(file) = first_file(path, &["JuliaProject.toml", "Project.toml"]) else { return Ok(None) };
-        Ok(Some(Self { path: fs_err::canonicalize(path)?, toml: load(&file, project::Project::parse)?, file }))
+        Ok(Some(Self { path: path.real_path()?, toml: load(&file, project::Project::parse)?, file }))
     }
 
     /// The manifest that `julia` would use, by the order in which it looks.
     pub fn manifest_file(&self, julia: Option<&Version>) -> Option<PathBuf> {
         let lists_this = |parent: &Self| {
-            let member = |name: &String| parent.path.join(name).canonicalize().is_ok_and(|path| path == self.path);
+            let member = |name: &String| parent.path.join(name).real_path().is_ok_and(|path| path == self.path);
             parent.toml.workspace.projects.iter().any(member)
         };
         let mut parents = self.path.ancestors().skip(1).filter_map(|path| Self::find(path).ok().flatten());
@@ -152,18 +152,23 @@ impl Project {
             .transpose()
     }
 
-    pub(crate) fn user_manifest(&self, julia: Option<&Version>) -> Result<Option<Manifest>> {
+    pub fn user_manifest(&self, julia: Option<&Version>) -> Result<Option<Manifest>> {
         self.folder.manifest_file(julia).map(|file| load(&file, Manifest::parse)).transpose()
     }
 
+    /// What git prints in the project's folder, if it succeeds.
+    pub fn git(&self, arguments: &[&str]) -> Option<String> {
+        let mut command = Command::new("git");
+        command.arg("--no-optional-locks").arg("-C").arg(&self.folder.path).args(arguments).env_clear();
+        command.envs(std::env::vars_os().filter(|(name, _)| {
+            ["PATH", "HOME", "USERPROFILE", "SystemRoot"].iter().any(|kept| name.eq_ignore_ascii_case(kept))
+        }));
+        let output = command.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
+        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+
     pub(crate) fn origin(&self, lock: &Lock) -> Origin {
-        let git = |arguments: &[&str]| {
-            let mut command = Command::new("git");
-            command.arg("--no-optional-locks").arg("-C").arg(&self.folder.path).args(arguments).env_clear();
-            command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME"));
-            let output = command.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
-            Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-        };
+        let git = |arguments: &[&str]| self.git(arguments);
         // An address may hold a token before its `@`.
         let public = |url: String| match url.split_once("://") {
             Some((scheme, rest)) => format!("{scheme}://{}", rest.rsplit_once('@').map_or(rest, |(_, host)| host)),

@@ -9,7 +9,8 @@ use fs_err as fs;
 use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_dist::{files, store::layout};
+use jlkiln_dist::files::{self, RealPath};
+use jlkiln_dist::store::layout;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::project::parse_table;
 use memchr::memmem;
@@ -94,7 +95,7 @@ impl<'a> Sources<'a> {
     /// Every file in `folder`, apart from stores, keys and, if `honour_git` is set, what git ignores.
     fn walk(&self, folder: &Path, honour_git: bool) -> Result<Files> {
         let mut barred: Vec<PathBuf> =
-            self.context.secret_files.iter().filter_map(|path| path.canonicalize().ok()).collect();
+            self.context.secret_files.iter().filter_map(|path| path.real_path().ok()).collect();
         barred.push(self.context.home.path().into());
         let mut walker = WalkBuilder::new(folder);
         walker.standard_filters(false).git_ignore(honour_git).require_git(false).follow_links(true).filter_entry(
@@ -102,7 +103,7 @@ impl<'a> Sources<'a> {
                 let path = entry.path();
                 let is_store = || path.join(layout::PUBLIC_KEY).exists() && path.join(layout::INDEX).exists();
                 let is_barred =
-                    || path.canonicalize().is_ok_and(|real| barred.iter().any(|barred| real.starts_with(barred)));
+                    || path.real_path().is_ok_and(|real| barred.iter().any(|barred| real.starts_with(barred)));
                 entry.file_name() != ".git"
                     && !is_barred()
                     && !(entry.file_type().is_some_and(|kind| kind.is_dir()) && is_store())
@@ -122,7 +123,7 @@ impl<'a> Sources<'a> {
             if entry.file_type().is_some_and(|kind| kind.is_file())
                 && !self.exclude.matched_path_or_any_parents(path, false).is_ignore()
             {
-                found.insert(path.to_string_lossy().into(), entry.into_path());
+                found.insert(files::with_slashes(path), entry.into_path());
             }
         }
         Ok(found)

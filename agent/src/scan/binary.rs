@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_matrix::Finding;
-use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::version::Glibc;
 use jlkiln_triage::finding;
 use object::read::archive::ArchiveFile;
@@ -171,16 +170,19 @@ pub(crate) fn scan(files: &BTreeMap<String, PathBuf>, provided: &dyn Fn(&str) ->
 /// check shows whether they matter.
 pub(crate) fn scan_bundle(listing: &Listing, toolchain: &Toolchain) -> Result<Report> {
     let mut provided: BTreeSet<String> = listing.keys().map(|path| file_name(Path::new(path))).collect();
-    if !listing.contains_key("bin/julia") {
+    if !listing.contains_key(toolchain.pin.platform.julia_path()) {
         provided.extend(runtime::libraries(toolchain)?.into_keys());
     }
     let loadable = listing.iter().filter_map(|(path, content)| match content {
-        Content::File(file) if path.contains(".so") || path.contains("bin/") => Some((path.clone(), file.clone())),
+        Content::File(file) if path.contains(std::env::consts::DLL_SUFFIX) || path.contains("bin/") => {
+            Some((path.clone(), file.clone()))
+        }
         _ => None,
     });
     let mut report = scan(&loadable.collect(), &|library| provided.contains(library) || is_julia_library(library));
-    let weigh =
-        |found: Finding| if found.file.as_deref() == Some(Bundle::IMAGE) { found } else { found.into_warning() };
+    let weigh = |found: Finding| {
+        if found.file.as_deref() == Some(toolchain.pin.platform.image_path()) { found } else { found.into_warning() }
+    };
     report.findings = report.findings.into_iter().map(weigh).collect();
     Ok(report)
 }

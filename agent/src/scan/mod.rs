@@ -11,17 +11,17 @@ use std::path::Path;
 
 use fs_err as fs;
 use jlkiln_dist::archive::{self, Content, Listing};
+use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::job::{BuildJob, Origin};
-use jlkiln_matrix::plan::Target;
 
 pub use self::binary::Report;
 use crate::build::compile::{Compiler, Goal};
 use crate::build::workspace::Workspace;
-use crate::jobs::Staging;
 use crate::locking::{Locked, Mode};
 use crate::prepare::Preparer;
 use crate::project::Project;
+use crate::staging::Staging;
 
 use crate::transcript::{Stop, Transcript, settle};
 use crate::{Context, Error, Result, probe, toolchain};
@@ -32,8 +32,7 @@ const MAX_UNPACKED: u64 = 64 << 30;
 pub fn project(context: &Context, project: &Project, deep: bool) -> Result<Vec<Finding>> {
     project.check_files()?;
     let plan = project.plan()?;
-    let targets: Vec<&Target> =
-        plan.builds.iter().map(|build| &build.target).filter(|t| t.platform == probe::os().platform()).collect();
+    let targets = plan.targets_for(probe::PLATFORM);
     if targets.is_empty() {
         return Err(Error::Usage(
             "the matrix has no build for this platform, so there is nothing to scan here.".into(),
@@ -45,7 +44,7 @@ pub fn project(context: &Context, project: &Project, deep: bool) -> Result<Vec<F
     let preparer = Preparer { context, project, staging: &staging, origin, fresh: false };
     let mut findings = Vec::new();
     for target in targets {
-        let resolved = locked.get(target);
+        let resolved = locked.get(target).map_err(|reason| Error::Infrastructure(reason.into()))?;
         let scanned = match &resolved.manifest {
             Ok(_) => settle(scan_build(context, &preparer.build_job(target, resolved)?, &staging, deep))?,
             Err(failure) => Err(failure.clone()),
@@ -66,7 +65,8 @@ fn scan_build(context: &Context, job: &BuildJob, staging: &Staging<'_>, deep: bo
     let toolchain = &toolchain::obtain(context, &job.julia)?;
     let workspace = Workspace::enter(context, job, staging)?;
     let dependencies = workspace.download(context, toolchain, job, &mut transcript)?;
-    let mut compiler = Compiler::new(context, job, toolchain, &workspace, None, &mut transcript)?;
+    let host = probe::host();
+    let mut compiler = Compiler::new(context, job, toolchain, &workspace, &host, &mut transcript)?;
     compiler.warm(&dependencies)?;
     compiler.write(if deep { Goal::Bitcode } else { Goal::Report }, &mut findings)?;
     if deep { compiler.read_bitcode() } else { Ok(findings) }
@@ -91,7 +91,7 @@ pub fn built(context: &Context, path: &Path) -> Result<Report> {
         listing.keys().map(|name| binary::file_name(Path::new(name)).to_lowercase()).collect()
     } else {
         listing.insert(binary::file_name(path), Content::File(path.into()));
-        let siblings = fs::read_dir(fs::canonicalize(path)?.with_file_name(""))?.flatten();
+        let siblings = fs::read_dir(path.real_path()?.with_file_name(""))?.flatten();
         siblings.map(|entry| entry.file_name().to_string_lossy().to_lowercase()).collect()
     };
     let files: BTreeMap<_, _> =

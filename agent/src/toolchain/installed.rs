@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use fs_err as fs;
+use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::version::Version;
 use serde::Deserialize;
 
@@ -14,8 +15,9 @@ use crate::home::variable_path;
 /// The default Julia comes first.
 pub(super) fn prefixes() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut found: Vec<PathBuf> =
-        std::env::split_paths(&path).filter_map(|folder| prefix_of(&folder.join("julia"))).collect();
+    let mut found: Vec<PathBuf> = std::env::split_paths(&path)
+        .filter_map(|folder| prefix_of(&folder.join("julia").with_extension(std::env::consts::EXE_EXTENSION)))
+        .collect();
     found.extend(juliaup().unwrap_or_default());
     let mut seen = std::collections::BTreeSet::new();
     found.retain(|prefix| seen.insert(prefix.clone()));
@@ -23,7 +25,7 @@ pub(super) fn prefixes() -> Vec<PathBuf> {
 }
 
 fn prefix_of(program: &Path) -> Option<PathBuf> {
-    let real = program.canonicalize().ok()?;
+    let real = program.real_path().ok()?;
     let prefix = real.parent()?.parent()?;
     if runtime_file(prefix).exists() {
         return Some(prefix.into());
@@ -36,7 +38,7 @@ fn prefix_of(program: &Path) -> Option<PathBuf> {
         .stdin(Stdio::null())
         .output()
         .ok()?;
-    Path::new(std::str::from_utf8(&answer.stdout).ok()?).parent()?.canonicalize().ok()
+    Path::new(std::str::from_utf8(&answer.stdout).ok()?).parent()?.real_path().ok()
 }
 
 fn juliaup() -> Option<Vec<PathBuf>> {
@@ -66,7 +68,7 @@ fn juliaup() -> Option<Vec<PathBuf>> {
     let entries = default.into_iter().chain(state.installed_channels.values()).chain(state.installed_versions.values());
     let locate = |entry: &Entry| {
         let by_version = || state.installed_versions.get(entry.version.as_ref()?)?.path.as_ref();
-        let folder = entry.path.as_ref().or_else(by_version).and_then(|path| home.join(path).canonicalize().ok());
+        let folder = entry.path.as_ref().or_else(by_version).and_then(|path| home.join(path).real_path().ok());
         folder.or_else(|| prefix_of(entry.command.as_ref()?))
     };
     Some(entries.filter_map(locate).collect())
@@ -77,5 +79,5 @@ pub(super) fn version_at(prefix: &Path) -> Option<Version> {
     let stated = header
         .lines()
         .find_map(|line| line.strip_prefix("#define JULIA_VERSION_STRING")?.trim().trim_matches('"').parse().ok());
-    stated.or_else(|| runtime_file(prefix).canonicalize().ok()?.to_str()?.rsplit_once(".so.")?.1.parse().ok())
+    stated.or_else(|| runtime_file(prefix).real_path().ok()?.to_str()?.rsplit_once(".so.")?.1.parse().ok())
 }

@@ -3,9 +3,9 @@
 mod conda;
 mod installed;
 mod official;
+mod prune;
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -14,12 +14,14 @@ use jlkiln_dist::files;
 use jlkiln_dist::install::VerifiedJulia;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
+use jlkiln_matrix::os::Platform;
 use jlkiln_matrix::version::{JuliaRequest, Version};
 
+pub(crate) use self::prune::prune;
 use crate::{Context, Error, Result, probe};
 
 /// The newest series that the drivers are tested on. A request for any Julia goes no further if it can help it.
-const NEWEST_TESTED: (u32, u32) = (1, 12);
+pub const NEWEST_TESTED: (u32, u32) = (1, 12);
 /// Written last into a downloaded toolchain, so that its presence means "complete".
 const PIN_FILE: &str = "jlkiln-pin.json";
 
@@ -41,13 +43,18 @@ struct Offer {
 }
 
 fn runtime_file(prefix: &Path) -> PathBuf {
-    prefix.join("lib/julia/libjulia-internal.so")
+    prefix.join(probe::PLATFORM.runtime_path())
 }
 
 /// Changes whenever the runtime at `prefix` is replaced or written to.
 pub(crate) fn stamp(prefix: &Path) -> Option<String> {
     let file = runtime_file(prefix).metadata().ok()?;
-    Some(format!("{}-{}-{}.{}", file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
+    let time = file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+    #[cfg(unix)]
+    let identity = std::os::unix::fs::MetadataExt::ino(&file);
+    #[cfg(windows)]
+    let identity = std::os::windows::fs::MetadataExt::creation_time(&file);
+    Some(format!("{identity}-{}-{}.{}", file.len(), time.as_secs(), time.subsec_nanos()))
 }
 
 impl Toolchain {
@@ -57,7 +64,7 @@ impl Toolchain {
         let version = installed::version_at(prefix)?;
         let pin = JuliaPin {
             version,
-            platform: probe::os().platform(),
+            platform: probe::PLATFORM,
             source,
             build: conda::build_at(prefix),
             sha256: None,
@@ -67,13 +74,13 @@ impl Toolchain {
     }
 
     pub fn julia(&self) -> Command {
-        let mut command = Command::new(self.prefix.join("bin/julia"));
+        let mut command = Command::new(self.prefix.join(self.pin.platform.julia_path()));
         command.args(["--startup-file=no", "--history-file=no", "--color=no"]);
         command
     }
 
     pub(crate) fn library_folders(&self) -> [PathBuf; 2] {
-        [self.prefix.join("lib/julia"), self.prefix.join("lib")]
+        [self.prefix.join("lib/julia"), self.prefix.join(if cfg!(windows) { "bin" } else { "lib" })]
     }
 
     pub(crate) fn stdlib(&self) -> PathBuf {
@@ -104,7 +111,8 @@ fn present_from(context: &Context, source: JuliaSource) -> Vec<Toolchain> {
 fn offers(context: &Context, source: JuliaSource) -> Result<Vec<Offer>> {
     match source {
         JuliaSource::Installed => Ok(Vec::new()),
-        JuliaSource::Official => official::offers(),
+        JuliaSource::Official => official::offers(probe::PLATFORM),
+        JuliaSource::CondaForge if cfg!(windows) => Ok(Vec::new()),
         JuliaSource::CondaForge => conda::offers(context),
     }
 }
@@ -148,9 +156,14 @@ pub fn choose(context: &Context, request: &JuliaRequest, update: bool) -> Result
 /// Exactly the Julia of `pin`, wherever it can be had.
 pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
     let intact = |toolchain: &Toolchain| {
-        files::hash_file(&runtime_file(&toolchain.prefix)).is_ok_and(|file| file.sha256 == pin.runtime)
+        // An installed Julia has just been hashed, to find out what it is.
+        toolchain.pin.source == JuliaSource::Installed
+            || files::hash_file(&runtime_file(&toolchain.prefix)).is_ok_and(|file| file.sha256 == pin.runtime)
     };
-    let as_pinned = |toolchain: Toolchain| Toolchain { prefix: toolchain.prefix, pin: pin.clone() };
+    let as_pinned = |toolchain: Toolchain| {
+        prune::touch(&toolchain.prefix);
+        Toolchain { prefix: toolchain.prefix, pin: pin.clone() }
+    };
     if let Some(toolchain) = present(context).into_iter().find(|t| t.pin.runtime == pin.runtime && intact(t)) {
         return Ok(as_pinned(toolchain));
     }
@@ -177,6 +190,33 @@ pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
     }
     let wanted = format!("the {} build of Julia {} (runtime {})", pin.source, pin.version, pin.runtime.short());
     Err(Error::Infrastructure(search.failure(&wanted, "Put that Julia on PATH").to_string()))
+}
+
+/// A Julia that runs here, and has the version of `pin`, which may be for another platform.
+pub(crate) fn local_twin(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
+    if pin.platform == probe::PLATFORM {
+        obtain(context, pin)
+    } else {
+        choose(context, &JuliaRequest::Exact(pin.version.clone()), false)
+    }
+}
+
+/// Pins the official Julia for another platform. It is downloaded to be identified, and not kept.
+pub(crate) fn pin_abroad(context: &Context, request: &JuliaRequest, platform: Platform) -> Result<JuliaPin> {
+    let source = JuliaSource::Official;
+    if !context.julia_sources.contains(&source) {
+        return Err(Error::Infrastructure(format!(
+            "only the {source} download can be pinned from here, and JLKILN_JULIA_SOURCE rules it out"
+        )));
+    }
+    let offered = official::offers(platform)?.into_iter().filter(|offer| request.matches(&offer.version));
+    let offer = offered.max_by(|a, b| preference(&a.version).cmp(&preference(&b.version)));
+    let offer = offer.ok_or_else(|| Error::Infrastructure(format!("there is no {source} Julia {request} for it")))?;
+    context.start("Pinning", format_args!("Julia {} for {platform}", offer.version));
+    let scratch = context.home.scratch()?;
+    official::install(context, &offer, &scratch.join("julia"))?;
+    let runtime = files::hash_file(&scratch.join("julia").join(platform.runtime_path()))?.sha256;
+    Ok(JuliaPin { version: offer.version, platform, source, build: None, sha256: Some(offer.sha256), runtime })
 }
 
 #[derive(Default)]

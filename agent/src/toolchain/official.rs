@@ -7,10 +7,11 @@ use fs_err as fs;
 use jlkiln_dist::store::Store;
 use jlkiln_dist::{archive, files};
 use jlkiln_matrix::Blob;
+use jlkiln_matrix::os::Platform;
 use serde::Deserialize;
 
 use super::Offer;
-use crate::{Context, Error, Event, Result, probe};
+use crate::{Context, Error, Event, Result};
 
 const SERVER: &str = "https://julialang-s3.julialang.org";
 const MAX_UNPACKED: u64 = 8 << 30;
@@ -21,7 +22,7 @@ fn server() -> String {
     mirror.as_deref().unwrap_or(SERVER).trim_end_matches('/').into()
 }
 
-pub(super) fn offers() -> Result<Vec<Offer>> {
+pub(super) fn offers(platform: Platform) -> Result<Vec<Offer>> {
     #[derive(Deserialize)]
     struct Release {
         files: Vec<File>,
@@ -40,7 +41,7 @@ pub(super) fn offers() -> Result<Vec<Offer>> {
         Store::open(&server)?.get("bin/versions.json", 64 << 20)?.ok_or_else(|| unusable("was not found".into()))?;
     let releases: BTreeMap<String, Release> =
         serde_json::from_slice(&bytes).map_err(|error| unusable(format!("cannot be read: {error}")))?;
-    let triplet = probe::os().platform().triplet();
+    let triplet = platform.triplet();
     let offer = |(version, release): (String, Release)| {
         let file = release.files.into_iter().find(|file| file.triplet == triplet && file.extension == "tar.gz")?;
         let url = file.url.replacen(SERVER, &server, 1);
@@ -71,7 +72,7 @@ pub(super) fn install(context: &Context, offer: &Offer, prefix: &Path) -> Result
     files::remove_tree(&unpacked)?;
     archive::unpack(fs::File::open(&file)?, &unpacked, MAX_UNPACKED)?;
     let top = fs::read_dir(&unpacked)?.next().transpose()?.map_or_else(|| unpacked.clone(), |entry| entry.path());
-    fs::rename(top, prefix)?;
+    files::rename(&top, prefix)?;
     files::remove_tree(&unpacked)?;
     Ok(fs::remove_file(file)?)
 }

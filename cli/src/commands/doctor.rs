@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use jlkiln_agent::{Result, probe, sandbox, toolchain};
 use jlkiln_matrix::record::Isolation;
-use jlkiln_matrix::text;
+use jlkiln_matrix::{runners, text};
 use serde_json::json;
 
 use crate::failure::Code;
@@ -23,20 +23,24 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     let (machine, isolation, julias) = (&hosts[0].machine, sandbox::isolation(), toolchain::present(&context));
     let gaps = [
         (
-            isolation != Isolation::Bubblewrap,
+            cfg!(unix) && isolation != Isolation::Bubblewrap,
             "bubblewrap does not work here, so checks are less isolated. Install it (`apt-get install bubblewrap`), and allow user namespaces.",
         ),
         (machine.gpus.is_empty(), "There is no NVIDIA GPU, so CUDA cells are built, and stay untested."),
         (machine.memory < 7 << 30, "With under 8 GB of memory, a whole sysimage may not fit."),
         (
-            probe::program("micromamba").is_none(),
+            cfg!(unix) && probe::program("micromamba").is_none(),
             "micromamba is not on PATH, so conda-forge's Julia cannot be installed.",
         ),
     ];
     let mut missing: Vec<String> =
         gaps.iter().filter(|(holds, _)| *holds).map(|(_, advice)| (*advice).into()).collect();
     missing.extend(context.home.prepare().err().map(|error| error.to_string()));
+    let branch = machine.driver.as_ref().and_then(|driver| driver.branch().to_string().parse().ok());
+    let mut labels = runners::labels(&machine.os, (!machine.gpus.is_empty()).then_some(branch.as_ref()));
+    labels.extend(machine.driver.iter().flat_map(|exact| runners::labels(&machine.os, Some(Some(exact))).pop()));
     let value = json!({
+        "labels": labels,
         "machine": machine,
         "roots": hosts[1..].iter().map(|host| json!({ "path": host.root, "machine": host.machine })).collect::<Vec<_>>(),
         "isolation": isolation,
@@ -46,7 +50,15 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     });
     output.data(&value, || {
         let mut lines = vec![
-            ("System", format!("{}, glibc {}, kernel {}", machine.os, optional(machine.glibc), machine.kernel)),
+            (
+                "System",
+                format!(
+                    "{}{}, kernel {}",
+                    machine.os,
+                    optional(machine.glibc.map(|glibc| format!(", glibc {glibc}"))),
+                    machine.kernel
+                ),
+            ),
             (
                 "Processor",
                 format!("{}, {} cores, {} of memory", machine.cpu, machine.cores, text::size(machine.memory)),
@@ -64,6 +76,7 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
                 .iter()
                 .map(|host| ("Root", format!("{}, glibc {}", host.machine.os, optional(host.machine.glibc)))),
         );
+        lines.push(("Labels", labels.join(",")));
         lines.extend([("Isolation", isolation.to_string()), ("Home", context.home.path().display().to_string())]);
         lines.extend(julias.iter().map(|julia| {
             ("Julia", format!("{} ({}) in {}", julia.pin.version, julia.pin.source, julia.prefix.display()))

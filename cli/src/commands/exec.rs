@@ -1,5 +1,4 @@
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 
 use jlkiln_agent::{Error, Result, launch};
 use jlkiln_dist::install::{Receipt, Shelf};
@@ -8,6 +7,7 @@ use jlkiln_dist::store::Store;
 use super::fetch;
 use crate::failure::Code;
 use crate::output::Output;
+use crate::signals;
 use crate::stores::project_here;
 
 /// Start an installed app, or Julia with an installed sysimage. It is fetched first if need be
@@ -44,10 +44,10 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
         }
         None => fetch::install(image, &context, output)?.receipt,
     };
-    let mut launch = launch::prepare(&context, &receipt, &args.arguments, args.allow_stale)?;
+    let launch = launch::prepare(&context, &receipt, &args.arguments, args.allow_stale)?;
     output.progress.clear();
-    // This process becomes the program, so its streams, signals and exit code need no passing on.
-    let error = launch.command.exec();
+    signals::leave_to_child()?;
+    let error = launch.replace_this_process();
     let folder = shelf.folder(receipt.archive);
     Err(Error::Infrastructure(format!(
         "cannot start `{}`: {error}. Delete {} and fetch it again.",

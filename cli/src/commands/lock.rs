@@ -4,6 +4,7 @@ use jlkiln_agent::locking::{Locked, Mode};
 use jlkiln_agent::project::Project;
 use jlkiln_agent::{Result, probe};
 use jlkiln_matrix::Finding;
+use jlkiln_matrix::plan::Target;
 use serde_json::json;
 
 use crate::failure::Code;
@@ -27,9 +28,12 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     let (project, context) = (Project::open(&args.dir)?, output.context()?);
     signals::cancel_on_interrupt(&context)?;
     let plan = project.plan()?;
-    let platform = probe::os().platform();
-    let targets: Vec<_> =
-        plan.builds.iter().map(|build| &build.target).filter(|target| target.platform == platform).collect();
+    // A platform that has no pin at all may be one that cannot be pinned from here, and is then no drift.
+    let pinned: Vec<_> =
+        project.read_lock()?.unwrap_or_default().julias.iter().map(|julia| julia.pin.platform).collect();
+    let is_judged =
+        |target: &&Target| !args.locked || target.platform == probe::PLATFORM || pinned.contains(&target.platform);
+    let targets: Vec<_> = plan.builds.iter().map(|build| &build.target).filter(is_judged).collect();
     let mode = if args.locked {
         Mode::Locked
     } else if args.update {
@@ -41,7 +45,7 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     if mode != Mode::Locked {
         locked.save(&project, &plan)?;
     }
-    let failures = targets.iter().filter_map(|target| locked.get(target).manifest.as_ref().err());
+    let failures = targets.iter().filter_map(|target| locked.get(target).ok()?.manifest.as_ref().err());
     let mut findings: Vec<Finding> = failures.flat_map(|failure| failure.findings.clone()).collect();
     findings.dedup();
     output.data(&json!({ "lock": project.lock_file(), "julia": locked.lock.julias, "findings": findings }), || {
@@ -51,12 +55,7 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
                 julia.request, julia.pin.platform, julia.pin.version, julia.pin.source
             )
         });
-        let elsewhere = if targets.len() < plan.builds.len() {
-            "Other platforms are pinned by a machine of their own.\n"
-        } else {
-            ""
-        };
-        output.findings(&findings) + &pins.collect::<String>() + elsewhere
+        output.findings(&findings) + &pins.collect::<String>()
     });
     Ok(Code::of_findings(&findings))
 }

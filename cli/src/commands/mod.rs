@@ -1,5 +1,8 @@
 //! One file for each command.
 
+mod action;
+mod agent;
+mod agents;
 mod audit;
 mod completions;
 mod diagnose;
@@ -7,15 +10,21 @@ mod doctor;
 mod exec;
 mod fetch;
 mod gc;
+mod init;
+mod job;
 mod keygen;
 mod lock;
 mod plan;
+mod publish;
 mod renew;
 mod reproduce;
 mod revoke;
 mod run;
 mod scan;
+mod schema;
+mod stage;
 mod status;
+mod submit;
 mod verify;
 
 use jlkiln_agent::Result;
@@ -25,9 +34,16 @@ use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Init(init::Args),
     Plan(plan::Args),
     Lock(lock::Args),
     Run(run::Args),
+    Stage(stage::Args),
+    Job(job::Args),
+    Submit(submit::Args),
+    Publish(publish::Args),
+    Agent(agent::Args),
+    Agents(agents::Args),
     Audit(audit::Args),
     Scan(scan::Args),
     Diagnose(diagnose::Args),
@@ -41,15 +57,25 @@ pub enum Command {
     Gc(gc::Args),
     Reproduce(reproduce::Args),
     Doctor(doctor::Args),
+    Schema(schema::Args),
+    #[command(hide = true)]
+    Action(action::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     pub fn run(&self, output: &Output) -> Result<Code> {
         match self {
+            Self::Init(args) => init::run(args, output),
             Self::Plan(args) => plan::run(args, output),
             Self::Lock(args) => lock::run(args, output),
             Self::Run(args) => run::run(args, output),
+            Self::Stage(args) => stage::run(args, output),
+            Self::Job(args) => job::run(args, output),
+            Self::Submit(args) => submit::run(args, output),
+            Self::Publish(args) => publish::run(args, output),
+            Self::Agent(args) => agent::run(args, output),
+            Self::Agents(args) => agents::run(args, output),
             Self::Audit(args) => audit::run(args, output),
             Self::Scan(args) => scan::run(args, output),
             Self::Diagnose(args) => diagnose::run(args, output),
@@ -63,6 +89,8 @@ impl Command {
             Self::Gc(args) => gc::run(args, output),
             Self::Reproduce(args) => reproduce::run(args, output),
             Self::Doctor(args) => doctor::run(args, output),
+            Self::Schema(args) => schema::run(args, output),
+            Self::Action(args) => action::run(args, output),
             Self::Completions(args) => completions::run(args, output),
         }
     }

@@ -11,7 +11,7 @@ use tar::{EntryType, Header};
 
 use super::link_stays_inside;
 use super::tree_hash::{self, BlobReader, Tree};
-use crate::files::Hashing;
+use crate::files::{self, Hashing, RealPath};
 
 /// Within a tenth of `gzip`'s size on Julia images, in a fraction of its time.
 const LEVEL: u32 = 4;
@@ -42,10 +42,10 @@ pub type Listing = BTreeMap<String, Content>;
 /// A link is never followed: one that leads out of `folder` is left out, so that a build cannot get a
 /// file that it may not read into a download.
 pub fn list_folder(listing: &mut Listing, prefix: &str, folder: &Path) -> io::Result<()> {
-    let top = fs::canonicalize(folder)?;
+    let top = folder.real_path()?;
     let mut pending = vec![PathBuf::new()];
     while let Some(relative) = pending.pop() {
-        let name = |path: &Path| Path::new(prefix).join(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+        let name = |path: &Path| files::with_slashes(&Path::new(prefix).join(path));
         let entries = fs::read_dir(top.join(&relative))?.collect::<io::Result<Vec<_>>>()?;
         if entries.is_empty() && !relative.as_os_str().is_empty() {
             listing.insert(name(&relative), Content::EmptyFolder);
@@ -61,9 +61,9 @@ pub fn list_folder(listing: &mut Listing, prefix: &str, folder: &Path) -> io::Re
                 if target.is_none() {
                     let up: PathBuf = relative.components().map(|_| "..").collect();
                     target =
-                        entry.path().canonicalize().ok().and_then(|real| Some(up.join(real.strip_prefix(&top).ok()?)));
+                        entry.path().real_path().ok().and_then(|real| Some(up.join(real.strip_prefix(&top).ok()?)));
                 }
-                listing.extend(target.map(|target| (name(&path), Content::Link(target.to_string_lossy().into()))));
+                listing.extend(target.map(|target| (name(&path), Content::Link(files::with_slashes(&target)))));
             }
         }
     }
@@ -109,7 +109,7 @@ fn append_all(tar: &mut tar::Builder<impl Write>, listing: &Listing) -> io::Resu
                 let file = fs::File::open(source)?;
                 let metadata = file.metadata()?;
                 let buffer = BufReader::with_capacity(metadata.len().min(BLOCK as u64) as usize, file);
-                (Box::new(buffer), metadata.len(), is_executable(&metadata))
+                (Box::new(buffer), metadata.len(), files::is_executable(source))
             }
             Content::Bytes(bytes) => (Box::new(&bytes[..]), bytes.len() as u64, false),
             Content::Script(text) => (Box::new(text.as_bytes()), text.len() as u64, true),
@@ -143,11 +143,4 @@ fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     header.set_gid(0);
     header.set_mtime(0);
     header
-}
-
-fn is_executable(metadata: &std::fs::Metadata) -> bool {
-    #[cfg(unix)]
-    return std::os::unix::fs::PermissionsExt::mode(&metadata.permissions()) & 0o100 != 0;
-    #[cfg(not(unix))]
-    return metadata.is_dir();
 }

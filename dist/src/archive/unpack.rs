@@ -6,7 +6,7 @@ use fs_err as fs;
 use tar::EntryType;
 
 use super::link_stays_inside;
-use crate::{Refusal, Result};
+use crate::{Refusal, Result, files};
 
 pub const MAX_ENTRIES: u64 = 1_000_000;
 /// Room for one entry's headers, long names and padding.
@@ -63,10 +63,7 @@ pub fn unpack(archive: impl Read, folder: &Path, max_bytes: u64) -> Result<()> {
         if path.symlink_metadata().is_ok() {
             return Err(refuse(format!("the link {} has other entries in its place", target.display())).into());
         }
-        #[cfg(unix)]
-        fs::os::unix::fs::symlink(target, path)?;
-        #[cfg(windows)]
-        fs::os::windows::fs::symlink_file(target, path)?;
+        files::link(&target, &path)?;
     }
     Ok(())
 }
@@ -76,6 +73,10 @@ fn inside(path: &Path) -> Result<PathBuf, Refusal> {
     path.components()
         .filter(|part| *part != Component::CurDir)
         .map(|part| match part {
+            // There, `a:b` is a hidden stream of the file `a`, and `C:b` is on another drive.
+            Component::Normal(name) if cfg!(windows) && name.as_encoded_bytes().contains(&b':') => {
+                refuse("is no file name on Windows")
+            }
             Component::Normal(name) => Ok(name),
             Component::ParentDir => refuse("climbs out with `..`"),
             _ => refuse("is an absolute path"),

@@ -132,8 +132,7 @@ impl<'a> Site<'a> {
     /// The part of a command that names this store.
     fn store_arguments(&self) -> String {
         let store = &self.index.store;
-        let plain = store.url.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/~".contains(c));
-        let url = if plain { store.url.clone() } else { format!("'{}'", store.url.replace('\'', r"'\''")) };
+        let url = jlkiln_matrix::text::quoted(&store.url);
         format!("--store {url} --key {} --store-id {}", layout::PUBLIC_KEY, store.id)
     }
 }

@@ -10,6 +10,21 @@ use crate::{Error, Result};
 /// How long a server may stay silent. It bounds each read, not the whole transfer.
 const STALL: Duration = Duration::from_secs(20);
 
+const USER_AGENT: &str = concat!("jlkiln/", env!("CARGO_PKG_VERSION"));
+
+fn choose_tls() {
+    // Fails only when a provider is installed already, which is just as good.
+    #[expect(deprecated, reason = "the post-quantum provider needs a far larger C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A client for short calls to an API. It honours the proxy variables.
+pub fn async_client() -> Result<reqwest::Client> {
+    choose_tls();
+    let client = reqwest::Client::builder().user_agent(USER_AGENT).timeout(STALL).build();
+    client.map_err(|e| Error::Unavailable(format!("cannot set up HTTPS: {}", causes(&e))))
+}
+
 pub(super) struct Http {
     base: String,
     client: Client,
@@ -18,10 +33,8 @@ pub(super) struct Http {
 impl Http {
     pub fn new(base: &str) -> Result<Self> {
         let url = reqwest::Url::parse(base).map_err(|e| Error::Invalid(format!("`{base}` is not an address: {e}")))?;
-        // Fails only when a provider is installed already, which is just as good.
-        #[expect(deprecated, reason = "the post-quantum provider needs a far larger C build, and downloads are public")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = || Client::builder().user_agent(concat!("jlkiln/", env!("CARGO_PKG_VERSION"))).timeout(STALL);
+        choose_tls();
+        let builder = || Client::builder().user_agent(USER_AGENT).timeout(STALL);
         let client = match builder().build() {
             // A machine with no CA certificates can still read plain HTTP.
             Err(_) if url.scheme() == "http" => builder().tls_certs_only([]).build(),

@@ -3,10 +3,11 @@
 mod folder;
 mod http;
 pub mod layout;
+mod oidc;
 mod s3;
 
 use std::fmt;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use fs_err as fs;
 use jiff::Timestamp;
 use jlkiln_matrix::{Blob, Digest, text};
 
+pub use self::http::async_client;
 use crate::files::{self, FileLock, Hashing};
 use crate::{Error, Refusal, Result};
 
@@ -157,7 +159,7 @@ impl Store {
         loop {
             let before = partial.metadata().map_or(0, |metadata| metadata.len());
             match self.continue_download(key, expected, &partial, progress) {
-                Ok(()) => return Ok(fs::rename(&partial, path)?),
+                Ok(()) => return Ok(files::rename(&partial, path)?),
                 Err(Error::Unavailable(reason)) => {
                     stalls = if partial.metadata().is_ok_and(|now| now.len() > before) { 0 } else { stalls + 1 };
                     if stalls == ATTEMPTS {
@@ -181,8 +183,9 @@ impl Store {
         let have = partial.metadata().map_or(0, |metadata| metadata.len());
         let have = if have < expected.size { have } else { 0 };
         let opened = self.backend.open(key, have)?.ok_or_else(|| Refusal::Missing { key: key.into() })?;
-        let file = fs::OpenOptions::new().create(true).append(true).open(partial)?;
+        let mut file = fs::OpenOptions::new().create(true).write(true).open(partial)?;
         file.set_len(opened.offset)?;
+        file.seek(SeekFrom::End(0))?;
         let (mut output, mut buffer) = (Hashing::new(file), vec![0; 1 << 18]);
         let mut kept = fs::File::open(partial)?;
         while let count @ 1.. = kept.read(&mut buffer)? {
@@ -255,7 +258,7 @@ fn pause(failures: u32) {
 }
 
 /// An error with its chain of causes, where network libraries put the useful part.
-fn causes(error: &dyn std::error::Error) -> String {
+pub fn causes(error: &dyn std::error::Error) -> String {
     let mut chain: Vec<String> = std::iter::successors(Some(error), |e| e.source()).map(|e| e.to_string()).collect();
     chain.dedup();
     chain.join(": ")

@@ -19,6 +19,7 @@ use jiff::Timestamp;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::runtime::Runtime;
 
+use super::oidc::GitHubRole;
 use super::{Backend, Body, Condition, Listed, Opened, causes, layout};
 use crate::{Error, Result};
 
@@ -30,6 +31,7 @@ const STALL: Duration = Duration::from_secs(30);
 pub(super) struct S3 {
     bucket: String,
     prefix: String,
+    role: Option<GitHubRole>,
     client: OnceLock<Client>,
     runtime: Arc<Runtime>,
 }
@@ -52,12 +54,13 @@ impl S3 {
         Ok(Self {
             bucket: bucket.into(),
             prefix: if prefix.is_empty() { String::new() } else { format!("{prefix}/") },
+            role: GitHubRole::from_environment()?,
             client: OnceLock::new(),
             runtime: Arc::new(tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?),
         })
     }
 
-    /// Uses AWS's usual chain of credentials. With none, it can still read a public bucket.
+    /// Uses a workflow's role, or else AWS's usual chain of credentials. With none, it can still read a public bucket.
     fn client(&self) -> &Client {
         self.client.get_or_init(|| {
             let loader = || {
@@ -71,6 +74,10 @@ impl S3 {
                     )
             };
             let shared = self.runtime.block_on(async {
+                if let Some(role) = &self.role {
+                    let provider = role.provider(&loader().no_credentials().load().await);
+                    return loader().credentials_provider(provider).load().await;
+                }
                 let shared = loader().load().await;
                 match shared.credentials_provider() {
                     Some(provider) if provider.provide_credentials().await.is_ok() => shared,
@@ -110,6 +117,9 @@ impl S3 {
                 "{place}: {said}. Check the AWS credentials, and that they may get, put, list and delete under this prefix."
             )),
             (Some(status), _) => Error::Unavailable(format!("{place} answered {status}: {said}")),
+            (None, _) if causes(error).contains(GitHubRole::REFUSED) => {
+                Error::Denied(format!("{place}: {}", causes(error)))
+            }
             (None, _) => Error::Unavailable(format!("cannot reach {place}: {}", causes(error))),
         }
     }

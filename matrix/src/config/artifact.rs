@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::os::Platform;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     #[default]
@@ -21,7 +22,7 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Leaks {
     #[default]
@@ -29,7 +30,7 @@ pub enum Leaks {
     Fail,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Compile {
     #[default]
@@ -37,36 +38,75 @@ pub enum Compile {
     All,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+/// What starts the image writer, and links what it wrote.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    #[default]
+    Native,
+    PackageCompiler,
+}
+
+impl Backend {
+    pub fn is_native(&self) -> bool {
+        *self == Self::Native
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Artifact {
+    /// What users fetch. Up to 64 letters, digits, `-`, `_` and `.`.
     pub name: String,
+    /// An app's package defines `julia_main()::Cint` or `(@main)(args)`.
     pub kind: Kind,
+    /// Keep only the code that an app's `main` can reach. Needs Julia 1.12.
     #[serde(default)]
     pub trim: bool,
+    /// What goes in. Default: the project and, for a sysimage, its direct dependencies.
     pub packages: Option<Vec<String>>,
+    /// A script whose compiled methods go into the image.
     pub workload: Option<String>,
+    /// What to do with GPU code that would abort the build.
     #[serde(default)]
     pub leaks: Leaks,
+    /// `all` is Julia's `--compile=all`.
     #[serde(default)]
     pub compile: Compile,
+    /// Default: `native` on Linux, and `packagecompiler` on Windows.
+    pub backend: Option<Backend>,
+    /// Julia's CPU target, which may not be `native`.
     pub cpu_target: Option<String>,
+    /// Julia's `-O`. Default: 2.
+    #[schemars(range(max = 3))]
     pub optimize: Option<u8>,
+    /// On Linux, make strings that come from `@__DIR__` lead into the installed bundle. Default: true.
     pub relocate: Option<bool>,
+    /// Variables for the build. They are published in its record.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// Causes to report as warnings.
     #[serde(default)]
     pub allow: Vec<String>,
+    /// Seconds for the build. Default: 14400.
     pub build_timeout: Option<u64>,
+    /// A sysimage's test script. Default: load every package.
     pub smoke: Option<String>,
+    /// The check's arguments.
     #[serde(default)]
     pub args: Vec<String>,
+    /// Text that the check's standard output must hold.
     pub expect: Option<String>,
+    /// Let the check reach the network.
     #[serde(default)]
     pub network: bool,
+    /// Seconds for the check. Default: 600.
     pub timeout: Option<u64>,
+    /// Seconds for which the check may do nothing. Default: 60.
     pub idle_timeout: Option<u64>,
+    /// The check's memory limit.
     pub memory_mb: Option<u64>,
+    /// The most processes that the check may have. Default: 64.
     pub processes: Option<usize>,
 }
 
@@ -79,6 +119,8 @@ pub struct BuildOptions {
     pub workload: Option<String>,
     pub leaks: Leaks,
     pub compile: Compile,
+    #[serde(default, skip_serializing_if = "Backend::is_native")]
+    pub backend: Backend,
     pub cpu_target: String,
     pub optimize: u8,
     pub relocate: bool,
@@ -113,6 +155,10 @@ impl Artifact {
         Self { name: name.into(), kind, ..Self::default() }
     }
 
+    pub fn backend(&self, platform: Platform) -> Backend {
+        self.backend.unwrap_or(if platform.is_windows() { Backend::PackageCompiler } else { Backend::Native })
+    }
+
     pub fn build_options(&self, platform: Platform) -> BuildOptions {
         BuildOptions {
             kind: self.kind,
@@ -121,9 +167,11 @@ impl Artifact {
             workload: self.workload.as_deref().map(portable_path),
             leaks: self.leaks,
             compile: self.compile,
+            backend: self.backend(platform),
             cpu_target: self.cpu_target.clone().unwrap_or_else(|| platform.portable_cpu_target().into()),
             optimize: self.optimize.unwrap_or(2),
-            relocate: self.relocate.unwrap_or(true),
+            // Windows has no short name for every folder. Without one, a check could pass where a user's longer path fails.
+            relocate: self.relocate.unwrap_or(true) && !platform.is_windows(),
             env: self.env.clone(),
             allow: self.allow.clone(),
         }

@@ -2,18 +2,23 @@
 
 mod artifact;
 mod parse;
+mod schema;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::artifact::{Artifact, BuildOptions, CheckOptions, Compile, Kind, Leaks, check_name};
+pub use self::artifact::{Artifact, Backend, BuildOptions, CheckOptions, Compile, Kind, Leaks, check_name};
 pub use self::parse::ConfigError;
+pub use self::schema::schema;
 use crate::os::Os;
 use crate::version::{Driver, JuliaRequest, Toolkit};
 
 pub const FILE_NAME: &str = "jlkiln.toml";
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+/// What jlkiln builds, where it checks it, and where it publishes it.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "jlkiln.toml")]
 pub struct Config {
     pub matrix: Matrix,
     #[serde(rename = "artifact")]
@@ -22,6 +27,8 @@ pub struct Config {
     pub files: Files,
     #[serde(default)]
     pub publish: Publish,
+    #[serde(default)]
+    pub runners: Runners,
 }
 
 impl Config {
@@ -42,29 +49,36 @@ impl Config {
             artifacts: vec![Artifact::new(name, Kind::Sysimage)],
             files: Files::default(),
             publish: Publish::default(),
+            runners: Runners::default(),
         }
     }
 }
 
 /// An empty axis means this machine's system, no CUDA, or any driver.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Matrix {
+    /// The systems to check on.
     #[serde(default)]
     pub os: Vec<Os>,
+    /// A series or an exact version. The lock file holds the exact build.
     pub julia: Vec<JuliaRequest>,
+    /// CUDA toolkits.
     #[serde(default)]
     pub cuda: Vec<Toolkit>,
+    /// NVIDIA drivers, each a branch or an exact version.
     #[serde(default)]
     pub driver: Vec<Driver>,
+    /// More cells, as in GitHub's matrix.
     #[serde(default)]
     pub include: Vec<Selector>,
+    /// Cells to leave out, as in GitHub's matrix.
     #[serde(default)]
     pub exclude: Vec<Selector>,
 }
 
 /// An entry of `include` or `exclude`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Selector {
     pub os: Option<Os>,
@@ -75,16 +89,17 @@ pub struct Selector {
 }
 
 /// Changes to which of the project's files a build gets, as `.gitignore` patterns.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Files {
     pub include: Vec<String>,
     pub exclude: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Publish {
+    /// A folder, or s3://bucket/prefix.
     pub store: Option<String>,
     /// Where users read the store, if not where it is written.
     pub url: Option<String>,
@@ -92,4 +107,14 @@ pub struct Publish {
     pub expires_days: Option<u32>,
     /// Publish even to a store that cannot compare and swap.
     pub single_publisher: bool,
+}
+
+/// Which of GitHub's runners take the jobs.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Runners {
+    /// The systems whose jobs run on GitHub's own machines, unless they need a GPU.
+    pub hosted: Vec<Os>,
+    /// More labels that every self-hosted runner must have.
+    pub labels: Vec<String>,
 }

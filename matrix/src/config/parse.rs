@@ -38,7 +38,7 @@ impl ConfigError {
         }
     }
 
-    pub(crate) fn from_toml(text: &str, error: &toml::de::Error) -> Self {
+    pub fn from_toml(text: &str, error: &toml::de::Error) -> Self {
         Self::at(text, error.span().unwrap_or(0..0), reword(error.message()))
     }
 
@@ -140,35 +140,45 @@ impl Config {
     }
 }
 
+/// Whether a single value may stand for a list.
+pub(super) fn is_list(table: &str, key: &str) -> bool {
+    match table {
+        "" => key == "artifact",
+        "matrix" | "files" | "runners" => true,
+        _ => table == "artifact" && matches!(key, "packages" | "allow"),
+    }
+}
+
+/// Whether a bare number stands for its digits.
+pub(super) fn is_text(table: &str, key: &str) -> bool {
+    AXES.contains(&key) || table == "env" || matches!(key, "args" | "expect")
+}
+
 /// Rewrites the forms that people type into the one form that the config's types read.
 fn normalise<'a>(text: &'a str, table: &str, key: &str, value: &mut Spanned<DeValue<'a>>) -> Result<(), ConfigError> {
     let span = value.span();
-    let is_list = match table {
-        "" => key == "artifact",
-        "matrix" | "files" => true,
-        _ => table == "artifact" && matches!(key, "packages" | "allow"),
-    };
-    if is_list && !value.get_ref().is_array() {
+    if is_list(table, key) && !value.get_ref().is_array() {
         let mut list = toml::de::DeArray::new();
         list.push(value.clone());
         *value.get_mut() = DeValue::Array(list);
     }
-    let is_text = AXES.contains(&key) || table == "env" || matches!(key, "args" | "expect");
     match value.get_mut() {
         DeValue::Table(entries) => {
             return entries.iter_mut().try_for_each(|(inner, value)| normalise(text, key, inner.get_ref(), value));
         }
         DeValue::Array(items) => return items.iter_mut().try_for_each(|item| normalise(text, "list", key, item)),
         // The digits as typed, so that a bare 1.10 never becomes 1.1.
-        bare @ (DeValue::Integer(_) | DeValue::Float(_)) if is_text => {
+        bare @ (DeValue::Integer(_) | DeValue::Float(_)) if is_text(table, key) => {
             *bare = DeValue::String(text[span.clone()].into())
         }
         _ => {}
     }
     if let (DeValue::String(word), true) = (value.get_mut(), table != "env") {
         match key {
-            "kind" | "leaks" | "compile" => *word = word.trim().to_lowercase().into(),
-            "os" => *word = Os::from_config(word).map_err(|e| ConfigError::at(text, span, e))?.to_string().into(),
+            "kind" | "leaks" | "compile" | "backend" => *word = word.trim().to_lowercase().into(),
+            "os" | "hosted" => {
+                *word = Os::from_config(word).map_err(|e| ConfigError::at(text, span, e))?.to_string().into()
+            }
             _ => {}
         }
     }

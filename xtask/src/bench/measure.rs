@@ -5,12 +5,11 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use jlkiln_testkit::{repository, tools};
+use jlkiln_testkit::tools;
 use tempfile::TempDir;
 
 pub fn release(program: &str) -> PathBuf {
-    let target = std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| repository().join("target"), PathBuf::from);
-    target.join("release").join(program)
+    crate::target_folder().join("release").join(program)
 }
 
 pub struct Bench(TempDir);

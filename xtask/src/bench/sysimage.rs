@@ -44,7 +44,7 @@ impl Built {
     /// Julia, with a depot of the benchmark's own.
     fn julia(&self, bench: &Bench, project: &Path) -> Command {
         let mut command = Command::new(&self.julia);
-        command.env("JULIA_PROJECT", project).env("JULIA_PKG_OFFLINE", "true");
+        command.arg(format!("--project={}", project.display())).env("JULIA_PKG_OFFLINE", "true");
         command.env("JULIA_DEPOT_PATH", format!("{}:", bench.path("depot").display()));
         command
     }
@@ -82,7 +82,9 @@ pub fn against_package_compiler(bench: &Bench) -> Result<()> {
         jlkiln_dist::files::remove_tree(&bench.path("depot"))?;
         let registry = "name = 'Empty'\nuuid = '00000000-0000-4000-8000-000000000001'\n[packages]\n";
         bench.write("depot/registries/Empty/Registry.toml", registry)?;
+        // What a depot pays only once is not counted against it.
         once(ours.julia(bench, &tool).args(["-e", "using PackageCompiler"]))?;
+        once(ours.julia(bench, &tool).args(["--pkgimages=no", "-e", "using Pkg"]))?;
         let create = "using PackageCompiler; create_sysimage(; project = ARGS[1], sysimage_path = ARGS[2], \
             precompile_execution_file = joinpath(ARGS[1], \"work.jl\"), cpu_target = ARGS[3])";
         let mut command = ours.julia(bench, &tool);

@@ -1,5 +1,7 @@
 //! A process tree on Linux: a keeper holds it together, and `/proc` shows it.
 
+mod keeper;
+
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{self, PipeReader, PipeWriter, Read};
@@ -10,11 +12,12 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::keeper::{self, number, stat_fields};
+use self::keeper::{number, stat_fields};
 use crate::{Ending, Process};
 
 pub(crate) struct Tree {
-    pub keeper: Child,
+    /// The keeper, whose streams the tree shares.
+    pub child: Child,
     lifeline: Option<PipeWriter>,
     status: PipeReader,
     /// Processes known to be someone else's, which are not read again.
@@ -30,7 +33,7 @@ impl Tree {
         unsafe { command.pre_exec(move || keeper::split(ends.0, ends.1)) };
         rustix::io::ioctl_fionbio(&status, true)?;
         let memory_kills = memory_kills();
-        Ok(Self { keeper: command.spawn()?, lifeline: Some(lifeline), status, strangers: HashSet::new(), memory_kills })
+        Ok(Self { child: command.spawn()?, lifeline: Some(lifeline), status, strangers: HashSet::new(), memory_kills })
     }
 
     /// How the first process ended, once it has. It is reported only once.
@@ -50,7 +53,7 @@ impl Tree {
     }
 
     pub fn is_gone(&mut self) -> bool {
-        !matches!(self.keeper.try_wait(), Ok(None))
+        !matches!(self.child.try_wait(), Ok(None))
     }
 
     /// The living processes below the keeper.
@@ -60,7 +63,7 @@ impl Tree {
         self.strangers.retain(|id| ids.contains(id));
         let read: HashMap<u32, (Process, bool)> =
             ids.difference(&self.strangers).filter_map(|&id| Some((id, read_stat(id)?))).collect();
-        let keeper = self.keeper.id();
+        let keeper = self.child.id();
         let mut ours = Vec::new();
         for (process, alive) in read.values().filter(|(process, _)| process.id != keeper) {
             let line = std::iter::successors(Some(process.parent), |id| Some(read.get(id)?.0.parent));
@@ -76,8 +79,10 @@ impl Tree {
         ours
     }
 
-    pub fn request_backtrace(&self, process: &Process) {
+    /// Returns whether one may follow.
+    pub fn request_backtrace(&self, process: &Process) -> bool {
         signal(process, Signal::QUIT);
+        true
     }
 
     /// Ends every process, and returns once they are gone.
@@ -87,7 +92,7 @@ impl Tree {
             self.processes().iter().for_each(|process| signal(process, Signal::KILL));
         }
         self.lifeline = None;
-        let _ = self.keeper.wait();
+        let _ = self.child.wait();
     }
 }
 

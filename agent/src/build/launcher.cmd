@@ -1,0 +1,1 @@
+@"%~dp0julia.exe" @START@ -- "%~f0" %*

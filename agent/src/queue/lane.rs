@@ -1,0 +1,150 @@
+//! The queue's subjects. They start with the repository, so that a server can grant each one apart.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jlkiln_matrix::machine::Machine;
+use jlkiln_matrix::os::Os;
+use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::version::{Driver, Toolkit};
+use serde::{Deserialize, Serialize};
+
+pub(super) const JOBS: &str = "jlkiln.jobs";
+
+/// A dot would split a subject, and no name holds `=`.
+fn token(name: impl fmt::Display) -> String {
+    name.to_string().replace('.', "=")
+}
+
+/// `owner/name`, in lower case, as GitHub does not tell cases apart.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Repository(String);
+
+impl FromStr for Repository {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
+        match text.split_once('/') {
+            Some((owner, name)) if is_plain && !owner.is_empty() && !name.is_empty() => Ok(Self(text.to_lowercase())),
+            _ => Err(format!("`{text}` is not a repository such as \"owner/Package.jl\".")),
+        }
+    }
+}
+
+impl TryFrom<String> for Repository {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Repository {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Repository {
+    pub(super) fn token(&self) -> String {
+        token(self)
+    }
+
+    /// Where agents hear that a lane has new tickets.
+    pub(crate) fn bell(&self) -> String {
+        format!("jlkiln.bell.{}", self.token())
+    }
+
+    /// Where submitters hear that a job has moved on.
+    pub(crate) fn news(&self) -> String {
+        format!("jlkiln.news.{}", self.token())
+    }
+
+    pub(super) fn roll(&self) -> String {
+        format!("jlkiln.roll.{}", self.token())
+    }
+}
+
+/// What a job asks of a machine.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    /// An empty job, which tests the farm.
+    Nothing,
+    Build(Os),
+    Check(Os, Option<Toolkit>, Option<Driver>),
+}
+
+impl Need {
+    pub fn of(cell: &Cell) -> Self {
+        Self::Check(cell.os.clone(), cell.cuda, cell.driver.clone())
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        matches!(self, Self::Check(_, cuda, driver) if cuda.is_some() || driver.is_some())
+    }
+
+    pub fn is_met_by(&self, machine: &Machine) -> bool {
+        match self {
+            Self::Nothing => true,
+            Self::Build(os) => machine.os == *os,
+            Self::Check(os, cuda, driver) => machine.cannot_serve(os, *cuda, driver.as_ref()).is_none(),
+        }
+    }
+}
+
+/// The jobs of one repository that ask the same of a machine.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Lane {
+    pub repository: Repository,
+    pub need: Need,
+}
+
+impl Lane {
+    pub fn subject(&self) -> String {
+        fn optional(value: Option<impl fmt::Display>) -> String {
+            value.map_or("any".into(), token)
+        }
+        let need = match &self.need {
+            Need::Nothing => "empty".into(),
+            Need::Build(os) => format!("build.{}", token(os)),
+            Need::Check(os, cuda, driver) => {
+                format!("check.{}.{}.{}", token(os), optional(*cuda), optional(driver.as_ref()))
+            }
+        };
+        format!("{JOBS}.{}.{need}", self.repository.token())
+    }
+
+    /// `None` for a subject that this release does not write.
+    pub fn parse(subject: &str) -> Option<Self> {
+        let words: Vec<String> =
+            subject.strip_prefix(JOBS)?.split('.').skip(1).map(|word| word.replace('=', ".")).collect();
+        let need = match words.get(1..)? {
+            [_] => Need::Nothing,
+            [_, os] => Need::Build(os.parse().ok()?),
+            [_, os, cuda, driver] => Need::Check(os.parse().ok()?, cuda.parse().ok(), driver.parse().ok()),
+            _ => return None,
+        };
+        Some(Self { repository: words[0].parse().ok()?, need }).filter(|lane| lane.subject() == subject)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subject_names_exactly_one_lane() {
+        let subjects = ["empty", "build.ubuntu-24=04", "check.debian-12.12=9.550=54=14", "check.windows-2022.any.580"];
+        for subject in subjects.map(|need| format!("jlkiln.jobs.owner/solver=jl.{need}")) {
+            assert_eq!(Lane::parse(&subject).unwrap().subject(), subject);
+        }
+        for unknown in
+            ["", "jlkiln.jobs", "jlkiln.jobs.a/b", "jlkiln.jobs.a/b.fly", "jlkiln.jobs.a/b.check.debian-12.rocm.any"]
+        {
+            assert_eq!(Lane::parse(unknown), None);
+        }
+        assert!(["a", "a/*", "a/b c", "a/>"].iter().all(|name| name.parse::<Repository>().is_err()));
+    }
+}

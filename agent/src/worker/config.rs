@@ -1,0 +1,83 @@
+//! An agent's config file.
+
+use std::path::{Path, PathBuf};
+
+use jlkiln_dist::store::Store;
+use jlkiln_matrix::config::ConfigError;
+use serde::Deserialize;
+
+use crate::queue::{Access, Repository};
+use crate::{Error, Result, project};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub name: Option<String>,
+    server: String,
+    credentials: Option<PathBuf>,
+    ca: Option<PathBuf>,
+    #[serde(default)]
+    allow_plaintext: bool,
+    /// The most jobs at once.
+    pub jobs: Option<usize>,
+    pub build_memory_gb: Option<u32>,
+    pub check_memory_gb: Option<u32>,
+    pub cache_gb: Option<u64>,
+    pub keep_julias: Option<usize>,
+    #[serde(default)]
+    pub roots: Vec<PathBuf>,
+    #[serde(default, rename = "repository")]
+    pub repositories: Vec<Allowed>,
+}
+
+/// A repository whose code this machine runs. Its staging store is named here, and never by a job.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Allowed {
+    pub name: Repository,
+    pub staging: String,
+}
+
+impl Config {
+    /// Paths in the file are relative to it.
+    pub fn load(file: &Path) -> Result<Self> {
+        let mut config: Self =
+            project::load(file, |text| toml::from_str(text).map_err(|error| ConfigError::from_toml(text, &error)))?;
+        let counts =
+            [config.jobs, config.build_memory_gb.map(|gb| gb as usize), config.check_memory_gb.map(|gb| gb as usize)];
+        let fault = if config.repositories.is_empty() {
+            Some(
+                "it lists no repository, so this agent would take no job. Add a `[[repository]]` with a `name` and a `staging`.",
+            )
+        } else {
+            counts.contains(&Some(0)).then_some("`jobs`, `build_memory_gb` and `check_memory_gb` must be 1 or more.")
+        };
+        if let Some(fault) = fault {
+            return Err(Error::in_file(file, format_args!(" {fault}")));
+        }
+        let folder = std::path::absolute(file)?.with_file_name("");
+        for path in config.credentials.iter_mut().chain(&mut config.ca).chain(&mut config.roots) {
+            *path = folder.join(&path);
+        }
+        for Allowed { staging, .. } in &mut config.repositories {
+            if !staging.contains("://") {
+                *staging = folder.join(&staging).display().to_string();
+            }
+            Store::open(staging)?;
+        }
+        Ok(config)
+    }
+
+    pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.credentials.clone().into_iter()
+    }
+
+    pub(super) fn access(&self) -> Result<Access> {
+        Ok(Access {
+            server: self.server.clone(),
+            credentials: self.credentials.as_deref().map(Access::read_credentials).transpose()?,
+            ca: self.ca.clone(),
+            allow_plaintext: self.allow_plaintext,
+        })
+    }
+}

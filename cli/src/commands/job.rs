@@ -1,0 +1,65 @@
+use std::path::PathBuf;
+
+use jlkiln_agent::farm::Staged;
+use jlkiln_agent::staging::Staging;
+use jlkiln_agent::{Result, probe};
+use jlkiln_dist::store::layout;
+use jlkiln_matrix::Status;
+use jlkiln_matrix::order::{Answer, Task};
+use serde_json::json;
+
+use crate::failure::Code;
+use crate::output::Output;
+use crate::{github, orders, signals};
+
+/// Run builds or checks of a staged order on this machine, and leave the results in staging
+#[derive(clap::Args)]
+pub struct Args {
+    /// As `stage` lists them: 3 is the third build, and 3.2 its second check
+    #[arg(required = true, value_name = "TASK")]
+    tasks: Vec<Task>,
+    #[command(flatten)]
+    order: orders::Existing,
+    /// A root file system of another distribution, to serve its cells too. May be repeated
+    #[arg(long, value_name = "DIR")]
+    root: Vec<PathBuf>,
+    #[command(flatten)]
+    github: github::Flag,
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<Code> {
+    let (context, hosts) = (output.context()?, probe::hosts(&args.root)?);
+    args.github.workflow_to_build()?;
+    signals::cancel_on_interrupt(&context)?;
+    let staging = Staging::shared(&context, &args.order.place.staging, None)?;
+    let staged = Staged::open(&staging, args.order.order)?;
+
+    let (mut code, mut jobs, mut text) = (Code::Success, Vec::new(), String::new());
+    for &task in &args.tasks {
+        let (status, findings, reason) = match staged.work(&context, task, &hosts)? {
+            Answer::Ran(digest) => {
+                let record = staging.record(digest)?;
+                code = code.max(Code::negative_if(record.status.is_negative()));
+                text += &format!(
+                    "{}Log: {}/{}\n",
+                    output.findings(&record.findings),
+                    staging.store,
+                    layout::log(record.log.sha256)
+                );
+                (record.status, record.findings, None)
+            }
+            Answer::Untested(reason) => {
+                output.progress.say("Skipped", format_args!("{}: {reason}", staged.order.describe(task)));
+                (Status::Untested, Vec::new(), Some(reason))
+            }
+            Answer::Broken(reason) => {
+                code = Code::Infrastructure;
+                output.progress.error(&format!("{}: {reason}", staged.order.describe(task)));
+                (Status::Untested, Vec::new(), Some(reason))
+            }
+        };
+        jobs.push(json!({ "task": task, "status": status, "findings": findings, "reason": reason }));
+    }
+    output.data(&json!({ "jobs": jobs }), || text);
+    Ok(code)
+}

@@ -1,0 +1,127 @@
+//! The files that `init` writes, fitted to a project.
+
+mod compat;
+
+use std::path::Path;
+
+use jlkiln_agent::project::Project;
+use jlkiln_agent::{Error, Result};
+use jlkiln_dist::files::{self, with_slashes};
+use jlkiln_matrix::config::Config;
+use jlkiln_matrix::machine::Machine;
+use jlkiln_matrix::version::JuliaRequest;
+use serde_json::json;
+
+/// The systems that GitHub has machines of, under the same names.
+const HOSTED: [&str; 6] =
+    ["ubuntu-22.04", "ubuntu-24.04", "ubuntu-22.04-arm", "ubuntu-24.04-arm", "windows-2022", "windows-2025"];
+/// The tested series come first.
+const SERIES: [u32; 5] = [12, 10, 11, 13, 14];
+const WORKLOADS: [&str; 4] = ["precompile.jl", "workload.jl", "precompile_execution_file.jl", "build/precompile.jl"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    Runners,
+    Queue,
+}
+
+/// Puts each value in the place of `%NAME%`, in one pass, so that no value is taken for a name.
+fn fill(template: &str, values: &[(&str, String)]) -> String {
+    let pieces =
+        template.split('%').enumerate().map(|(at, piece)| match values.iter().find(|(name, _)| *name == piece) {
+            Some((_, value)) if at % 2 == 1 => value.as_str(),
+            _ => piece,
+        });
+    pieces.collect()
+}
+
+/// The manifest's series if there is one, since its versions were resolved for that.
+fn julia(project: &Project) -> Result<u32> {
+    let bound = project.folder.toml.compat.get("julia");
+    let resolved_for =
+        project.user_manifest(None)?.and_then(|manifest| manifest.julia_version).map(|version| version.minor);
+    let mut choices = resolved_for.filter(|minor| matches!(minor, 10 | 12)).into_iter().chain(SERIES);
+    choices.find(|minor| bound.is_none_or(|bound| compat::allows(bound, *minor))).ok_or_else(|| {
+        let file = project.folder.file.display();
+        Error::Usage(format!(
+            "{file} allows no Julia from 1.10 on, which jlkiln needs. Widen `julia` under `[compat]`."
+        ))
+    })
+}
+
+fn has_entry_point(project: &Project) -> bool {
+    let sources = std::fs::read_dir(project.folder.path.join("src")).into_iter().flatten().flatten();
+    let defines_it = |line: &str| {
+        let line = line.trim_start().trim_start_matches("function ");
+        ["julia_main()", "(@main)(", "@main("].iter().any(|start| line.starts_with(start))
+    };
+    let mut texts = sources.filter_map(|file| files::read_text(&file.path(), 4 << 20).ok());
+    project.folder.toml.uuid.is_some() && texts.any(|text| text.lines().any(defines_it))
+}
+
+pub fn config(project: &Project, machine: &Machine) -> Result<String> {
+    let toml = &project.folder.toml;
+    let off_unless = |holds: bool| if holds { String::new() } else { "# ".into() };
+    let exists = |file: &&str| project.folder.path.join(file).is_file();
+    let uses_cuda = ["CUDA", "CUDACore"].iter().any(|name| toml.deps.contains_key(*name));
+    let (is_app, workload) = (has_entry_point(project), WORKLOADS.into_iter().find(exists));
+    let is_hosted = HOSTED.contains(&machine.os.to_string().as_str());
+    let check = fill(
+        if is_app { include_str!("app.toml") } else { include_str!("sysimage.toml") },
+        &[("SMOKE", off_unless(exists(&"test/smoke.jl")))],
+    );
+    Ok(fill(
+        include_str!("jlkiln.toml"),
+        &[
+            ("OS", machine.os.to_string()),
+            ("JULIA", format!("1.{}", julia(project)?)),
+            ("IF_CUDA", off_unless(uses_cuda)),
+            ("IF_DRIVER", off_unless(uses_cuda && machine.driver.is_some())),
+            ("DRIVER", machine.driver.as_ref().map_or(580, |driver| driver.branch()).to_string()),
+            ("NAME", Config::implied(&project.name, JuliaRequest::Any).artifacts.remove(0).name),
+            ("KIND", if is_app { "app" } else { "sysimage" }.into()),
+            ("IF_WORKLOAD", off_unless(workload.is_some())),
+            ("WORKLOAD", workload.unwrap_or(WORKLOADS[0]).into()),
+            ("CHECK", check.trim_end().into()),
+            ("HOSTED", if is_hosted { machine.os.to_string() } else { HOSTED[1].into() }),
+        ],
+    ))
+}
+
+/// The workflow's file name and text. `folder` is the project's place in its repository.
+pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) -> (String, String) {
+    let default = project
+        .git(&["symbolic-ref", "--short", "refs/remotes/origin/HEAD"])
+        .map(|name| name.replacen("origin/", "", 1));
+    let branch = default.or_else(|| project.git(&["symbolic-ref", "--short", "HEAD"])).unwrap_or("main".into());
+    let (folder, is_queue) = (with_slashes(folder), route == Route::Queue);
+    // A repository may hold several projects, each with a workflow of its own.
+    let name = if folder.is_empty() {
+        "jlkiln".into()
+    } else {
+        format!("jlkiln-{}", folder.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
+    };
+    let template = [
+        include_str!("head.yml"),
+        if is_queue { include_str!("queue.yml") } else { include_str!("runners.yml") },
+        include_str!("publish.yml"),
+    ];
+    // A JSON string is a YAML one too.
+    let values = [
+        ("NAME", name.clone()),
+        ("BRANCH", json!(branch).to_string()),
+        ("ACTION", json!(action).to_string()),
+        ("DIRECTORY", json!(if folder.is_empty() { "." } else { &folder }).to_string()),
+        ("NEEDS", if is_queue { "plan" } else { "plan, build, check" }.into()),
+        (
+            "MACHINES",
+            if is_queue {
+                "Set the variable JLKILN_NATS_SERVER and the secret JLKILN_NATS_CREDENTIALS, and start the agents."
+            } else {
+                "Give each self-hosted runner the labels that `jlkiln doctor` shows on it."
+            }
+            .into(),
+        ),
+    ];
+    (format!("{name}.yml"), fill(&template.concat(), &values))
+}

@@ -1,0 +1,23 @@
+  plan:
+    name: submit
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      id-token: write
+    outputs:
+      order: ${{ steps.submit.outputs.order }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - id: submit
+        uses: %ACTION%
+        with:
+          command: submit
+          directory: %DIRECTORY%
+          store: ${{ vars.JLKILN_STORE }}
+          staging: ${{ vars.JLKILN_STAGING }}
+          aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
+          server: ${{ vars.JLKILN_NATS_SERVER }}
+          credentials: ${{ secrets.JLKILN_NATS_CREDENTIALS }}
+

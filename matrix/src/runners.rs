@@ -1,0 +1,82 @@
+//! From an order to GitHub's job matrices.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::config::Runners;
+use crate::order::{Order, Task};
+use crate::os::Os;
+use crate::plan::Cell;
+use crate::version::Driver;
+
+/// The most jobs that GitHub makes from the matrices of one run.
+pub const MAX_JOBS: usize = 256;
+
+/// One job on one runner.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Entry {
+    pub name: String,
+    pub labels: Vec<String>,
+    /// With spaces between them.
+    pub tasks: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Matrices {
+    pub builds: Vec<Entry>,
+    pub checks: Vec<Entry>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the plan needs {0} different kinds of job, and GitHub runs at most {MAX_JOBS} in one workflow. \
+     List fewer systems or drivers, or use `jlkiln submit`, which has no such limit."
+)]
+pub struct TooManyRunners(usize);
+
+/// The labels that tell a self-hosted runner of `os` from the others. `gpu` holds the driver, if one is named.
+pub fn labels(os: &Os, gpu: Option<Option<&Driver>>) -> Vec<String> {
+    let gpu = gpu.into_iter().flat_map(|driver| [Some("gpu".into()), driver.map(|driver| format!("driver-{driver}"))]);
+    [os.to_string()].into_iter().chain(gpu.flatten()).collect()
+}
+
+impl Runners {
+    fn labels(&self, os: &Os, cell: Option<&Cell>) -> Vec<String> {
+        let gpu = cell.filter(|cell| cell.needs_gpu()).map(|cell| cell.driver.as_ref());
+        if gpu.is_none() && self.hosted.contains(os) {
+            return vec![os.to_string()];
+        }
+        [vec!["self-hosted".into()], labels(os, gpu), self.labels.clone()].concat()
+    }
+
+    /// Each task is a job of its own while they fit. Past that, tasks for the same runners share a job.
+    pub fn matrices(&self, order: &Order) -> Result<Matrices, TooManyRunners> {
+        let mut groups: BTreeMap<(bool, Vec<String>), Vec<Task>> = BTreeMap::new();
+        for task in order.tasks() {
+            let cell = order.cell(task);
+            let os = cell.map_or(&order.lots[task.lot].os, |cell| &cell.os);
+            groups.entry((cell.is_some(), self.labels(os, cell))).or_default().push(task);
+        }
+        if groups.len() > MAX_JOBS {
+            return Err(TooManyRunners(groups.len()));
+        }
+        let mut share = 1;
+        while groups.values().map(|tasks| tasks.len().div_ceil(share)).sum::<usize>() > MAX_JOBS {
+            share += 1;
+        }
+        let mut matrices = Matrices::default();
+        for ((is_check, labels), tasks) in groups {
+            let list = if is_check { &mut matrices.checks } else { &mut matrices.builds };
+            list.extend(tasks.chunks(share).map(|tasks| Entry {
+                name: match tasks.len() - 1 {
+                    0 => order.describe(tasks[0]),
+                    more => format!("{}, and {more} more", order.describe(tasks[0])),
+                },
+                labels: labels.clone(),
+                tasks: tasks.iter().map(Task::to_string).collect::<Vec<_>>().join(" "),
+            }));
+        }
+        Ok(matrices)
+    }
+}

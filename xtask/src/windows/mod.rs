@@ -1,0 +1,90 @@
+//! Windows from Linux: type-checking for it, and running tests under Wine.
+//!
+//! Microsoft's target is linked against MinGW's libraries. That is good for tests, and not for releases.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use jlkiln_testkit::tools;
+use serde_json::json;
+
+use crate::{cargo, output, run};
+
+const TARGET: &str = "x86_64-pc-windows-msvc";
+const MINGW: &str = "x86_64-w64-mingw32";
+const SYSTEM_LIBRARIES: &str = "advapi32 bcrypt crypt32 dbghelp kernel32 msvcrt ntdll userenv ws2_32";
+
+fn rig() -> PathBuf {
+    tools().join("windows")
+}
+
+fn gcc() -> String {
+    format!("{MINGW}-gcc-win32")
+}
+
+fn lld() -> Result<String> {
+    let libraries = output(Command::new("rustc").args(["--print", "target-libdir"]))?;
+    Ok(Path::new(&libraries).with_file_name("bin/rust-lld").display().to_string())
+}
+
+/// The standard library for Windows, whose version must be the compiler's.
+fn standard_library() -> Result<PathBuf> {
+    let banner = output(Command::new("rustc").arg("--version"))?;
+    let version = banner.split(' ').nth(1).context("rustc gave no version")?;
+    let folder = rig().join(format!("std-{version}"));
+    if !folder.join("lib/rustlib").join(TARGET).exists() {
+        run(crate::tools::conda_create(&folder).args(["--no-deps", &format!("rust-std-{TARGET}={version}")]))?;
+    }
+    Ok(folder)
+}
+
+fn make_rig() -> Result<()> {
+    if rig().join("bcryptprimitives.dll").exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(rig())?;
+    for name in SYSTEM_LIBRARIES.split(' ') {
+        fs::copy(format!("/usr/{MINGW}/lib/lib{name}.a"), rig().join(format!("{name}.lib")))?;
+    }
+    fs::write(rig().join("runtime.s"), include_str!("runtime.s"))?;
+    fs::write(rig().join("random.c"), include_str!("random.c"))?;
+    fs::write(rig().join("unwind.def"), "LIBRARY msvcrt.dll\nEXPORTS\n__CxxFrameHandler3\n")?;
+    // C code in dependencies is archived with Microsoft's flags.
+    fs::write(rig().join("lib"), format!("#!/bin/sh\nexec '{}' -flavor link /lib \"$@\"\n", lld()?))?;
+    let steps = [
+        "chmod +x lib".to_owned(),
+        format!("{MINGW}-as runtime.s -o runtime.o"),
+        format!("{MINGW}-dlltool -d unwind.def -l libunwind.a"),
+        format!("{} -shared random.c -o bcryptprimitives.dll -ladvapi32", gcc()),
+    ];
+    run(Command::new("sh").args(["-ec", &steps.join("\n")]).current_dir(rig()))
+}
+
+/// `cargo SUBCOMMAND` for Windows. What it builds runs under Wine.
+pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
+    crate::tools::install()?;
+    make_rig()?;
+    let in_rig = |name: &str| rig().join(name).display().to_string();
+    let mut link = ["-lldmingw", "/entry:mainCRTStartup", "/subsystem:console"].map(String::from).to_vec();
+    link.push("/alternatename:__image_base__=__ImageBase".into());
+    link.extend(["crt2.o", "libmingw32.a", "libmingwex.a"].map(|file| format!("/usr/{MINGW}/lib/{file}")));
+    link.extend([
+        in_rig("runtime.o"),
+        in_rig("libunwind.a"),
+        output(Command::new(gcc()).arg("-print-libgcc-file-name"))?,
+    ]);
+    let mut flags = vec![format!("--sysroot={}", standard_library()?.display()), format!("-L{}", in_rig(""))];
+    flags.push("-Clinker-flavor=lld-link".into());
+    flags.extend(link.iter().map(|argument| format!("-Clink-arg={argument}")));
+
+    let mut command = cargo(&[subcommand, "--locked", "--target", TARGET]);
+    for (key, value) in [("linker", json!(lld()?)), ("runner", json!("wine")), ("rustflags", json!(flags))] {
+        command.arg("--config").arg(format!("target.{TARGET}.{key} = {value}"));
+    }
+    command.args(arguments).env(format!("CC_{TARGET}"), gcc()).env(format!("AR_{TARGET}"), in_rig("lib"));
+    command.env("WINEPREFIX", in_rig("wine")).env("WINEPATH", format!("Z:{}", in_rig("")));
+    command.env("WINEDEBUG", "-all").env("WINEDLLOVERRIDES", "mscoree,mshtml,winedbg.exe=");
+    Ok(command)
+}
