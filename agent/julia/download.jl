@@ -32,6 +32,8 @@ function install_artifacts(folder::String)::Vector{String}
 end
 
 function main(request::Request)::Nothing
+    # An Overrides.toml in the user's depot names folders that no other machine has.
+    foreach(empty!, values(Artifacts.load_overrides()))
     with_registries(() -> Pkg.instantiate(; allow_build = false, allow_autoprecomp = false))
     found = map(package_ids(request)) do id
         folder = dirname(dirname(Base.locate_package(id)::String))

@@ -48,7 +48,10 @@ pub struct Context {
 impl Context {
     pub fn from_environment(events: impl Fn(Event<'_>) + Send + Sync + 'static) -> Result<Self> {
         let julia_sources = match std::env::var("JLKILN_JULIA_SOURCE").ok().filter(|name| !name.is_empty()) {
-            Some(name) => vec![name.parse().map_err(|reason| Error::Usage(format!("JLKILN_JULIA_SOURCE: {reason}")))?],
+            Some(names) => {
+                let sources: Result<_, String> = names.split(',').map(str::parse).collect();
+                sources.map_err(|reason| Error::Usage(format!("JLKILN_JULIA_SOURCE: {reason}")))?
+            }
             None => JuliaSource::ALL.to_vec(),
         };
         Ok(Self {

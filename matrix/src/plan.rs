@@ -1,6 +1,6 @@
 //! From a config to builds and checks: build once, check many times.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -156,25 +156,31 @@ impl Plan {
 /// then adds its values to every cell whose own axes it agrees with, or else becomes a cell itself.
 fn expand(config: &Config, this_os: &Os) -> Result<(Vec<Cell>, Vec<Cell>), TooManyCells> {
     let matrix = &config.matrix;
-    let (mut excluded, mut cells): (Vec<Cell>, Vec<Cell>) = product(config, this_os, &Selector::default(), true)?
-        .into_iter()
-        .partition(|cell| matrix.exclude.iter().any(|selector| selects(selector, cell)));
-    let originals = cells.len();
+    let all = product(config, this_os, &Selector::default(), true)?;
+    let (mut finder, mut is_excluded) = (Finder::new(&all), vec![false; all.len()]);
+    for selector in matrix.exclude.iter().collect::<HashSet<_>>() {
+        finder.find(selector).iter().for_each(|index| is_excluded[*index] = true);
+    }
+    let those = |excluded: bool| {
+        all.iter().zip(&is_excluded).filter(move |(_, is)| **is == excluded).map(|(cell, _)| cell.clone())
+    };
+    let (mut excluded, originals): (Vec<Cell>, Vec<Cell>) = (those(true).collect(), those(false).collect());
+    let (mut cells, mut finder) = (originals.clone(), Finder::new(&originals));
     for entry in &matrix.include {
         let on_axes = Selector {
             cuda: entry.cuda.filter(|_| !matrix.cuda.is_empty()),
             driver: entry.driver.clone().filter(|_| !matrix.driver.is_empty()),
             ..entry.clone()
         };
-        let mut extended = false;
-        for cell in cells[..originals].iter_mut().filter(|cell| selects(&on_axes, cell)) {
+        let extended = finder.find(&on_axes);
+        for &index in extended.iter().take_while(|_| on_axes != *entry) {
+            let cell = &mut cells[index];
             cell.cuda = entry.cuda.or(cell.cuda);
             if matrix.driver.is_empty() {
                 cell.driver = entry.driver.clone().or(cell.driver.take());
             }
-            extended = true;
         }
-        if !extended {
+        if extended.is_empty() {
             cells.extend(product(config, this_os, entry, false)?);
         }
         if cells.len() > MAX_CELLS {
@@ -197,8 +203,8 @@ fn product(config: &Config, this_os: &Os, fixed: &Selector, gpu_axes: bool) -> R
         if values.is_empty() { vec![None] } else { values.into_iter().map(Some).collect() }
     }
     let Matrix { os, julia, cuda, driver, .. } = &config.matrix;
-    let names: Vec<String> = config.artifacts.iter().map(|artifact| artifact.name.clone()).collect();
-    let artifacts = axis(&fixed.artifact, &names);
+    let names = || config.artifacts.iter().map(|artifact| artifact.name.clone()).collect();
+    let artifacts: Vec<String> = fixed.artifact.clone().map_or_else(names, |name| vec![name]);
     let systems = axis(&fixed.os, if os.is_empty() { std::slice::from_ref(this_os) } else { os });
     let julias = axis(&fixed.julia, julia);
     let (toolkits, drivers) = (optional(&fixed.cuda, cuda, gpu_axes), optional(&fixed.driver, driver, gpu_axes));
@@ -225,10 +231,35 @@ fn product(config: &Config, this_os: &Os, fixed: &Selector, gpu_axes: bool) -> R
     Ok(cells)
 }
 
-fn selects(selector: &Selector, cell: &Cell) -> bool {
-    selector.artifact.as_ref().is_none_or(|name| *name == cell.artifact)
-        && selector.os.as_ref().is_none_or(|os| *os == cell.os)
-        && selector.julia.as_ref().is_none_or(|julia| *julia == cell.julia)
-        && selector.cuda.is_none_or(|cuda| Some(cuda) == cell.cuda)
-        && selector.driver.as_ref().is_none_or(|driver| Some(driver) == cell.driver.as_ref())
+/// Finds the cells that a selector names without looking at each, so that long lists cost no more than their length.
+struct Finder<'a> {
+    cells: &'a [Cell],
+    /// For each set of axes that was asked about, the cells by their values on those axes.
+    by_axes: HashMap<[bool; 5], HashMap<Selector, Vec<usize>>>,
+}
+
+impl<'a> Finder<'a> {
+    fn new(cells: &'a [Cell]) -> Self {
+        Self { cells, by_axes: HashMap::new() }
+    }
+
+    fn find(&mut self, selector: &Selector) -> &[usize] {
+        let Selector { artifact, os, julia, cuda, driver } = selector;
+        let axes = [artifact.is_some(), os.is_some(), julia.is_some(), cuda.is_some(), driver.is_some()];
+        let groups = self.by_axes.entry(axes).or_insert_with(|| {
+            let mut groups: HashMap<Selector, Vec<usize>> = HashMap::new();
+            for (index, cell) in self.cells.iter().enumerate() {
+                let values = Selector {
+                    artifact: axes[0].then(|| cell.artifact.clone()),
+                    os: axes[1].then(|| cell.os.clone()),
+                    julia: axes[2].then(|| cell.julia.clone()),
+                    cuda: cell.cuda.filter(|_| axes[3]),
+                    driver: cell.driver.clone().filter(|_| axes[4]),
+                };
+                groups.entry(values).or_default().push(index);
+            }
+            groups
+        });
+        groups.get(selector).map_or(&[], Vec::as_slice)
+    }
 }

@@ -60,6 +60,13 @@ impl Workspace {
         for folder in [workspace.scratch(), workspace.bundle().join("dev"), workspace.compiled()] {
             fs::create_dir_all(folder)?;
         }
+        // A build that was killed leaves its claims on caches, and Julia would wait minutes for them to age.
+        let mut caches = Listing::new();
+        list_folder(&mut caches, "", &workspace.compiled())?;
+        let mut claims =
+            caches.iter().filter(|(name, _)| name.ends_with(".pidfile")).filter_map(|(_, content)| content.file());
+        claims.try_for_each(fs::remove_file)?;
+
         let incoming = workspace.scratch().join("source");
         staging.unpack(layout::source, &job.source, &incoming)?;
         tree::replace(&incoming.join("project"), &workspace.bundle().join("project"))?;

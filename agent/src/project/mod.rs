@@ -56,10 +56,17 @@ impl Folder {
             let member = |name: &String| parent.path.join(name).real_path().is_ok_and(|path| path == self.path);
             parent.toml.workspace.projects.iter().any(member)
         };
-        let mut parents = self.path.ancestors().skip(1).filter_map(|path| Self::find(path).ok().flatten());
+        // Julia does not leave the home folder in search of a workspace.
+        let home =
+            std::env::home_dir().and_then(|home| home.real_path().ok()).filter(|home| self.path.starts_with(home));
+        let parents =
+            self.path.ancestors().skip(1).take_while(|path| home.as_ref().is_none_or(|home| path.starts_with(home)));
+        let mut parents = parents.filter_map(|path| Self::find(path).ok().flatten());
         if let Some(file) = parents.find(lists_this).and_then(|root| root.manifest_file(julia)) {
             return Some(file);
         }
+        // Before 1.10.8, Julia knows no manifest with a version in its name.
+        let julia = julia.filter(|julia| **julia >= Version::new(1, 10, 8));
         let series = julia.map_or(String::new(), |julia| format!("-v{}.{}", julia.major, julia.minor));
         let (long, short) = (format!("JuliaManifest{series}.toml"), format!("Manifest{series}.toml"));
         let named = self.toml.manifest.as_deref().unwrap_or(&long);

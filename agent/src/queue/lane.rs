@@ -67,6 +67,13 @@ impl Repository {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobType {
+    Build,
+    Check,
+}
+
 /// What a job asks of a machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Need {
@@ -83,6 +90,11 @@ impl Need {
 
     pub fn is_gpu(&self) -> bool {
         matches!(self, Self::Check(_, cuda, driver) if cuda.is_some() || driver.is_some())
+    }
+
+    /// Whether an agent that takes only jobs of the type `only` takes this one.
+    pub fn is_of(&self, only: Option<JobType>) -> bool {
+        !matches!((self, only), (Self::Build(_), Some(JobType::Check)) | (Self::Check(..), Some(JobType::Build)))
     }
 
     pub fn is_met_by(&self, machine: &Machine) -> bool {

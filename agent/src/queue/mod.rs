@@ -19,7 +19,7 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use async_nats::jetstream::stream::{self, RetentionPolicy};
+use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{self, kv};
 use async_nats::{Client, ConnectErrorKind};
 use futures_util::StreamExt;
@@ -79,11 +79,20 @@ impl Link {
             };
             let advice = |error| format!("{error}. Is JetStream on (`nats-server -js`), and allowed for this account?");
             let jobs = self.jetstream.get_or_create_stream(jobs).await.map_err(advice)?;
-            let board = kv::Config { bucket: BUCKET.into(), history: 1, max_age: LIFETIME, ..Default::default() };
-            match self.jetstream.get_key_value(BUCKET).await {
-                Ok(board) => Ok((jobs, board)),
-                Err(_) => Ok((jobs, self.jetstream.create_key_value(board).await?)),
-            }
+            // The stream under a bucket. The client's own call for making one fails on NATS 2.9.
+            let board = stream::Config {
+                name: format!("KV_{BUCKET}"),
+                subjects: vec![format!("$KV.{BUCKET}.>")],
+                max_messages_per_subject: 1,
+                max_age: LIFETIME,
+                discard: DiscardPolicy::New,
+                allow_rollup: true,
+                deny_delete: true,
+                allow_direct: true,
+                ..Default::default()
+            };
+            self.jetstream.get_or_create_stream(board).await?;
+            Ok((jobs, self.jetstream.get_key_value(BUCKET).await?))
         })
     }
 }

@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use jlkiln_matrix::machine::Machine;
 use serde::{Deserialize, Serialize};
 
-use super::lane::Need;
+use super::lane::{JobType, Need};
 use super::{Queue, Repository};
 use crate::{Result, wire};
 
@@ -19,6 +19,7 @@ pub struct Card {
     pub version: String,
     /// The machine itself, and then each root file system on it.
     pub machines: Vec<Machine>,
+    pub only: Option<JobType>,
     /// It finishes what it has, and takes no more.
     pub draining: bool,
     pub jobs: Vec<Activity>,
@@ -33,7 +34,7 @@ pub struct Activity {
 
 impl Card {
     pub(super) fn serves(&self, need: &Need) -> bool {
-        !self.draining && self.machines.iter().any(|machine| need.is_met_by(machine))
+        !self.draining && need.is_of(self.only) && self.machines.iter().any(|machine| need.is_met_by(machine))
     }
 }
 

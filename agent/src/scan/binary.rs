@@ -105,6 +105,7 @@ pub(crate) fn without_executable_stack(mut library: Vec<u8>) -> Option<Vec<u8>> 
 }
 
 /// The release of the glibc in `libc`, from the banner that it prints when it is run.
+#[cfg(unix)]
 pub(crate) fn glibc_release(libc: &Path) -> Option<Glibc> {
     let bytes = fs::read(libc).ok()?;
     let marker = b"release version ";

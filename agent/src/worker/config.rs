@@ -6,6 +6,7 @@ use jlkiln_dist::store::Store;
 use jlkiln_matrix::config::ConfigError;
 use serde::Deserialize;
 
+use crate::queue::lane::JobType;
 use crate::queue::{Access, Repository};
 use crate::{Error, Result, project};
 
@@ -18,6 +19,7 @@ pub struct Config {
     ca: Option<PathBuf>,
     #[serde(default)]
     allow_plaintext: bool,
+    pub only: Option<JobType>,
     /// The most jobs at once.
     pub jobs: Option<usize>,
     pub build_memory_gb: Option<u32>,

@@ -105,7 +105,7 @@ impl<'a> Agent<'a> {
     /// What `asker` is told. It learns that the machine is busy for others, but not with what.
     fn card(&self, asker: Repository, drain: Cancel) -> impl Fn() -> Card + use<> {
         let machines: Vec<_> = self.capacity.hosts.iter().map(|host| host.machine.clone()).collect();
-        let (name, jobs) = (self.name.to_owned(), Arc::clone(&self.jobs));
+        let (name, jobs, only) = (self.name.to_owned(), Arc::clone(&self.jobs), self.config.only);
         move || {
             let describe = |job: &Running| {
                 let own = job.activity.lock().expect("no holder panics").clone();
@@ -116,6 +116,7 @@ impl<'a> Agent<'a> {
                 name: name.clone(),
                 version: env!("CARGO_PKG_VERSION").into(),
                 machines: machines.clone(),
+                only,
                 draining: drain.is_requested(),
                 jobs: jobs.lock().expect("no holder panics").values().map(describe).collect(),
             }
@@ -172,7 +173,8 @@ impl<'a> Agent<'a> {
 
     fn consider(&mut self, lane: Lane) {
         let is_allowed = self.config.repositories.iter().any(|allowed| allowed.name == lane.repository);
-        if is_allowed && self.capacity.serves(&lane.need) && self.lanes.iter().all(|(known, _)| *known != lane) {
+        let is_served = lane.need.is_of(self.config.only) && self.capacity.serves(&lane.need);
+        if is_allowed && is_served && self.lanes.iter().all(|(known, _)| *known != lane) {
             self.lanes.push_back((lane, None));
         }
     }

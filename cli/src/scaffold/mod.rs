@@ -53,7 +53,7 @@ fn has_entry_point(project: &Project) -> bool {
     let sources = std::fs::read_dir(project.folder.path.join("src")).into_iter().flatten().flatten();
     let defines_it = |line: &str| {
         let line = line.trim_start().trim_start_matches("function ");
-        ["julia_main()", "(@main)(", "@main("].iter().any(|start| line.starts_with(start))
+        line.trim_end() == "@main" || ["julia_main()", "(@main)(", "@main("].iter().any(|start| line.starts_with(start))
     };
     let mut texts = sources.filter_map(|file| files::read_text(&file.path(), 4 << 20).ok());
     project.folder.toml.uuid.is_some() && texts.any(|text| text.lines().any(defines_it))

@@ -162,12 +162,13 @@ fn a_signed_archive_that_would_escape_is_refused() {
 }
 
 #[test]
-fn a_download_that_keeps_breaking_off_is_resumed() {
+fn a_download_that_stalls_and_keeps_breaking_off_is_resumed() {
     let Scene { world, two, .. } = Scene::new();
     let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), world.path("store"));
     let url = format!("http://{}", listener.local_addr().unwrap());
     assert!(two.archive.blob.size > 200);
     std::thread::spawn(move || {
+        let mut stalled = None;
         for mut socket in listener.incoming().flatten().take(100) {
             let lines = std::io::BufRead::lines(std::io::BufReader::new(&socket)).map_while(Result::ok);
             let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
@@ -190,6 +191,9 @@ fn a_download_that_keeps_breaking_off_is_resumed() {
                     &bytes[from..if key.starts_with("archives/") { bytes.len().min(from + 100) } else { bytes.len() }],
                 )
                 .unwrap();
+            if key.starts_with("archives/") {
+                stalled.get_or_insert(socket);
+            }
         }
     });
     assert_eq!(world.run_as("user", &format!("exec it --store {url} --key store/jlkiln.pub")).exits(0).stdout, "two\n");

@@ -44,17 +44,9 @@ fn a_read_only_home_and_a_full_disk_get_clear_errors() {
     world.julia("1.12.5");
     world.sh("mkdir small");
     let under = |mount: &[&str], folder: &str, line: &str| {
-        let plain = world.command("home", line);
-        let mut command = Command::new(jlkiln_testkit::program("bwrap"));
-        command
-            .args(["--dev-bind", "/", "/"])
-            .args(mount)
-            .arg(world.path(folder))
-            .arg(plain.get_program())
-            .args(plain.get_args());
-        Ran::of(
-            command.current_dir(world.path("")).envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?)))),
-        )
+        let place = world.path(folder);
+        let rest = [place.to_str().unwrap(), env!("CARGO_BIN_EXE_jlkiln")];
+        Ran::of(&mut world.wrapped(&[&["bwrap", "--dev-bind", "/", "/"], mount, &rest].concat(), line))
     };
     under(&["--ro-bind", world.path("home").to_str().unwrap()], "home", "run hello")
         .exits(3)
@@ -63,4 +55,43 @@ fn a_read_only_home_and_a_full_disk_get_clear_errors() {
         .exits(3)
         .says("No space left")
         .says("Free some space");
+}
+
+#[test]
+fn a_build_that_was_killed_while_it_precompiled_does_not_hold_up_the_next() {
+    let world = World::new();
+    let gate = serde_json::json!(world.path("gate"));
+    world.package("P", &format!("timedwait(() -> isfile({gate}), 120)\nerror(\"through the gate\")"));
+    world.config("P", "", "kind = 'sysimage'");
+    let killed = world.start("killed", &mut world.command("home", "run P"));
+    wait_until("Julia's claim", || !world.sh("find home -name '*.pidfile' 2>/dev/null || true").is_empty());
+    drop(killed);
+    wait_until("its children to end", || world.processes("\0").is_empty());
+    world.write("gate", "");
+    assert!(!world.run("run P -v").exits(1).says("through the gate").stderr.contains("Waiting for another"));
+}
+
+#[test]
+fn a_home_that_fills_up_in_any_phase_gets_a_clear_error() {
+    let world = World::new();
+    world.copy("examples/hello");
+    world.julia("1.12.5");
+    world.sh("mkdir home/cache-v1 home/tmp -p");
+    for (folder, size) in [("cache-v1", "20000"), ("cache-v1", "600000"), ("tmp", "20000000"), ("tmp", "80000000")] {
+        let small = world.path("home").join(folder);
+        let program = [
+            "bwrap",
+            "--dev-bind",
+            "/",
+            "/",
+            "--size",
+            size,
+            "--tmpfs",
+            small.to_str().unwrap(),
+            env!("CARGO_BIN_EXE_jlkiln"),
+        ];
+        let ran = Ran::of(&mut world.wrapped(&program, "run hello --store store")).exits(3).says("Free some");
+        assert!(!ran.stdout.contains("✗"), "a full disk is not the project's fault:\n{}", ran.stdout);
+    }
+    world.run("run hello --store store").exits(0);
 }

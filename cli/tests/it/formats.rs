@@ -17,3 +17,14 @@ fn the_files_of_format_1_open() {
     assert_eq!(world.run("lock project --locked --json").exits(0).json()["julia"][0]["version"], "1.12.5");
     world.run("renew --store store --signing-key test-only.key").exits(0);
 }
+
+#[test]
+fn an_order_of_format_1_is_published_and_its_jobs_run() {
+    let world = World::new();
+    world.sh("cp -r \"$REPOSITORY\"/cli/tests/formats/1/. .");
+    let order = format!("--staging staging --order {}", &world.sh("ls staging/staging-v1/orders")[..64]);
+    let report =
+        world.run(&format!("publish {order} --store store --signing-key test-only.key --json")).exits(1).json();
+    assert_eq!(crate::harness::verdict(&report["builds"]), "fail package-precompile-failure");
+    world.run_as("runner", &format!("job 1 {order}")).exits(1).says("a sample failure");
+}

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use jlkiln_dist::keys::SecretKey;
 use jlkiln_dist::store::Store;
 use jlkiln_testkit::results::{self, Results};
-use jlkiln_testkit::{repository, s3, tools};
+use jlkiln_testkit::{Daemon, repository, s3, tools, wait_until};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -26,7 +26,7 @@ pub struct Ran {
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into();
+        let text = |bytes: &[u8]| console::strip_ansi_codes(&String::from_utf8_lossy(bytes)).into();
         Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 
@@ -51,6 +51,39 @@ impl Ran {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout)
             .unwrap_or_else(|error| panic!("{error} in\n{}\n{}", self.stdout, self.stderr))
+    }
+}
+
+/// A process that is killed when this is dropped.
+pub struct Background<'a> {
+    world: &'a World,
+    name: String,
+    process: Daemon,
+}
+
+impl Background<'_> {
+    pub fn log(&self) -> String {
+        self.world.read(&format!("{}.err", self.name))
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.0.try_wait().unwrap().is_none()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&mut self, text: &str) {
+        wait_until(text, || self.log().contains(text) || !self.is_running());
+        assert!(self.log().contains(text), "no {text:?} in\n{}", self.log());
+    }
+
+    pub fn signal(&self, name: &str) {
+        self.world.sh(&format!("kill -{name} {}", self.process.0.id()));
+    }
+
+    pub fn finish(mut self) -> Ran {
+        wait_until(&format!("{} to end", self.name), || !self.is_running());
+        let code = self.process.0.wait().unwrap().code().unwrap_or(-1);
+        Ran { code, stdout: self.world.read(&format!("{}.out", self.name)), stderr: self.log() }
     }
 }
 
@@ -117,9 +150,9 @@ impl World {
         }
         let mut command = Command::new(env!("CARGO_BIN_EXE_jlkiln"));
         command.args(line.split(' ')).current_dir(self.0.path()).stdin(Stdio::null());
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| name.starts_with("JULIA") || name.starts_with("JLKILN") || name.starts_with("AWS"))
-        {
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            ["JULIA", "JLKILN", "AWS", "GITHUB", "ACTIONS", "RUNNER"].iter().any(|start| name.starts_with(start))
+        }) {
             command.env_remove(name);
         }
         command
@@ -131,12 +164,31 @@ impl World {
         command
     }
 
+    /// As [`Self::command`] for `home`, with `program` and its first arguments in the place of jlkiln.
+    pub fn wrapped(&self, program: &[&str], line: &str) -> Command {
+        let (plain, mut command) = (self.command("home", line), Command::new(program[0]));
+        command.args(&program[1..]).args(plain.get_args()).current_dir(self.0.path());
+        command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command
+    }
+
     pub fn run_as(&self, home: &str, line: &str) -> Ran {
         Ran::of(&mut self.command(home, line))
     }
 
     pub fn run(&self, line: &str) -> Ran {
         self.run_as("home", line)
+    }
+
+    /// Starts `command` in the background, with its output in `NAME.out` and `NAME.err`.
+    pub fn start(&self, name: &str, command: &mut Command) -> Background<'_> {
+        let [stdout, stderr] =
+            ["out", "err"].map(|end| std::fs::File::create(self.path(&format!("{name}.{end}"))).unwrap());
+        Background {
+            world: self,
+            name: name.into(),
+            process: Daemon(command.stdout(stdout).stderr(stderr).spawn().unwrap()),
+        }
     }
 
     /// The prefix of conda-forge's Julia `version`.

@@ -1,13 +1,20 @@
 //! The real program, with real Julia and real servers. One binary, so that tests can share their images.
 
+mod action;
+mod backends;
 mod binaries;
 mod checks;
 mod clients;
 mod faults;
 mod formats;
+mod github;
 mod harness;
+mod init;
 mod leaks;
+mod limits;
+mod orders;
 mod package_server;
+mod queue;
 mod rebuilds;
 mod site;
 mod sysimages;

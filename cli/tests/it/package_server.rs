@@ -1,4 +1,5 @@
 //! A package server on loopback, with one registered package that has a binary and a lazy artifact.
+//! The user's depot overrides both artifacts, which a build must ignore.
 
 use jlkiln_dist::archive::{Listing, list_folder, pack};
 use jlkiln_testkit::web::Server;
@@ -22,6 +23,9 @@ pub fn start(world: &World) -> Server {
     world.sh("mkdir answer extra && printf late > extra/text && echo 'int answer(void) { return 42; }' | cc -shared -fPIC -xc - -o answer/libanswer.so");
     let entry = |name: &str, lazy: bool| {
         let (tree, sha256) = serve(world, name, "artifact");
+        world.sh(&format!(
+            "mkdir -p user-depot/artifacts && echo \"{tree} = '/usr/share'\" >> user-depot/artifacts/Overrides.toml"
+        ));
         format!(
             "[{name}]\ngit-tree-sha1 = '{tree}'\nlazy = {lazy}\n[[{name}.download]]\nurl = '{}/artifact/{tree}'\nsha256 = '{sha256}'\n",
             server.url

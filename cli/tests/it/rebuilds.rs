@@ -70,4 +70,14 @@ fn each_input_is_part_of_the_build_key() {
     let mut lock = world.command("home", "lock P --update");
     Ran::of(lock.env("JLKILN_JULIA_SOURCE", "installed").env("PATH", world.julia("1.12.2").join("bin"))).exits(0);
     assert!(reason().contains("Julia changed"));
+    world.sh("echo 'packages = [\"P\", \"Random\"]' >> P/jlkiln.toml");
+    assert!(reason().contains("the list of packages changed"));
+
+    // Another jlkiln, which differs by one letter in a driver.
+    world.sh(&format!(
+        "sed 's/Precompiles and loads/precompiles and loads/' '{}' > other && chmod +x other",
+        env!("CARGO_BIN_EXE_jlkiln")
+    ));
+    let report = Ran::of(&mut world.wrapped(&["./other"], "run P --store store --json")).exits(1).json();
+    assert_eq!(report["builds"][0]["reason"], "jlkiln changed");
 }

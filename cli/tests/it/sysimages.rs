@@ -10,7 +10,7 @@ fn build_and_move(julia: &str) -> World {
     world.copy("cli/tests/fixtures/Kitchen");
     world.copy("cli/tests/fixtures/Leaky");
     world.copy("cli/tests/fixtures/Branch");
-    world.sh("cd Branch && git init -q -b main && git add -A && git commit -qm first && mkdir ../user-depot");
+    world.sh("cd Branch && git init -q -b main && git add -A && git commit -qm first");
     world.config(
         "Kitchen",
         &format!("julia = '{julia}'"),

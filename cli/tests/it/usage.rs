@@ -103,3 +103,34 @@ fn keygen_overwrites_nothing_and_a_private_key_is_no_public_one() {
 fn completions_cover_the_commands() {
     World::new().run("completions bash").exits(0).says("--require-all");
 }
+
+#[test]
+fn the_manifest_is_the_one_that_julia_would_use() {
+    let world = World::new();
+    world.write("top/me/App/Project.toml", "");
+    world.write("top/Project.toml", "[workspace]\nprojects = ['me/App']");
+    for file in ["top/Manifest.toml", "top/me/App/Manifest.toml", "top/me/App/Manifest-v1.10.toml"] {
+        world.write(file, "not a manifest");
+    }
+    for (julia, home, file) in [
+        ("1.12.5", "top", "top/Manifest.toml"),
+        ("1.10.8", "top/me", "App/Manifest-v1.10.toml"),
+        ("1.10.4", "top/me", "App/Manifest.toml"),
+    ] {
+        world.config("top/me/App", &format!("julia = '{julia}'"), "kind = 'app'");
+        Ran::of(world.command("home", "audit top/me/App").env("HOME", world.path(home))).exits(2).says(file);
+    }
+}
+
+#[test]
+fn the_schema_in_the_manual_is_current_and_has_every_key() {
+    let schema = World::new().run("schema").exits(0);
+    let stored = std::fs::read_to_string(jlkiln_testkit::repository().join("docs/jlkiln.schema.json")).unwrap();
+    assert!(schema.stdout == stored, "run `cargo xtask docs`");
+    let manual = std::fs::read_to_string(jlkiln_testkit::repository().join("docs/building.md")).unwrap();
+    let artifact = &schema.json()["properties"]["artifact"]["anyOf"][1];
+    assert_eq!(artifact["required"], serde_json::json!(["name", "kind"]));
+    for key in artifact["properties"].as_object().unwrap().keys() {
+        assert!(manual.contains(&format!("`{key}`")) || key == "name", "the manual lacks `{key}`");
+    }
+}

@@ -152,7 +152,7 @@ impl Store {
     ///
     /// A transfer that breaks off is resumed, here or by a later call. `progress` gets the bytes so far.
     pub fn download(&self, key: &str, expected: Blob, path: &Path, progress: &dyn Fn(u64)) -> Result<()> {
-        let _lock = FileLock::wait(&path.with_file_name(".lock"))?;
+        let _lock = FileLock::wait(&path.with_file_name(".downloading"))?;
         let partial = path.with_added_extension("part");
         let mut resumed = partial.exists();
         let mut stalls = 0;
@@ -260,6 +260,6 @@ fn pause(failures: u32) {
 /// An error with its chain of causes, where network libraries put the useful part.
 pub fn causes(error: &dyn std::error::Error) -> String {
     let mut chain: Vec<String> = std::iter::successors(Some(error), |e| e.source()).map(|e| e.to_string()).collect();
-    chain.dedup();
+    chain.dedup_by(|cause, said| said.contains(cause.as_str()));
     chain.join(": ")
 }

@@ -78,7 +78,7 @@ pub struct Matrix {
 }
 
 /// An entry of `include` or `exclude`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Selector {
     pub os: Option<Os>,

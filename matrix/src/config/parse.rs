@@ -123,12 +123,12 @@ impl Config {
                 return fail(&["artifact", &i.to_string(), key], reason);
             }
         }
+        let names: BTreeSet<&str> = self.artifacts.iter().map(|artifact| artifact.name.as_str()).collect();
         for (list, selectors) in [("include", &self.matrix.include), ("exclude", &self.matrix.exclude)] {
             for (i, selector) in selectors.iter().enumerate() {
-                let names = self.artifacts.iter().map(|artifact| artifact.name.as_str());
                 let reason = match &selector.artifact {
-                    Some(name) if !names.clone().any(|known| known == name) => {
-                        format!("unknown artifact `{name}`. {}", spelling::hint(name, names))
+                    Some(name) if !names.contains(name.as_str()) => {
+                        format!("unknown artifact `{name}`. {}", spelling::hint(name, names.iter().copied()))
                     }
                     _ if *selector == Default::default() => format!("an entry of `{list}` must name some axis."),
                     _ => continue,

@@ -1,5 +1,6 @@
 //! Benchmarks of the release program, each beside its baseline or its limit.
 
+mod farm;
 mod images;
 mod measure;
 mod planning;
@@ -12,7 +13,7 @@ use self::measure::Bench;
 
 type Benchmark = (&'static str, fn(&Bench) -> Result<()>);
 
-const QUICK: [Benchmark; 8] = [
+const QUICK: [Benchmark; 9] = [
     ("plan", planning::plan),
     ("audit", planning::audit),
     ("diagnose", planning::diagnose),
@@ -21,6 +22,7 @@ const QUICK: [Benchmark; 8] = [
     ("archives", images::archives),
     ("index", stores::index),
     ("transfer", stores::transfer),
+    ("farm", farm::farm),
 ];
 
 /// These take minutes, or need a project that the caller names, so they run only when asked for.

@@ -14,7 +14,7 @@ use crate::{cargo, output, run};
 
 const TARGET: &str = "x86_64-pc-windows-msvc";
 const MINGW: &str = "x86_64-w64-mingw32";
-const SYSTEM_LIBRARIES: &str = "advapi32 bcrypt crypt32 dbghelp kernel32 msvcrt ntdll userenv ws2_32";
+const SYSTEM_LIBRARIES: &str = "advapi32 bcrypt cfgmgr32 crypt32 dbghelp kernel32 msvcrt ntdll user32 userenv ws2_32";
 
 fn rig() -> PathBuf {
     tools().join("windows")
@@ -48,6 +48,7 @@ fn make_rig() -> Result<()> {
     for name in SYSTEM_LIBRARIES.split(' ') {
         fs::copy(format!("/usr/{MINGW}/lib/lib{name}.a"), rig().join(format!("{name}.lib")))?;
     }
+    fs::write(rig().join("legacy_stdio_definitions.lib"), "!<arch>\n")?;
     fs::write(rig().join("runtime.s"), include_str!("runtime.s"))?;
     fs::write(rig().join("random.c"), include_str!("random.c"))?;
     fs::write(rig().join("unwind.def"), "LIBRARY msvcrt.dll\nEXPORTS\n__CxxFrameHandler3\n")?;

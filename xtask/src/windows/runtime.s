@@ -4,6 +4,11 @@
 __chkstk:
         jmp     ___chkstk_ms
 
+# A dependency's DLL is linked with the same start-up code as a program, and is never started.
+        .globl  WinMain
+WinMain:
+        ret
+
         .data
         .globl  _fltused
 _fltused:

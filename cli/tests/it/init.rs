@@ -1,0 +1,59 @@
+//! What `init` writes, and that actionlint accepts every workflow.
+
+use std::process::Command;
+
+use jlkiln_testkit::{program, repository};
+
+use crate::harness::{Ran, World};
+
+fn lint(folder: &std::path::Path) {
+    let files = std::fs::read_dir(folder.join(".github/workflows")).unwrap().map(|entry| entry.unwrap().path());
+    Ran::of(Command::new(program("actionlint")).args(files).current_dir(folder)).exits(0);
+}
+
+#[test]
+fn the_files_fit_the_project_and_nothing_is_overwritten() {
+    let world = World::new();
+    world.sh("git init -q -b trunk .");
+    world.package("Solver", "function (@main)(args) end");
+    let gpu = "[deps]\nCUDA = '052768ef-5323-5732-b1bb-66c8b64840ba'\n[compat]\njulia = '~1.10'\n";
+    world.write("Solver/Project.toml", world.read("Solver/Project.toml") + gpu);
+    world.write("Solver/precompile.jl", "");
+    world.write("plain env/Project.toml", "");
+    world.run("init Solver").exits(0).says("Created");
+    Ran::of(world.command("home", "init --queue").current_dir(world.path("plain env"))).exits(0);
+    lint(&world.path(""));
+
+    let build = &world.run("plan Solver --json").exits(0).json()["builds"][0];
+    assert_eq!(["artifact", "kind", "julia", "cuda"].map(|key| build[key].clone()), ["solver", "app", "1.10", "12.9"]);
+    assert!(world.read("Solver/jlkiln.toml").contains("\nworkload = \"precompile.jl\""));
+    assert!(world.read("plain env/jlkiln.toml").contains("\nkind = \"sysimage\""));
+    for (name, directory) in [("Solver", "Solver"), ("plain-env", "plain env")] {
+        let workflow = world.read(&format!(".github/workflows/jlkiln-{name}.yml"));
+        assert!(
+            workflow.contains("branches: [\"trunk\"]") && workflow.contains(&format!("directory: \"{directory}\""))
+        );
+        assert!(workflow.contains("\npermissions: {}") && !workflow.contains("pull_request"));
+        assert_eq!(workflow.matches("secrets.JLKILN_SIGNING_KEY").count(), 1);
+    }
+
+    // Every line that is switched off can be switched on.
+    for project in ["Solver", "plain env"] {
+        world.sh(&format!("mkdir -p all && sed -E 's/^# ([a-z_]+ = )/\\1/' '{project}/jlkiln.toml' > all/jlkiln.toml"));
+        world.run("plan all").exits(0);
+    }
+
+    world.write(".github/workflows/jlkiln-Solver.yml", "mine");
+    world.edit("Solver/jlkiln.toml", "12.9", "12.8");
+    assert_eq!(world.run("init Solver --json").exits(0).json()["created"], serde_json::json!([]));
+    assert!(
+        world.read(".github/workflows/jlkiln-Solver.yml") == "mine"
+            && world.read("Solver/jlkiln.toml").contains("12.8")
+    );
+    world.run("init all").exits(2).says("no Project.toml");
+}
+
+#[test]
+fn the_projects_own_workflows_are_valid() {
+    lint(repository());
+}

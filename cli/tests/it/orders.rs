@@ -1,0 +1,128 @@
+//! `stage`, `job` and `publish` by hand, and what `publish` will not sign.
+
+use jlkiln_testkit::web::Server;
+use serde_json::Value;
+
+use crate::harness::{Ran, STORE, World};
+
+/// The options that name the new order.
+pub fn stage(world: &World, project: &str) -> String {
+    let report = world.run(&format!("stage {project} --staging staging --store store --json")).exits(0).json();
+    format!("--staging staging --order {}", report["order"].as_str().unwrap())
+}
+
+fn statuses(report: &Value) -> Vec<&str> {
+    report["checks"].as_array().unwrap().iter().map(|check| check["status"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn only_the_results_that_the_order_asked_for_are_signed_and_a_bad_one_stops_no_other() {
+    let world = World::new();
+    world.copy("examples/hello");
+    let broken = "[[artifact]]\nname = 'broken'\nkind = 'app'\npackages = ['Random']\n";
+    world.edit("hello/jlkiln.toml", "[matrix]", &format!("[matrix]\nos = ['{}', 'debian-10']", world.os()));
+    world.write("hello/jlkiln.toml", world.read("hello/jlkiln.toml") + broken);
+    let order = stage(&world, "hello");
+    let job = |task: &str| world.run_as("runner", &format!("job {task} {order}"));
+    let publish = |store: &str| {
+        let line = format!("publish hello {order} --store {store} --json");
+        Ran::of(world.command("bare", &line).env("PATH", "/nonexistent"))
+    };
+    assert_eq!(statuses(&publish("early").exits(0).json()), ["untested"; 4]);
+
+    job("1.1").exits(0).says("its build has not passed");
+    job("3").exits(2).says("no task 3");
+    job("2 1").exits(1).says("no app entry point");
+    job("1.1 2.1").exits(0);
+    job("1.2").exits(3).says("Correct that runner's labels");
+    assert!(!world.path("runner/keys").exists());
+    world.sh("rm $(grep -l broken staging/staging-v1/answers/*) && cp -r staging honest");
+    assert_eq!(statuses(&publish("store").exits(1).json()), ["pass", "untested", "fail", "fail"]);
+    world.run_as("user", "exec hello --store store --key bare/keys/jlkiln.pub").exits(0);
+
+    for (number, (tampering, complaint, expected)) in [
+        (
+            "for file in archives/*; do echo more >> $file; done",
+            "its size is not",
+            ["untested", "untested", "fail", "fail"],
+        ),
+        ("sed -i 's/\"fail\"/\"pass\"/' records/*", "was changed", ["pass", "untested", "untested", "untested"]),
+        (
+            "passed=$(basename $(grep -l tree_sha1 $(grep -l '\"image\": {' records/*)) .json)
+             sed -i -E \"s/[0-9a-f]{64}/$passed/\" answers/*",
+            "it is of another job",
+            ["untested"; 4],
+        ),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        world.sh(&format!("rm -r staging && cp -r honest staging && cd staging/staging-v1 && {tampering}"));
+        assert_eq!(statuses(&publish(&format!("store{number}")).exits(3).says(complaint).json()), expected);
+    }
+    world.sh("sed -i s/hello/other/ staging/staging-v1/orders/*");
+    publish("store").exits(1).says("was changed in");
+    world
+        .run(&format!("job 1 {}", order.replace("staging staging", "staging elsewhere")))
+        .exits(1)
+        .says("the same staging store");
+}
+
+#[test]
+fn publishing_sweeps_only_old_files_of_staging_even_where_that_is_the_store() {
+    let world = World::new();
+    world.package("P", "");
+    world.config("P", "", "kind = 'sysimage'");
+    let order = stage(&world, "P");
+    world.sh("echo old | tee staging/mine staging/staging-v1/old && touch -d '8 days ago' staging/mine staging/staging-v1/old");
+    world.run(&format!("publish P {order} --store staging")).exits(0);
+    assert!(world.path("staging/mine").exists() && !world.path("staging/staging-v1/old").exists());
+    world.run(&format!("publish P {order} --store store --require-all")).exits(1);
+    world.run(&format!("verify {STORE}")).exits(0);
+}
+
+/// No Julia for Windows runs here, so the download holds only the file that names a runtime.
+#[test]
+fn a_windows_build_is_pinned_and_staged_from_linux() {
+    let world = World::new();
+    world.julia("1.12.5");
+    world.sh("mkdir -p julia-1.12.5/bin site/bin && echo runtime > julia-1.12.5/bin/libjulia-internal.dll && tar czf site/win.tar.gz julia-1.12.5");
+    let (server, blob) =
+        (Server::folder(&world.path("site")), jlkiln_dist::files::hash_file(&world.path("site/win.tar.gz")).unwrap());
+    let files = serde_json::json!({ "files": [{
+        "url": format!("{}/win.tar.gz", server.url), "triplet": "x86_64-w64-mingw32", "extension": "tar.gz", "size": blob.size, "sha256": blob.sha256,
+    }]});
+    world.write("site/bin/versions.json", serde_json::json!({ "1.12.5": files, "1.12.9": files }).to_string());
+    world.package("P", "");
+    world.write(
+        "P/Project.toml",
+        world.read("P/Project.toml") + "[sources]\nPackageCompiler.path = '../PackageCompiler'\n",
+    );
+    world.write(
+        "PackageCompiler/Project.toml",
+        "name = 'PackageCompiler'\nuuid = '9b87118b-4619-50d2-8e1e-99f35a4d4d9d'\nversion = '2.4.0'",
+    );
+    world.write("PackageCompiler/src/PackageCompiler.jl", "");
+    world.config("P", &format!("julia = '1.12'\nos = ['windows-2022', '{}']", world.os()), "kind = 'sysimage'");
+
+    let tasks = |ran: Ran| ran.exits(0).json()["tasks"].as_array().unwrap().len();
+    assert_eq!(tasks(world.run("stage P --staging staging --json").says("is not pinned for x86_64-w64-mingw32")), 2);
+    world.run("lock P --locked").exits(0);
+    let mut lock = world.command("home", "lock P");
+    Ran::of(lock.env("JLKILN_JULIA_SOURCE", "conda-forge,official").env("JULIAUP_SERVER", &server.url))
+        .exits(0)
+        .says("Julia 1.12 on x86_64-w64-mingw32 is 1.12.5 from official");
+    assert!(world.read("P/jlkiln.lock").contains(&jlkiln_matrix::Digest::of("runtime\n").to_string()));
+
+    world.sh("rm -r staging");
+    assert_eq!(tasks(world.run("stage P --staging staging --locked --json")), 4);
+    let order: Value = serde_json::from_str(&world.sh("cat staging/staging-v1/orders/*")).unwrap();
+    let [windows, linux] = [0, 1].map(|lot| &order["content"]["lots"][lot]["build"]["wanted"]);
+    assert_eq!(
+        (&windows["options"]["backend"], &windows["options"]["relocate"]),
+        (&"packagecompiler".into(), &false.into())
+    );
+    assert!(
+        windows["packages"].to_string().contains("PackageCompiler") && !linux.to_string().contains("PackageCompiler")
+    );
+}
