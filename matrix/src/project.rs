@@ -35,7 +35,10 @@ pub struct Project {
 
 impl Project {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        parse(text)
+        let mut project: Self = parse(text)?;
+        // A package that is in both lists is a weak dependency. It is in `[deps]` only for Julias without extensions.
+        project.deps.retain(|name, _| !project.weakdeps.contains_key(name));
+        Ok(project)
     }
 }
 

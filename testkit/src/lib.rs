@@ -6,6 +6,7 @@ pub mod nats;
 pub mod results;
 pub mod s3;
 pub mod web;
+pub mod wine;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};

@@ -58,12 +58,11 @@ fn main() -> Result<()> {
     match arguments.as_slice() {
         ["test", rest @ ..] => {
             tools::install()?;
-            run(cargo(&["test", "--workspace", "--locked", "--no-fail-fast"]).args(rest))?;
-            if rest.is_empty() {
-                run(&mut windows::command("test", &["--package", "jlkiln-supervise", "--tests"])?)
-            } else {
-                Ok(())
+            if rest.is_empty() || rest.contains(&"windows") {
+                run(&mut windows::command("test", &["--package", "jlkiln-supervise", "--tests"])?)?;
+                run(&mut windows::command("build", &["--package", "jlkiln"])?)?;
             }
+            run(cargo(&["test", "--workspace", "--locked", "--no-fail-fast"]).args(rest))
         }
         ["lint"] => {
             layering::check()?;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, bail};
-use jlkiln_testkit::{find_program, tools};
+use jlkiln_testkit::{find_program, tools, wine};
 
 use crate::{output, run};
 
@@ -18,7 +18,7 @@ const DEBIAN: [(&str, &str); 9] = [
     ("nats-server", "nats-server"),
     ("openssl", "openssl"),
     ("wine", "wine wine64"),
-    ("x86_64-w64-mingw32-gcc-win32", "gcc-mingw-w64-x86-64-win32"),
+    (wine::C_COMPILER, "gcc-mingw-w64-x86-64-win32"),
 ];
 /// Programs, each with its conda-forge package.
 const CONDA: [(&str, &str); 5] = [

@@ -15,7 +15,7 @@ fn lint(folder: &std::path::Path) {
 fn the_files_fit_the_project_and_nothing_is_overwritten() {
     let world = World::new();
     world.sh("git init -q -b trunk .");
-    world.package("Solver", "function (@main)(args) end");
+    world.package("Solver", "main(args) = 0\n    @main");
     let gpu = "[deps]\nCUDA = '052768ef-5323-5732-b1bb-66c8b64840ba'\n[compat]\njulia = '~1.10'\n";
     world.write("Solver/Project.toml", world.read("Solver/Project.toml") + gpu);
     world.write("Solver/precompile.jl", "");

@@ -20,3 +20,4 @@ mod site;
 mod sysimages;
 mod toolchains;
 mod usage;
+mod windows;

@@ -1,9 +1,9 @@
 //! `stage`, `job` and `publish` by hand, and what `publish` will not sign.
 
-use jlkiln_testkit::web::Server;
 use serde_json::Value;
 
 use crate::harness::{Ran, STORE, World};
+use crate::windows;
 
 /// The options that name the new order.
 pub fn stage(world: &World, project: &str) -> String {
@@ -81,28 +81,12 @@ fn publishing_sweeps_only_old_files_of_staging_even_where_that_is_the_store() {
     world.run(&format!("verify {STORE}")).exits(0);
 }
 
-/// No Julia for Windows runs here, so the download holds only the file that names a runtime.
 #[test]
 fn a_windows_build_is_pinned_and_staged_from_linux() {
     let world = World::new();
     world.julia("1.12.5");
-    world.sh("mkdir -p julia-1.12.5/bin site/bin && echo runtime > julia-1.12.5/bin/libjulia-internal.dll && tar czf site/win.tar.gz julia-1.12.5");
-    let (server, blob) =
-        (Server::folder(&world.path("site")), jlkiln_dist::files::hash_file(&world.path("site/win.tar.gz")).unwrap());
-    let files = serde_json::json!({ "files": [{
-        "url": format!("{}/win.tar.gz", server.url), "triplet": "x86_64-w64-mingw32", "extension": "tar.gz", "size": blob.size, "sha256": blob.sha256,
-    }]});
-    world.write("site/bin/versions.json", serde_json::json!({ "1.12.5": files, "1.12.9": files }).to_string());
-    world.package("P", "");
-    world.write(
-        "P/Project.toml",
-        world.read("P/Project.toml") + "[sources]\nPackageCompiler.path = '../PackageCompiler'\n",
-    );
-    world.write(
-        "PackageCompiler/Project.toml",
-        "name = 'PackageCompiler'\nuuid = '9b87118b-4619-50d2-8e1e-99f35a4d4d9d'\nversion = '2.4.0'",
-    );
-    world.write("PackageCompiler/src/PackageCompiler.jl", "");
+    let server = windows::official_site(&world);
+    windows::project(&world);
     world.config("P", &format!("julia = '1.12'\nos = ['windows-2022', '{}']", world.os()), "kind = 'sysimage'");
 
     let tasks = |ran: Ran| ran.exits(0).json()["tasks"].as_array().unwrap().len();
@@ -112,7 +96,7 @@ fn a_windows_build_is_pinned_and_staged_from_linux() {
     Ran::of(lock.env("JLKILN_JULIA_SOURCE", "conda-forge,official").env("JULIAUP_SERVER", &server.url))
         .exits(0)
         .says("Julia 1.12 on x86_64-w64-mingw32 is 1.12.5 from official");
-    assert!(world.read("P/jlkiln.lock").contains(&jlkiln_matrix::Digest::of("runtime\n").to_string()));
+    assert!(world.read("P/jlkiln.lock").contains(&jlkiln_matrix::Digest::of("runtime").to_string()));
 
     world.sh("rm -r staging");
     assert_eq!(tasks(world.run("stage P --staging staging --locked --json")), 4);

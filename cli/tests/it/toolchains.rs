@@ -96,3 +96,13 @@ fn a_dependency_that_cannot_be_found_is_a_published_failure() {
     assert_eq!(crate::harness::verdict(&report["builds"]), "fail package-unavailable");
     assert!(world.read("store/index.html").contains("package-unavailable"));
 }
+
+#[test]
+fn a_package_that_is_both_a_dependency_and_a_weak_one_is_weak() {
+    let world = World::new();
+    world.package("P", "");
+    let entry = "Elsewhere = '6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f09'";
+    world.write("P/Project.toml", format!("{}[deps]\n{entry}\n[weakdeps]\n{entry}\n[compat]\nElsewhere = '1'\n", world.read("P/Project.toml")));
+    world.run("lock P").exits(0);
+    assert!(!world.read("P/jlkiln.lock").contains("[[deps.Elsewhere]]"));
+}

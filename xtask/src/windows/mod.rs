@@ -7,22 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use jlkiln_testkit::tools;
+use jlkiln_testkit::wine::{self, C_COMPILER, TARGET, folder as rig};
 use serde_json::json;
 
 use crate::{cargo, output, run};
 
-const TARGET: &str = "x86_64-pc-windows-msvc";
 const MINGW: &str = "x86_64-w64-mingw32";
 const SYSTEM_LIBRARIES: &str = "advapi32 bcrypt cfgmgr32 crypt32 dbghelp kernel32 msvcrt ntdll user32 userenv ws2_32";
-
-fn rig() -> PathBuf {
-    tools().join("windows")
-}
-
-fn gcc() -> String {
-    format!("{MINGW}-gcc-win32")
-}
 
 fn lld() -> Result<String> {
     let libraries = output(Command::new("rustc").args(["--print", "target-libdir"]))?;
@@ -58,7 +49,7 @@ fn make_rig() -> Result<()> {
         "chmod +x lib".to_owned(),
         format!("{MINGW}-as runtime.s -o runtime.o"),
         format!("{MINGW}-dlltool -d unwind.def -l libunwind.a"),
-        format!("{} -shared random.c -o bcryptprimitives.dll -ladvapi32", gcc()),
+        format!("{C_COMPILER} -shared random.c -o bcryptprimitives.dll -ladvapi32"),
     ];
     run(Command::new("sh").args(["-ec", &steps.join("\n")]).current_dir(rig()))
 }
@@ -74,7 +65,7 @@ pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
     link.extend([
         in_rig("runtime.o"),
         in_rig("libunwind.a"),
-        output(Command::new(gcc()).arg("-print-libgcc-file-name"))?,
+        output(Command::new(C_COMPILER).arg("-print-libgcc-file-name"))?,
     ]);
     let mut flags = vec![format!("--sysroot={}", standard_library()?.display()), format!("-L{}", in_rig(""))];
     flags.push("-Clinker-flavor=lld-link".into());
@@ -84,8 +75,7 @@ pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
     for (key, value) in [("linker", json!(lld()?)), ("runner", json!("wine")), ("rustflags", json!(flags))] {
         command.arg("--config").arg(format!("target.{TARGET}.{key} = {value}"));
     }
-    command.args(arguments).env(format!("CC_{TARGET}"), gcc()).env(format!("AR_{TARGET}"), in_rig("lib"));
-    command.env("WINEPREFIX", in_rig("wine")).env("WINEPATH", format!("Z:{}", in_rig("")));
-    command.env("WINEDEBUG", "-all").env("WINEDLLOVERRIDES", "mscoree,mshtml,winedbg.exe=");
+    command.args(arguments).env(format!("CC_{TARGET}"), C_COMPILER).env(format!("AR_{TARGET}"), in_rig("lib"));
+    command.envs(wine::variables());
     Ok(command)
 }
