@@ -1,5 +1,7 @@
 //! How many jobs a machine takes at once.
 
+use jlkiln_matrix::machine::Machine;
+
 use super::Config;
 use crate::probe::Host;
 use crate::queue::lane::Need;
@@ -33,6 +35,10 @@ impl Capacity {
             check_memory: bytes(config.check_memory_gb, CHECK_MEMORY_GB),
             hosts,
         }
+    }
+
+    pub fn machines(&self) -> Vec<Machine> {
+        self.hosts.iter().map(|host| host.machine.clone()).collect()
     }
 
     pub fn serves(&self, need: &Need) -> bool {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
+use jlkiln_matrix::machine::Machine;
 use jlkiln_supervise::Cancel;
 
 use self::capacity::{Capacity, Grant};
@@ -24,6 +25,8 @@ use crate::{Context, Error, Event, Result, probe, toolchain};
 
 /// How often an agent looks for tickets that nobody rang about, such as those of an agent that died.
 const POLL: Duration = Duration::from_secs(3);
+/// How often an idle agent probes its machine, whose driver may be replaced under it. A busy one does so at each poll.
+const PROBE: Duration = Duration::from_secs(60);
 const KEEP_JULIAS: usize = 6;
 
 enum Wake {
@@ -47,6 +50,9 @@ struct Agent<'a> {
     queue: &'a Queue,
     name: &'a str,
     capacity: Capacity,
+    probed: Instant,
+    /// Those of `capacity`, for the roll.
+    machines: Arc<Mutex<Vec<Machine>>>,
     jobs: Jobs,
     taken: u64,
     /// The lanes that may hold a ticket, in the order of their turns.
@@ -82,8 +88,20 @@ pub fn run(context: &Context, config: &Config, drain: &Cancel) -> Result<()> {
     let capacity = Capacity::new(config, probe::hosts(&config.roots)?);
     let Some(queue) = &connect(context, config, name, drain)? else { return Ok(()) };
     let (wake, wakes) = mpsc::channel();
-    let mut agent =
-        Agent { context, config, queue, name, capacity, jobs: Jobs::default(), taken: 0, lanes: VecDeque::new(), wake };
+    let (probed, machines) = (Instant::now(), Arc::new(Mutex::new(capacity.machines())));
+    let mut agent = Agent {
+        context,
+        config,
+        queue,
+        name,
+        capacity,
+        probed,
+        machines,
+        jobs: Jobs::default(),
+        taken: 0,
+        lanes: VecDeque::new(),
+        wake,
+    };
     for allowed in &config.repositories {
         queue.listen(allowed.name.bell(), agent.wake.clone(), Wake::Bell)?;
         queue.answer_roll(&allowed.name, agent.card(allowed.name.clone(), drain.clone()))?;
@@ -104,7 +122,7 @@ impl<'a> Agent<'a> {
 
     /// What `asker` is told. It learns that the machine is busy for others, but not with what.
     fn card(&self, asker: Repository, drain: Cancel) -> impl Fn() -> Card + use<> {
-        let machines: Vec<_> = self.capacity.hosts.iter().map(|host| host.machine.clone()).collect();
+        let machines = Arc::clone(&self.machines);
         let (name, jobs, only) = (self.name.to_owned(), Arc::clone(&self.jobs), self.config.only);
         move || {
             let describe = |job: &Running| {
@@ -115,7 +133,7 @@ impl<'a> Agent<'a> {
             Card {
                 name: name.clone(),
                 version: env!("CARGO_PKG_VERSION").into(),
-                machines: machines.clone(),
+                machines: machines.lock().expect("no holder panics").clone(),
                 only,
                 draining: drain.is_requested(),
                 jobs: jobs.lock().expect("no holder panics").values().map(describe).collect(),
@@ -188,6 +206,12 @@ impl<'a> Agent<'a> {
 
     /// Takes a ticket from each lane in turn, while there are tickets and room.
     fn take<'scope>(&mut self, scope: &'scope Scope<'scope, 'a>) -> Result<()> {
+        if self.probed.elapsed() > if self.lanes.is_empty() { PROBE } else { POLL } {
+            self.capacity.hosts = probe::hosts(&self.config.roots)?;
+            self.lanes.retain(|(lane, _)| self.capacity.serves(&lane.need));
+            *self.machines.lock().expect("no holder panics") = self.capacity.machines();
+            self.probed = Instant::now();
+        }
         loop {
             let room = {
                 let jobs = self.jobs();

@@ -235,3 +235,19 @@ fn an_agents_config_is_checked_and_its_credentials_are_hidden_from_jobs() {
     world.config("P", "", "kind = 'sysimage'");
     submit(&world, &nats, "submitter").finish().exits(1).says("it holds []");
 }
+
+#[test]
+fn an_agent_notices_that_its_system_was_upgraded() {
+    let (world, nats) = (World::new(), NatsServer::new());
+    world.write("root/lib/libc.so.6", "release version 2.31.\n");
+    world.write("root/etc/os-release", "ID=debian\nVERSION_ID=11");
+    world.write("agent.toml", nats.agent_config("agent", "staging", "roots = ['root']"));
+    let mut agent = world.start("agent", &mut world.command("agent", "agent --config agent.toml"));
+    agent.wait_for("Ready");
+    let ask = |options: &str| world.run(&format!("agents {options} {}", nats.arguments())).exits(0);
+    ask("--json").says("debian-11");
+    world.edit("root/etc/os-release", "11", "13");
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    ask("--ping 1");
+    ask("--json").says("debian-13");
+}

@@ -102,7 +102,10 @@ fn a_package_that_is_both_a_dependency_and_a_weak_one_is_weak() {
     let world = World::new();
     world.package("P", "");
     let entry = "Elsewhere = '6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f09'";
-    world.write("P/Project.toml", format!("{}[deps]\n{entry}\n[weakdeps]\n{entry}\n[compat]\nElsewhere = '1'\n", world.read("P/Project.toml")));
+    world.write(
+        "P/Project.toml",
+        format!("{}[deps]\n{entry}\n[weakdeps]\n{entry}\n[compat]\nElsewhere = '1'\n", world.read("P/Project.toml")),
+    );
     world.run("lock P").exits(0);
     assert!(!world.read("P/jlkiln.lock").contains("[[deps.Elsewhere]]"));
 }

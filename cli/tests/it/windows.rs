@@ -19,18 +19,28 @@ pub fn official_site(world: &World) -> Server {
          cd .. && tar czf site/win.tar.gz julia-1.12.5",
         wine::C_COMPILER
     ));
-    let (server, blob) = (Server::folder(&world.path("site")), jlkiln_dist::files::hash_file(&world.path("site/win.tar.gz")).unwrap());
+    let (server, blob) =
+        (Server::folder(&world.path("site")), jlkiln_dist::files::hash_file(&world.path("site/win.tar.gz")).unwrap());
     let url = format!("{}/win.tar.gz", server.url);
     let file = json!({ "url": url, "triplet": "x86_64-w64-mingw32", "extension": "tar.gz", "size": blob.size, "sha256": blob.sha256 });
-    world.write("site/bin/versions.json", json!({ "1.12.5": { "files": [file] }, "1.12.9": { "files": [file] } }).to_string());
+    world.write(
+        "site/bin/versions.json",
+        json!({ "1.12.5": { "files": [file] }, "1.12.9": { "files": [file] } }).to_string(),
+    );
     server
 }
 
 /// The package `P`, with an empty PackageCompiler for the resolver to find.
 pub fn project(world: &World) {
     world.package("P", "");
-    world.write("P/Project.toml", world.read("P/Project.toml") + "[sources]\nPackageCompiler.path = '../PackageCompiler'\n");
-    world.write("PackageCompiler/Project.toml", "name = 'PackageCompiler'\nuuid = '9b87118b-4619-50d2-8e1e-99f35a4d4d9d'\nversion = '2.4.0'");
+    world.write(
+        "P/Project.toml",
+        world.read("P/Project.toml") + "[sources]\nPackageCompiler.path = '../PackageCompiler'\n",
+    );
+    world.write(
+        "PackageCompiler/Project.toml",
+        "name = 'PackageCompiler'\nuuid = '9b87118b-4619-50d2-8e1e-99f35a4d4d9d'\nversion = '2.4.0'",
+    );
     world.write("PackageCompiler/src/PackageCompiler.jl", "");
 }
 
@@ -54,12 +64,15 @@ fn an_app_is_built_checked_and_replaced_while_it_runs() {
     world.config("P", "", "kind = 'app'\nargs = ['check']\nexpect = '[check]'");
     run().exits(0).says("Installing Julia 1.12.5 from official");
     let files = world.sh("tar tzf store/archives/*");
-    let expected = ["bin/it.cmd", "bin/julia.exe", "bin/libjulia-internal.dll", "lib/julia/sys.dll", "dev/P/data/words.txt"];
+    let expected =
+        ["bin/it.cmd", "bin/julia.exe", "bin/libjulia-internal.dll", "lib/julia/sys.dll", "dev/P/data/words.txt"];
     assert!(expected.iter().all(|file| files.lines().any(|line| line == *file)) && !files.contains('\\'), "{files}");
 
     assert_eq!(user(&format!("exec it {STORE} -- exit a&b \"%TEMP%")).exits(7).stdout, "[exit][a&b][\"%TEMP%]");
     let launcher = wine::path(Path::new(world.sh("realpath 'windows user'/installs/it/*/bin/it.cmd").trim()));
-    Ran::of(Command::new("wine").args(["cmd", "/c", &launcher, "by", "hand"]).envs(wine::variables())).exits(0).says("[by][hand]");
+    Ran::of(Command::new("wine").args(["cmd", "/c", &launcher, "by", "hand"]).envs(wine::variables()))
+        .exits(0)
+        .says("[by][hand]");
 
     let running = world.start("running", &mut under_wine("user", "exec it -- hold"));
     wait_until("the app to start", || world.read("running.out") == "[hold]");

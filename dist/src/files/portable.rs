@@ -1,0 +1,85 @@
+//! File operations that differ between Linux and Windows.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+
+/// On Windows, a virus scanner or an indexer may hold a new file for a moment, so there it tries for 5 seconds.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    const SHARING_VIOLATION: i32 = 32;
+    let is_held = |error: io::Error| {
+        error.kind() == io::ErrorKind::PermissionDenied || error.raw_os_error() == Some(SHARING_VIOLATION)
+    };
+    let patience = if cfg!(windows) { 50 } else { 0 };
+    for _ in 0..patience {
+        match std::fs::rename(from, to).map_err(is_held) {
+            Ok(()) => return Ok(()),
+            Err(true) => std::thread::sleep(std::time::Duration::from_millis(100)),
+            Err(false) => break,
+        }
+    }
+    fs::rename(from, to)
+}
+
+pub trait RealPath {
+    /// As `canonicalize`, but without the `\\?\` in front on Windows, which Julia cannot use.
+    fn real_path(&self) -> io::Result<PathBuf>;
+}
+
+impl RealPath for Path {
+    fn real_path(&self) -> io::Result<PathBuf> {
+        Ok(dunce::simplified(&fs::canonicalize(self)?).into())
+    }
+}
+
+/// A relative path with `/` between its folders, as archives and records hold it.
+pub fn with_slashes(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+/// Windows has no such mark, but Pkg needs one there on what it unpacks.
+pub fn is_executable(path: &Path) -> bool {
+    #[cfg(unix)]
+    return path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o100 != 0);
+    #[cfg(windows)]
+    return path
+        .extension()
+        .is_some_and(|end| ["exe", "dll", "cmd", "bat"].iter().any(|e| end.eq_ignore_ascii_case(e)));
+}
+
+/// Makes `link` lead to `target`, which may be relative to it. Windows lets few users do that, so there it is a copy.
+pub fn link(target: &Path, link: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return fs::os::unix::fs::symlink(target, link);
+    #[cfg(windows)]
+    return super::optional(copy_tree(&link.with_file_name("").join(target), link)).map(drop);
+}
+
+/// Makes `target` a writable copy of the file, link or folder `source`.
+pub fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
+    let metadata = fs::symlink_metadata(source)?;
+    if metadata.is_dir() {
+        // A link to a folder above it would be copied into itself for ever.
+        if cfg!(windows) && target.with_file_name("").real_path()?.starts_with(source.real_path()?) {
+            return Ok(());
+        }
+        fs::create_dir(target)?;
+        fs::read_dir(source)?
+            .try_for_each(|entry| entry.and_then(|entry| copy_tree(&entry.path(), &target.join(entry.file_name()))))
+    } else if metadata.is_symlink() {
+        link(&if cfg!(windows) { source.real_path()? } else { fs::read_link(source)? }, target)
+    } else {
+        fs::copy(source, target)?;
+        let mut permissions = metadata.permissions();
+        #[cfg(unix)]
+        std::os::unix::fs::PermissionsExt::set_mode(
+            &mut permissions,
+            std::os::unix::fs::MetadataExt::mode(&metadata) | 0o200,
+        );
+        #[cfg(windows)]
+        #[expect(clippy::permissions_set_readonly_false, reason = "on Windows this grants nothing to others")]
+        permissions.set_readonly(false);
+        fs::set_permissions(target, permissions)
+    }
+}
