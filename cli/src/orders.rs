@@ -12,6 +12,7 @@ use jlkiln_dist::index::Index;
 use jlkiln_dist::keys::{self, PublicKey};
 use jlkiln_dist::store::{Store, layout};
 use jlkiln_matrix::Digest;
+use jlkiln_matrix::text::quoted;
 
 use crate::github::Workflow;
 use crate::stores;
@@ -99,6 +100,11 @@ impl New {
 
     /// The options that name `staged` to another command.
     pub fn naming(&self, staged: &Staged<'_>) -> String {
-        format!("--staging {} --order {}", jlkiln_matrix::text::quoted(&self.place.staging), staged.id)
+        format!("--staging {} --order {}", quoted(&self.place.staging), staged.id)
+    }
+
+    pub fn publish_command(&self, staged: &Staged<'_>) -> String {
+        let store = self.store.as_deref().map(|store| format!(" --store {}", quoted(store))).unwrap_or_default();
+        format!("jlkiln publish {} {}{store}", quoted(&self.dir.to_string_lossy()), self.naming(staged))
     }
 }

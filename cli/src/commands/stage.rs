@@ -37,12 +37,12 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     let rows: Vec<[String; 4]> = order.tasks().into_iter().map(describe).collect();
     let tasks = rows.iter().map(|[task, kind, os, name]| json!({ "task": task, "type": kind, "os": os, "name": name }));
     output.data(&json!({ "order": staged.id, "tasks": tasks.collect::<Vec<_>>() }), || {
-        let naming = args.order.naming(&staged);
+        let (naming, publish) = (args.order.naming(&staged), args.order.publish_command(&staged));
         if rows.is_empty() {
-            return format!("There is nothing to build or check.\nNext:  jlkiln publish {naming}\n");
+            return format!("There is nothing to build or check.\nNext:  {publish}\n");
         }
         let table = columns(["Task", "Type", "System", "Job"], &rows);
-        format!("{table}\nNext:  jlkiln job TASK {naming}\n       jlkiln publish {naming}\n")
+        format!("{table}\nNext:  jlkiln job TASK {naming}\n       {publish}\n")
     });
     Ok(Code::Success)
 }

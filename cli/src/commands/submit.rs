@@ -46,9 +46,9 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
             &summary.checks.iter().chain(&summary.skipped).map(row).collect::<Vec<_>>(),
         );
         format!(
-            "{}{table}\nNext:  jlkiln publish {}\n",
+            "{}{table}\nNext:  {}\n",
             ending::findings(output, &summary, &staging.store),
-            args.order.naming(&staged)
+            args.order.publish_command(&staged)
         )
     });
     summary.errors.iter().for_each(|error| output.progress.error(error));
