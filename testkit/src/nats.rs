@@ -87,6 +87,13 @@ impl NatsServer {
         wait_until("NATS", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
     }
 
+    /// Starts it again with none of its streams.
+    pub fn wipe(&mut self) {
+        self.kill();
+        std::fs::remove_dir_all(self.file("jetstream")).expect("it had streams");
+        self.start();
+    }
+
     /// Gives it no chance to tidy up.
     pub fn kill(&mut self) {
         self.daemon = None;

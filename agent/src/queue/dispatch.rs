@@ -22,8 +22,10 @@ struct Open<T> {
     label: String,
     need: Need,
     file: Option<Digest>,
-    /// The last revision seen. It is 0 until the job is in the queue.
-    revision: u64,
+    /// Whether the board has not been told of it yet.
+    is_new: bool,
+    /// The last revision that was acted on.
+    revision: Option<u64>,
     /// The agent and the phase that were last reported.
     shown: (String, String),
     /// When it last moved on, or an agent that could take it was last seen.
@@ -77,7 +79,16 @@ impl<'a, T> Dispatch<'a, T> {
         self.due.insert(name.clone());
         self.open.insert(
             name,
-            Open { tag, label, need, file, revision: 0, shown: Default::default(), hope: Instant::now() },
+            Open {
+                tag,
+                label,
+                need,
+                file,
+                is_new: true,
+                revision: None,
+                shown: Default::default(),
+                hope: Instant::now(),
+            },
         );
     }
 
@@ -96,7 +107,6 @@ impl<'a, T> Dispatch<'a, T> {
                     }
                     away.get_or_insert_with(Instant::now);
                     std::thread::sleep(Duration::from_millis(250));
-                    self.lanes.clear();
                     self.queue.repair();
                 }
                 Err(other) => return Err(other),
@@ -110,6 +120,12 @@ impl<'a, T> Dispatch<'a, T> {
             return self.give_up("it was cancelled", |_| true);
         } else if self.started.elapsed() > self.terms.timeout {
             return self.give_up(&format!("it had not ended after {} s", self.terms.timeout.as_secs()), |_| true);
+        }
+        // The server may have come back without its data, and the agents get their full time to follow it.
+        if std::mem::replace(&mut self.connections, self.queue.connections()) != self.connections {
+            self.lanes.clear();
+            self.open.values_mut().for_each(|job| job.revision = None);
+            self.due.extend(self.open.keys().cloned());
         }
         let wait = Duration::from_millis(if self.due.is_empty() { 200 } else { 0 });
         self.due.extend(self.news.recv_timeout(wait).into_iter().chain(self.news.try_iter()));
@@ -135,14 +151,15 @@ impl<'a, T> Dispatch<'a, T> {
     /// Reads a job's state, and queues the job if it is not queued. Returns the lane that got a ticket.
     fn follow(&mut self, name: &str) -> Result<Option<Lane>> {
         let Some(job) = self.open.get_mut(name) else { return Ok(None) };
-        let (repository, is_new) = (&self.terms.repository, job.revision == 0);
+        let (repository, is_new) = (&self.terms.repository, job.is_new);
         let (state, revision) = Place { queue: self.queue, repository, name }.change(|state| {
             let never_ran = matches!(state, Some(State::Done { answer: Answer::Untested(_) | Answer::Broken(_), .. }));
             (state.is_none() || (is_new && never_ran)).then_some(State::Queued { lost: Vec::new() })
         })?;
+        job.is_new = false;
         let mut sent = None;
         match state {
-            _ if revision == job.revision => return Ok(None),
+            _ if Some(revision) == job.revision => return Ok(None),
             Some(State::Done { agent, answer }) => {
                 self.close(name, agent, answer);
                 return Ok(None);
@@ -167,7 +184,7 @@ impl<'a, T> Dispatch<'a, T> {
                 sent = Some(lane);
             }
         }
-        (job.revision, job.hope) = (revision, Instant::now());
+        (job.revision, job.hope) = (Some(revision), Instant::now());
         Ok(sent)
     }
 
@@ -182,8 +199,7 @@ impl<'a, T> Dispatch<'a, T> {
             return Ok(());
         }
         let cards = self.queue.call_roll(&self.terms.repository)?;
-        // After an outage, the agents get their full time to come back.
-        let was_away = std::mem::replace(&mut self.connections, self.queue.connections()) != self.connections;
+        let was_away = self.connections != self.queue.connections();
         self.called = Instant::now();
         for job in self.open.values_mut().filter(|job| was_away || cards.iter().any(|card| card.serves(&job.need))) {
             job.hope = self.called;

@@ -134,6 +134,7 @@ impl Queue {
 
     /// After a failure, in case the server came back without its data.
     pub(crate) fn repair(&self) {
+        // A submitter may lack the right, and then waits for an agent to do it.
         let _ = self.link.prepare();
     }
 

@@ -130,6 +130,18 @@ fn a_job_outlasts_its_lease_and_a_restart_of_the_server() {
 }
 
 #[test]
+fn a_job_is_queued_again_if_the_server_loses_its_data() {
+    let (world, mut nats) = (gated(), NatsServer::new());
+    let mut agent = agent(&world, &nats, "agent");
+    let mut submitter = submit(&world, &nats, "submitter");
+    submitter.wait_for("precompile");
+    nats.wipe();
+    agent.wait_for("Stopped");
+    world.write("gate", "");
+    assert_one_result(&world, submitter, "agent");
+}
+
+#[test]
 fn cancelling_stops_the_agent_and_the_job_can_be_submitted_again() {
     let (world, nats) = (gated(), NatsServer::new());
     let mut agent = agent(&world, &nats, "agent");
