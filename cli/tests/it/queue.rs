@@ -1,6 +1,6 @@
 //! Agents and submitters, as processes of their own, around a real NATS server.
 
-use jlkiln_testkit::nats::{NatsServer, REPOSITORY};
+use jlkiln_testkit::nats::{Logins, NatsServer, REPOSITORY};
 use jlkiln_testkit::s3::{self, BUCKET, S3Server};
 use jlkiln_testkit::wait_until;
 use serde_json::{Value, json};
@@ -217,6 +217,23 @@ fn only_those_with_credentials_get_in_and_agents_take_only_their_own_repositorie
     ping(&other.replace(&password, &nats.file("agent").display().to_string())).exits(1).says("answered 0 of 30");
     world.run(&format!("agents --server {} --repository a/b", nats.url())).exits(2).says("is not trusted");
     world.run("agents --server nats://user:secret@127.0.0.1:1 --repository a/b").exits(2).says("Put them in a file");
+}
+
+#[test]
+fn each_kind_of_credentials_works_however_its_file_was_saved() {
+    for logins in [Logins::creds_files(), Logins::seeds(), Logins::token(), Logins::passwords()] {
+        let (world, nats) = (World::new(), NatsServer::with(logins));
+        let _agent = agent(&world, &nats, "agent");
+        let own = nats.file("package").display().to_string();
+        let ping = |file: &str| world.run(&format!("agents --ping 3 {}", nats.arguments().replace(&own, file)));
+        let from_notepad = format!("\u{feff}{}\n", std::fs::read_to_string(&own).unwrap()).replace('\n', "\r\n");
+        world.write("utf-8", &from_notepad);
+        world.write("utf-16", from_notepad.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+        for file in [&own, "utf-8", "utf-16"] {
+            ping(file).exits(0).says("answered 3 of 3");
+        }
+        ping(&nats.file("stranger").display().to_string()).exits(3).says("refused this client");
+    }
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! A real NATS server on loopback, set up by the config that ships in `deploy/`.
 
+mod logins;
+
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
 
+pub use self::logins::Logins;
 use crate::{Daemon, free_port, program, repository, wait_until};
 
 /// The one repository that the submitter may queue jobs for.
@@ -20,6 +23,10 @@ pub struct NatsServer {
 impl NatsServer {
     /// With JetStream, passwords, and a certificate from an authority of its own.
     pub fn new() -> Self {
+        Self::with(Logins::passwords())
+    }
+
+    pub fn with(logins: Logins) -> Self {
         let mut server = Self { port: free_port(), daemon: None, folder: TempDir::new().expect("a folder") };
         let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
         for arguments in [
@@ -37,9 +44,10 @@ impl NatsServer {
         let here = server.folder.path().display().to_string();
         let config = shipped.replace("0.0.0.0:4222", &format!("127.0.0.1:{}", server.port));
         let config = config.replace("/var/lib/nats", &here).replace("/etc/nats", &here);
-        for (name, text) in
-            [("nats.conf", &*config), ("agent", "agent:first-password"), ("package", "package:second-password")]
-        {
+        let Logins { config: own, agent, package, stranger } = logins;
+        let (top, _) = config.split_once("authorization {").expect("it names its users");
+        let config = own.map_or(config.clone(), |own| format!("{top}{own}\n"));
+        for (name, text) in [("nats.conf", config), ("agent", agent), ("package", package), ("stranger", stranger)] {
             std::fs::write(server.file(name), text).expect("it is written");
         }
         server.start();
@@ -50,7 +58,7 @@ impl NatsServer {
         format!("tls://127.0.0.1:{}", self.port)
     }
 
-    /// `ca.pem`, or the credentials `agent` or `package`.
+    /// `ca.pem`, or the credentials `agent`, `package` or `stranger`.
     pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
