@@ -11,7 +11,8 @@ name: %NAME%
 on:
   push:
     branches: [%BRANCH%]
-  # The signed index expires after 90 days. A run with nothing to build renews it.
+  # The signed index expires after 90 days. A run with nothing to build renews it. GitHub stops the schedule of a
+  # public repository that has had no activity for 60 days: see `expires_days` in jlkiln.toml.
   schedule:
     - cron: "17 4 1 * *"
   workflow_dispatch:
