@@ -49,6 +49,9 @@ fn build_and_move(julia: &str) -> World {
     world.run_as("user", &format!("fetch it {STORE}")).exits(0).says("exactly this combination");
     world.run_as("user", &format!("verify {STORE}")).exits(0);
     world.sh("mv store store.away");
+    // Where the image runs, an override is that user's own choice, as with any Julia.
+    world.run_as("user", "exec it -- smoke.jl").exits(1).says("/usr/share/libanswer.so");
+    world.sh("rm user-depot/artifacts/Overrides.toml");
     world.run_as("user", "exec it -- smoke.jl").exits(0).says("all there");
     world
 }
