@@ -22,25 +22,7 @@ start_up()
 load_beside("protocol.jl")
 Base.include(Main, joinpath(@__DIR__, "runtime.jl"))
 const Runtime = Main.JlkilnRuntime
-foreach(load_beside, ("leaks/symbols.jl", "leaks/llvm.jl", "leaks/inference.jl", "leaks/repair.jl"))
-
-"Compile what the workload compiled. Statements about the workload's own definitions cannot apply, and are skipped."
-function replay(trace::String)::Nothing
-    scope = Module(:JlkilnReplay)
-    for (id, mod) in Base.loaded_modules
-        name = Symbol(id.name)
-        name in (:Base, :Core, :Main) || isdefined(scope, name) || Core.eval(scope, :(const $name = $mod))
-    end
-    for line in eachline(trace)
-        statement = Meta.parse(line; raise = false)
-        Meta.isexpr(statement, :call, 2) || continue
-        try
-            precompile(Core.eval(scope, statement.args[2]))
-        catch
-        end
-    end
-    return nothing
-end
+foreach(load_beside, ("replay.jl", "leaks/symbols.jl", "leaks/llvm.jl", "leaks/inference.jl", "leaks/repair.jl"))
 
 "Give the runtime its `entry` method, from the package's `julia_main` or `@main`."
 function define_entry(package::Module)::Nothing

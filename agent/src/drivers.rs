@@ -26,6 +26,7 @@ const FILES: &[(&str, &str)] = embed![
     "packagecompiler.jl",
     "protocol.jl",
     "registries.jl",
+    "replay.jl",
     "resolve.jl",
     "runtime.jl",
     "smoke.jl",
