@@ -15,7 +15,8 @@ use crate::{Error, Result, pkg};
 
 pub(super) fn command(toolchain: &Toolchain, objects: &Path, image: &Path) -> Command {
     let mut lld = Command::new(toolchain.prefix.join("libexec/julia/lld"));
-    lld.args(["-flavor", "gnu", "-shared", "-o"])
+    // Without the index of frames, the unwinder reads through all of the image's functions, at every start too.
+    lld.args(["-flavor", "gnu", "-shared", "--eh-frame-hdr", "-o"])
         .arg(image)
         .arg("--whole-archive")
         .arg(objects)

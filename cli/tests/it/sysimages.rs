@@ -48,6 +48,7 @@ fn build_and_move(julia: &str) -> World {
     world.sh("cp Kitchen/test/smoke.jl . && mv Kitchen Elsewhere && rm -r Leaky Branch served home/cache-v1");
     world.run_as("user", &format!("fetch it {STORE}")).exits(0).says("exactly this combination");
     world.run_as("user", &format!("verify {STORE}")).exits(0);
+    world.sh("readelf -lW user/installs/it/*/lib/julia/sys.so | grep GNU_EH_FRAME");
     world.sh("mv store store.away");
     // Where the image runs, an override is that user's own choice, as with any Julia.
     world.run_as("user", "exec it -- smoke.jl").exits(1).says("/usr/share/libanswer.so");
@@ -64,6 +65,10 @@ fn a_julia_1_10_image_runs_with_nothing_of_its_build() {
 #[test]
 fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     let world = build_and_move("1.12.5");
+    let mut to_file = world.command("user", "exec it -- --trace-compile=stderr -e println(\"a\")");
+    let printed = Ran::of(to_file.stdout(std::fs::File::create(world.path("printed")).unwrap())).exits(0);
+    assert_eq!((&*printed.stderr, &*world.read("printed")), ("", "a\n"), "plain printing needs no compiler");
+
     let neighbour = world.julia("1.12.2");
     let with_neighbour = |home: &str, line: &str| {
         Ran::of(world.command(home, line).env("JLKILN_JULIA_SOURCE", "installed").env("PATH", neighbour.join("bin")))

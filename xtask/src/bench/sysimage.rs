@@ -55,6 +55,21 @@ impl Built {
         command
     }
 
+    /// Where a file lands in memory changes its load time by up to a tenth, so each round has new copies of both.
+    fn race(&self, bench: &Bench, rival: &Path) -> Result<[f64; 2]> {
+        const ROUNDS: usize = 15;
+        let (copy, mut rounds) = (bench.path("copy.so"), Vec::new());
+        for _ in 0..ROUNDS {
+            for image in [&self.image, rival] {
+                std::fs::copy(image, &copy)?;
+                std::fs::File::open(&copy)?.sync_all()?;
+                std::fs::rename(&copy, image)?;
+            }
+            rounds.push(interleaved(7, [self.script(bench, Some(&self.image)), self.script(bench, Some(rival))])?);
+        }
+        Ok([0, 1].map(|side| rounds.select_nth_unstable_by(ROUNDS / 2, |a, b| a[side].total_cmp(&b[side])).1[side]))
+    }
+
     fn report_start(&self, bench: &Bench) -> Result<()> {
         let mut exec = bench.jlkiln("user", "exec bench --");
         exec.arg(self.project.join("work.jl"));
@@ -92,7 +107,7 @@ pub fn against_package_compiler(bench: &Bench) -> Result<()> {
         let theirs = once(command.envs(threads.map(|count| ("JULIA_IMAGE_THREADS", count))))?.seconds;
         println!("  {target}: {:.2}× the {theirs:.0} s of PackageCompiler {label}", ours.seconds / theirs);
     }
-    let [own, theirs] = interleaved(61, [ours.script(bench, Some(&ours.image)), ours.script(bench, Some(&image))])?;
+    let [own, theirs] = ours.race(bench, &image)?;
     println!("  work.jl: {own:.3} s with our image, {theirs:.3} s with PackageCompiler's (target: no slower)");
     ours.report_start(bench)
 }
