@@ -48,7 +48,8 @@ impl Place<'_> {
 
     /// The state and its revision, which is 0 for a job that the board does not know.
     pub fn read(&self) -> Result<(Option<State>, u64)> {
-        match self.queue.link.call(async { Ok(self.queue.board.entry(self.key()).await?) })? {
+        let board = &self.queue.streams()?.board;
+        match self.queue.link.call(async { Ok(board.entry(self.key()).await?) })? {
             Some(entry) if entry.value.is_empty() => Ok((None, entry.revision)),
             Some(entry) => Ok((Some(wire::decode("a job's state", &entry.value)?), entry.revision)),
             None => Ok((None, 0)),
@@ -57,8 +58,9 @@ impl Place<'_> {
 
     /// Returns the new revision, or `None` if someone else has written since `revision`.
     pub fn swap(&self, revision: u64, state: &State) -> Result<Option<u64>> {
+        let board = &self.queue.streams()?.board;
         self.queue.link.call(async {
-            match self.queue.board.update(self.key(), wire::encode(state).into(), revision).await {
+            match board.update(self.key(), wire::encode(state).into(), revision).await {
                 Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(None),
                 other => Ok(Some(other?)),
             }

@@ -103,7 +103,8 @@ impl<'a, T> Dispatch<'a, T> {
                 {
                     self.context.check_cancelled()?;
                     if away.is_none() {
-                        self.context.emit(Event::Warning(&format!("{reason}. Waiting for it to come back.")));
+                        let seconds = self.terms.patience.as_secs();
+                        self.context.emit(Event::Warning(&format!("{reason}. Waiting for up to {seconds} s.")));
                     }
                     away.get_or_insert_with(Instant::now);
                     std::thread::sleep(Duration::from_millis(250));

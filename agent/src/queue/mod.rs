@@ -10,29 +10,26 @@ pub(crate) mod board;
 mod dispatch;
 pub(crate) mod lane;
 pub mod roll;
+mod streams;
 pub mod submit;
 pub(crate) mod tickets;
 
 use std::future::Future;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
-use async_nats::jetstream::{self, kv};
-use async_nats::{Client, ConnectErrorKind};
+use async_nats::{Client, ConnectErrorKind, jetstream};
 use futures_util::StreamExt;
 use jlkiln_dist::store::causes;
 use tokio::runtime::Runtime;
 
 pub use self::access::Access;
 pub use self::lane::Repository;
-use crate::staging::LIFETIME;
+use self::streams::Streams;
 use crate::{Error, Result};
 
-const STREAM: &str = "JLKILN";
-const BUCKET: &str = "jlkiln";
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 type Fault = Box<dyn std::error::Error + Send + Sync>;
@@ -40,8 +37,8 @@ type Fault = Box<dyn std::error::Error + Send + Sync>;
 /// A connection that comes back by itself. Its calls block, and fail while the server is away.
 pub struct Queue {
     link: Link,
-    jobs: stream::Stream,
-    board: kv::Store,
+    /// Opened at first use, since a submitter may come before the agent that creates them.
+    streams: OnceLock<Streams>,
 }
 
 struct Link {
@@ -64,35 +61,6 @@ impl Link {
         outcome.map_err(|fault| match self.complaint.lock().expect("no holder panics").take() {
             Some(complaint) => denied(&self.server, &complaint),
             None => Error::Infrastructure(format!("the queue at {} failed: {}", self.server, causes(&*fault))),
-        })
-    }
-
-    /// Finds the stream and the bucket, or creates them.
-    fn prepare(&self) -> Result<(stream::Stream, kv::Store)> {
-        self.call(async {
-            let jobs = stream::Config {
-                name: STREAM.into(),
-                subjects: vec![format!("{}.>", lane::JOBS)],
-                retention: RetentionPolicy::WorkQueue,
-                max_age: LIFETIME,
-                ..Default::default()
-            };
-            let advice = |error| format!("{error}. Is JetStream on (`nats-server -js`), and allowed for this account?");
-            let jobs = self.jetstream.get_or_create_stream(jobs).await.map_err(advice)?;
-            // The stream under a bucket. The client's own call for making one fails on NATS 2.9.
-            let board = stream::Config {
-                name: format!("KV_{BUCKET}"),
-                subjects: vec![format!("$KV.{BUCKET}.>")],
-                max_messages_per_subject: 1,
-                max_age: LIFETIME,
-                discard: DiscardPolicy::New,
-                allow_rollup: true,
-                deny_delete: true,
-                allow_direct: true,
-                ..Default::default()
-            };
-            self.jetstream.get_or_create_stream(board).await?;
-            Ok((jobs, self.jetstream.get_key_value(BUCKET).await?))
         })
     }
 }
@@ -128,14 +96,31 @@ impl Queue {
         })?;
         let jetstream = runtime.block_on(async { jetstream::new(client.clone()) });
         let link = Link { client, jetstream, server, complaint, runtime };
-        let (jobs, board) = link.prepare()?;
-        Ok(Self { link, jobs, board })
+        // A server without JetStream, or a client that may not use it, is reported before any work is done.
+        streams::missing(&link)?;
+        Ok(Self { link, streams: OnceLock::new() })
+    }
+
+    fn streams(&self) -> Result<&Streams> {
+        if let Some(streams) = self.streams.get() {
+            return Ok(streams);
+        }
+        let opened = streams::open(&self.link)?;
+        Ok(self.streams.get_or_init(|| opened))
+    }
+
+    /// Creates the streams now, for the submitters that may not.
+    pub(crate) fn set_up(self) -> Result<Self> {
+        self.streams()?;
+        Ok(self)
     }
 
     /// After a failure, in case the server came back without its data.
     pub(crate) fn repair(&self) {
-        // A submitter may lack the right, and then waits for an agent to do it.
-        let _ = self.link.prepare();
+        if self.streams.get().is_some() {
+            // A submitter may lack the right, and then waits for an agent to do it.
+            let _ = streams::open(&self.link);
+        }
     }
 
     /// Grows each time that the connection comes back.

@@ -52,7 +52,8 @@ impl Queue {
             max_ack_pending: -1,
             ..Default::default()
         };
-        self.link.call(async { Ok(self.jobs.create_consumer(config).await.map(drop)?) })
+        let jobs = &self.streams()?.jobs;
+        self.link.call(async { Ok(jobs.create_consumer(config).await.map(drop)?) })
     }
 
     /// The server drops a ticket that it has just had for the same `revision` of the job.
@@ -64,14 +65,16 @@ impl Queue {
 
     /// The lanes of `repository` that hold a ticket.
     pub(crate) fn busy_lanes(&self, repository: &Repository) -> Result<Vec<Lane>> {
+        let jobs = &self.streams()?.jobs;
         let subjects: Vec<(String, usize)> = self.link.call(async {
-            Ok(self.jobs.info_with_subjects(format!("{JOBS}.{}.>", repository.token())).await?.try_collect().await?)
+            Ok(jobs.info_with_subjects(format!("{JOBS}.{}.>", repository.token())).await?.try_collect().await?)
         })?;
         Ok(subjects.iter().filter_map(|(subject, _)| Lane::parse(subject)).collect())
     }
 
     pub(crate) fn outlet(&self, lane: &Lane) -> Result<Outlet> {
-        self.link.call(async { Ok(Outlet(self.jobs.get_consumer(&consumer_name(lane)).await?)) })
+        let jobs = &self.streams()?.jobs;
+        self.link.call(async { Ok(Outlet(jobs.get_consumer(&consumer_name(lane)).await?)) })
     }
 
     /// The next ticket, if one is waiting now.

@@ -70,9 +70,9 @@ fn host_name() -> String {
 fn connect(context: &Context, config: &Config, name: &str, drain: &Cancel) -> Result<Option<Queue>> {
     let mut warned = false;
     while !drain.is_requested() {
-        match Queue::connect(&config.access()?, name) {
+        match Queue::connect(&config.access()?, name).and_then(Queue::set_up) {
             Err(Error::Infrastructure(reason)) if !std::mem::replace(&mut warned, true) => {
-                context.emit(Event::Warning(&format!("{reason} Trying until it answers.")));
+                context.emit(Event::Warning(&format!("{}. Trying until it answers.", reason.trim_end_matches('.'))));
             }
             Err(Error::Infrastructure(_)) => std::thread::sleep(Duration::from_secs(1)),
             other => return other.map(Some),

@@ -115,7 +115,7 @@ fn a_job_outlasts_its_lease_and_a_restart_of_the_server() {
     let mut idle = agent(&world, &nats, "idle");
 
     nats.kill();
-    submitter.wait_for("Waiting for it to come back");
+    submitter.wait_for("Waiting for up to 300 s");
     idle.wait_for("Trying until it answers");
     nats.start();
     idle.wait_for("Connected again");
@@ -139,6 +139,23 @@ fn a_job_is_queued_again_if_the_server_loses_its_data() {
     agent.wait_for("Stopped");
     world.write("gate", "");
     assert_one_result(&world, submitter, "agent");
+}
+
+#[test]
+fn a_submitter_that_may_not_create_the_queue_waits_for_the_first_agent() {
+    let (world, nats) = (gated(), NatsServer::new());
+    let ask = |options: &str| world.run(&format!("agents {options} {}", nats.arguments()));
+    ask("--patience 1").exits(0).says("No agent takes jobs");
+    let (mut early, mut cancelled) = (submit(&world, &nats, "early"), submit(&world, &nats, "cancelled"));
+    ask("--patience 1 --ping 1").exits(3).says("has no queue yet").says("Start an agent");
+    cancelled.wait_for("has no queue yet");
+    cancelled.signal("INT");
+    cancelled.finish().exits(130);
+
+    early.wait_for("has no queue yet");
+    world.write("gate", "");
+    let _agent = agent(&world, &nats, "agent");
+    assert_one_result(&world, early, "agent");
 }
 
 #[test]
@@ -258,7 +275,8 @@ fn an_agents_config_is_checked_and_its_credentials_are_hidden_from_jobs() {
         "agent.toml",
         nats.agent_config("agent", "staging", "").replace(&nats.file("agent").display().to_string(), "secret"),
     );
-    let _agent = world.start("agent", &mut world.command("agent", "agent --config agent.toml"));
+    let mut agent = world.start("agent", &mut world.command("agent", "agent --config agent.toml"));
+    agent.wait_for("Ready");
     let secret = json!(world.path("secret"));
     world.package("P", &format!("error(\"it holds [\", try read({secret}, String) catch; \"\" end, \"]\")"));
     world.config("P", "", "kind = 'sysimage'");

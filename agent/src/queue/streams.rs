@@ -1,0 +1,74 @@
+//! The stream of tickets and the board's bucket. The first client that is permitted to creates them.
+
+use async_nats::jetstream::context::GetStreamErrorKind;
+use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
+use async_nats::jetstream::{ErrorCode, kv};
+
+use super::{Link, lane};
+use crate::staging::LIFETIME;
+use crate::{Error, Result};
+
+const STREAM: &str = "JLKILN";
+const BUCKET: &str = "jlkiln";
+
+pub(super) struct Streams {
+    pub jobs: stream::Stream,
+    pub board: kv::Store,
+}
+
+fn configs() -> [stream::Config; 2] {
+    let jobs = stream::Config {
+        name: STREAM.into(),
+        subjects: vec![format!("{}.>", lane::JOBS)],
+        retention: RetentionPolicy::WorkQueue,
+        max_age: LIFETIME,
+        ..Default::default()
+    };
+    // The stream under a bucket. The client's own call for making one fails on NATS 2.9.
+    let board = stream::Config {
+        name: format!("KV_{BUCKET}"),
+        subjects: vec![format!("$KV.{BUCKET}.>")],
+        max_messages_per_subject: 1,
+        max_age: LIFETIME,
+        discard: DiscardPolicy::New,
+        allow_rollup: true,
+        deny_delete: true,
+        allow_direct: true,
+        ..Default::default()
+    };
+    [jobs, board]
+}
+
+/// The streams that the server does not have yet.
+pub(super) fn missing(link: &Link) -> Result<Vec<stream::Config>> {
+    link.call(async {
+        let mut missing = Vec::new();
+        for config in configs() {
+            let Err(error) = link.jetstream.get_stream(&config.name).await else { continue };
+            if !matches!(error.kind(), GetStreamErrorKind::JetStream(e) if e.error_code() == ErrorCode::STREAM_NOT_FOUND) {
+                return Err(format!("{error}. Is JetStream on (`nats-server -js`), and allowed for this account?").into());
+            }
+            missing.push(config);
+        }
+        Ok(missing)
+    })
+}
+
+/// Creates what is missing. A client that may not do so gets an error that is worth waiting out.
+pub(super) fn open(link: &Link) -> Result<Streams> {
+    for config in missing(link)? {
+        link.call(async { Ok(link.jetstream.create_stream(config).await?) }).map_err(|error| match error {
+            Error::Store(jlkiln_dist::Error::Denied(_)) => Error::Infrastructure(format!(
+                "{} has no queue yet, and this client may not create it. Start an agent that may create streams",
+                link.server
+            )),
+            other => other,
+        })?;
+    }
+    link.call(async {
+        Ok(Streams {
+            jobs: link.jetstream.get_stream(STREAM).await?,
+            board: link.jetstream.get_key_value(BUCKET).await?,
+        })
+    })
+}
