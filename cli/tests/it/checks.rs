@@ -119,8 +119,9 @@ fn exec_is_transparent(world: &World) {
     );
     let mut child = user("exec it -- hang").stderr(Stdio::null()).spawn().unwrap();
     wait_until("the app", || std::fs::read_to_string(format!("/proc/{}/comm", child.id())).unwrap() == "julia\n");
-    Command::new("sh").args(["-c", &format!("kill -HUP {}", child.id())]).status().unwrap();
-    assert_eq!(child.wait().unwrap().signal(), Some(1));
+    // Julia has no handler for this signal, and no `nohup` above the test ignores it.
+    Command::new("sh").args(["-c", &format!("kill -ALRM {}", child.id())]).status().unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(14));
 }
 
 #[test]

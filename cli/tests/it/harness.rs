@@ -89,7 +89,9 @@ impl Background<'_> {
 
 impl World {
     pub fn new() -> Self {
-        Self(tempfile::Builder::new().prefix("wörld ").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+        // A build has a /tmp of its own, where it would see neither a test's gate nor a file that was left unhidden.
+        let parent = Some(env!("CARGO_TARGET_TMPDIR")).filter(|folder| !folder.starts_with("/tmp/"));
+        Self(tempfile::Builder::new().prefix("wörld ").tempdir_in(parent.unwrap_or("/var/tmp")).unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
