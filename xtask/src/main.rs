@@ -60,7 +60,7 @@ fn main() -> Result<()> {
             tools::install()?;
             if rest.is_empty() || rest.contains(&"windows") {
                 run(&mut windows::command("test", &["--package", "jlkiln-supervise", "--tests"])?)?;
-                run(&mut windows::command("build", &["--package", "jlkiln"])?)?;
+                run(&mut windows::command("build", &["--workspace"])?)?;
             }
             run(cargo(&["test", "--workspace", "--locked", "--no-fail-fast"]).args(rest))
         }
@@ -71,7 +71,7 @@ fn main() -> Result<()> {
             run(&mut cargo(&["check", "--workspace", "--locked"]))?;
             // The other crates' tests need Linux.
             for scope in [&["--workspace"][..], &["--package", "jlkiln-supervise", "--all-targets"]] {
-                run(windows::command("clippy", scope)?.args(["--", "-D", "warnings"]))?;
+                run(&mut windows::command("build", scope)?)?;
             }
             Ok(())
         }

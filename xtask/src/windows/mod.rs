@@ -55,6 +55,8 @@ fn make_rig() -> Result<()> {
 }
 
 /// `cargo SUBCOMMAND` for Windows. What it builds runs under Wine.
+///
+/// Clippy compiles our own crates, and denies warnings. One pass over the dependencies then serves lints and tests.
 pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
     crate::tools::install()?;
     make_rig()?;
@@ -68,7 +70,7 @@ pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
         output(Command::new(C_COMPILER).arg("-print-libgcc-file-name"))?,
     ]);
     let mut flags = vec![format!("--sysroot={}", standard_library()?.display()), format!("-L{}", in_rig(""))];
-    flags.push("-Clinker-flavor=lld-link".into());
+    flags.extend(["-Clinker-flavor=lld-link", "-Dwarnings"].map(String::from));
     flags.extend(link.iter().map(|argument| format!("-Clink-arg={argument}")));
 
     let mut command = cargo(&[subcommand, "--locked", "--target", TARGET]);
@@ -76,6 +78,6 @@ pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
         command.arg("--config").arg(format!("target.{TARGET}.{key} = {value}"));
     }
     command.args(arguments).env(format!("CC_{TARGET}"), C_COMPILER).env(format!("AR_{TARGET}"), in_rig("lib"));
-    command.envs(wine::variables());
+    command.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").envs(wine::variables());
     Ok(command)
 }
