@@ -70,7 +70,8 @@ pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
         output(Command::new(C_COMPILER).arg("-print-libgcc-file-name"))?,
     ]);
     let mut flags = vec![format!("--sysroot={}", standard_library()?.display()), format!("-L{}", in_rig(""))];
-    flags.extend(["-Clinker-flavor=lld-link", "-Dwarnings"].map(String::from));
+    // No large image passes through Wine, so no dependency is worth optimising.
+    flags.extend(["-Clinker-flavor=lld-link", "-Dwarnings", "-Copt-level=0"].map(String::from));
     flags.extend(link.iter().map(|argument| format!("-Clink-arg={argument}")));
 
     let mut command = cargo(&[subcommand, "--locked", "--target", TARGET]);
