@@ -1,6 +1,6 @@
-//! The stream of tickets and the board's bucket. The first client that is permitted to creates them.
+//! The stream of tickets and the board's bucket. The first client that has the right creates them.
 
-use async_nats::jetstream::context::GetStreamErrorKind;
+use async_nats::jetstream::context::{GetStreamError, GetStreamErrorKind};
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{ErrorCode, kv};
 
@@ -39,16 +39,21 @@ fn configs() -> [stream::Config; 2] {
     [jobs, board]
 }
 
+fn is_absent(error: &GetStreamError) -> bool {
+    matches!(error.kind(), GetStreamErrorKind::JetStream(reply) if reply.error_code() == ErrorCode::STREAM_NOT_FOUND)
+}
+
 /// The streams that the server does not have yet.
 pub(super) fn missing(link: &Link) -> Result<Vec<stream::Config>> {
+    let advice = "Is JetStream on (`nats-server -js`), and allowed for this account?";
     link.call(async {
         let mut missing = Vec::new();
         for config in configs() {
-            let Err(error) = link.jetstream.get_stream(&config.name).await else { continue };
-            if !matches!(error.kind(), GetStreamErrorKind::JetStream(e) if e.error_code() == ErrorCode::STREAM_NOT_FOUND) {
-                return Err(format!("{error}. Is JetStream on (`nats-server -js`), and allowed for this account?").into());
+            match link.jetstream.get_stream(&config.name).await {
+                Ok(_) => {}
+                Err(error) if is_absent(&error) => missing.push(config),
+                Err(error) => return Err(format!("{error}. {advice}").into()),
             }
-            missing.push(config);
         }
         Ok(missing)
     })
