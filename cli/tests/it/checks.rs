@@ -22,8 +22,6 @@ fn check(world: &World, isolation: &str, options: &str) -> Value {
         command
             .envs(CANARIES)
             .env("JLKILN_SIGNING_KEY", world.read("home/keys/jlkiln.key"))
-            // As on a machine that is short of memory. The sysimage tests cover several threads.
-            .env("JULIA_IMAGE_THREADS", "1")
             .env("JLKILN_ISOLATION", isolation),
     );
     let checks = ran.json()["checks"].clone();
