@@ -3,6 +3,9 @@
 # This code runs once, so compiling it costs more than running it.
 Base.Experimental.@compiler_options optimize = 0 max_methods = 1
 
+"Code that is invalid in this world was so in Julia's own image already."
+const START_WORLD = Base.get_world_counter()
+
 load_beside(file::String)::Any = Base.include(@__MODULE__, joinpath(@__DIR__, file))
 
 "No `__init__` has run in an image process, not even Base's. This does the part that loading needs."
@@ -78,10 +81,21 @@ function stop()::Nothing
 end
 
 """
-Scan for leaks, and do with them what `request["leaks"]` says: `report` and stop, `fail` and stop if there
-are any, `repair` them, or `keep` them.
+Reply with the leaks and `more`. Then do what `request["leaks"]` says: `report` and stop, `fail` and stop if
+there are any, or go on to `repair` or `keep` them.
 """
-function handle_leaks(request::Request)::Nothing
+function report_scan(request::Request, scan::Scan, tainted::IdDict, more::Request = Request())::Nothing
+    mode = request["leaks"]::String
+    leaks = findings(scan, tainted)
+    repaired = mode == "repair" ? sort!(unique!(String[describe(instance) for instance in keys(tainted)])) : String[]
+    loaded = String[string(id.uuid) for id in keys(Base.loaded_modules)]
+    reply(request, merge(more, Request("leaks" => leaks, "repaired" => repaired, "loaded" => loaded)))
+    (mode == "report" || (mode == "fail" && !isempty(leaks))) && stop()
+    return nothing
+end
+
+"Scan all that Julia's writer will take, and keep the leaks from it if that is asked for."
+function plan_whole_image(request::Request)::Nothing
     announce("scan")
     entries = MethodInstance[]
     if request["app"]
@@ -90,11 +104,9 @@ function handle_leaks(request::Request)::Nothing
     end
     scan = scan_image(entries)
     tainted = tainted_callers(scan)
-    leaks, mode = findings(scan, tainted), request["leaks"]::String
-    repaired = mode == "repair" ? repair!(scan, tainted) : String[]
-    loaded = String[string(id.uuid) for id in keys(Base.loaded_modules)]
-    reply(request, Dict{String,Any}("leaks" => leaks, "repaired" => repaired, "loaded" => loaded))
-    (mode == "report" || (mode == "fail" && !isempty(leaks))) && stop()
+    report_scan(request, scan, tainted)
+    request["leaks"] == "repair" && repair!(scan, tainted)
+    Runtime.TRIMMED && prepare_trim()
     return nothing
 end
 
@@ -110,23 +122,37 @@ function forget_driver()::Nothing
     return nothing
 end
 
-function main(request::Request)::Nothing
+"Load the packages, and return the signatures that are known to be called."
+function load(request::Request)::Vector{Type}
+    announce("load")
     Runtime.SETTINGS.build_root = request["root"]
     Runtime.SETTINGS.build_stdlib = Sys.STDLIB
     Runtime.SETTINGS.is_app = request["app"]
     modules = Module[Base.require(id) for id in package_ids(request)]
     request["app"] && invokelatest(define_entry, first(modules))
-    if !Runtime.TRIMMED
-        haskey(request, "trace") && invokelatest(replay, request["trace"])
-        request["app"] && invokelatest(precompile, Runtime.run_app, ())
+    Runtime.TRIMMED && return Type[]
+    signatures = haskey(request, "trace") ? invokelatest(replay, request["trace"]) : Type[]
+    if request["app"]
+        invokelatest(precompile, Runtime.run_app, ())
+        push!(signatures, Tuple{typeof(Runtime.run_app)})
     end
-    invokelatest(handle_leaks, request)
-    Runtime.TRIMMED && invokelatest(prepare_trim)
+    return signatures
+end
+
+function main(request::Request)::Nothing
+    signatures = load(request)
+    is_chained = haskey(request, "chain")
+    is_chained ? invokelatest(plan_chained_image, request, signatures) : invokelatest(plan_whole_image, request)
     announce("compile")
     forget_build()
-    forget_driver()
+    is_chained ? invokelatest(install_hooks, request["chain"]["layout"]) : forget_driver()
     return nothing
 end
 
 # PackageCompiler passes no arguments on.
-main(read_request(ENV["JLKILN_REQUEST"]))
+let request = read_request(ENV["JLKILN_REQUEST"])
+    if haskey(request, "chain")
+        foreach(load_beside, ("chained/memory.jl", "chained/donors.jl", "chained/new_code.jl", "chained/writer.jl"))
+    end
+    invokelatest(main, request)
+end

@@ -22,7 +22,7 @@ end
 function write_json(io::IO, @nospecialize(value::Any))::Nothing
     if value === nothing
         print(io, "null")
-    elseif value isa Bool || value isa Int
+    elseif value isa Integer
         print(io, value)
     elseif value isa AbstractDict
         print(io, '{')

@@ -7,9 +7,11 @@ mutable struct Settings
     build_root::String
     build_stdlib::String
     is_app::Bool
+    "The files of a chained image's donors, relative to its folder."
+    donors::Vector{String}
 end
 
-const SETTINGS = Settings("", "", false)
+const SETTINGS = Settings("", "", false, [])
 
 "Methods that were kept out of the native code, each with the source that start-up gives back."
 const HELD = Pair{Method,Any}[]
@@ -20,6 +22,7 @@ const SEPARATOR = Sys.iswindows() ? '\\' : '/'
 
 function __init__()::Nothing
     require_own_julia()
+    @static TRIMMED || run_probe_if_asked()
     image = realpath(unsafe_string(Base.JLOptions().image_file))
     root = parent_folder(parent_folder(parent_folder(image)))
     push!(DEPOT_PATH, root * SEPARATOR * "depot")
@@ -45,6 +48,14 @@ function require_own_julia()::Nothing
               running * ". Start it with `jlkiln exec`.\n"
     Core.print(Core.stderr, message)
     ccall(:_exit, Cvoid, (Cint,), 1)
+    return nothing
+end
+
+"A build tries its image here, before any package has started."
+function run_probe_if_asked()::Nothing
+    haskey(ENV, "JLKILN_PROBE") || return nothing
+    invokelatest(Base.include, Module(:JlkilnProbe), ENV["JLKILN_PROBE"])
+    ccall(:_exit, Cvoid, (Cint,), 0)
     return nothing
 end
 
@@ -80,25 +91,34 @@ end
 """
 Make the strings that packages derived from `@__DIR__` lead into this bundle.
 
-The linker step lists where the build folder's name occurs in the image. A string cannot change
+The build lists where its folder's name occurs in the image and in each donor. A string cannot change
 its length, since native code may have folded it in, so each is overwritten, in memory only, with a
 short name for the bundle that is padded with slashes.
 """
 function redirect_build_paths(image::String, root::String)::Nothing
-    list = image * ".paths"
-    isfile(list) || return nothing
+    isfile(image * ".paths") || return nothing
     old = SETTINGS.build_root
     short = short_name(root)
     sizeof(short) <= sizeof(old) || return nothing
     new = append!(fill(UInt8('/'), sizeof(old) - sizeof(short)), codeunits(short))
-    handle = ccall(:dlopen, Ptr{Cvoid}, (Cstring, Cint), image, RTLD_LAZY | RTLD_NOLOAD)
+    # `old` is one of the strings that are about to change.
+    expected = Vector{UInt8}(codeunits(old))
+    overwrite_listed(image, expected, new)
+    for donor in SETTINGS.donors
+        overwrite_listed(parent_folder(image) * "/" * donor, expected, new)
+    end
+    return nothing
+end
+
+"Put `new` in each place of the loaded `library` that its list names, and that holds `expected`."
+function overwrite_listed(library::String, expected::Vector{UInt8}, new::Vector{UInt8})::Nothing
+    list = library * ".paths"
+    isfile(list) || return nothing
+    handle = ccall(:dlopen, Ptr{Cvoid}, (Cstring, Cint), library, RTLD_LAZY | RTLD_NOLOAD)
     handle == C_NULL && return nothing
     data = ccall(:dlsym, Ptr{UInt8}, (Ptr{Cvoid}, Cstring), handle, "jl_system_image_data")
     data == C_NULL && return nothing
-    offsets = read_offsets(list)
-    # `old` is one of the strings that are about to change.
-    expected = Vector{UInt8}(codeunits(old))
-    for offset in offsets
+    for offset in read_offsets(list)
         place = data + offset
         if ccall(:memcmp, Cint, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), place, expected, length(expected)) == 0 &&
            make_writable(place, length(expected))

@@ -41,6 +41,8 @@ pub struct Context {
     pub secret_files: Vec<PathBuf>,
     /// A build first trims the caches to this size.
     pub cache_gb: u64,
+    /// Whether all builds are one user's own, so that they may share their precompile caches.
+    pub shares_caches: bool,
     source_folders: Mutex<BTreeSet<PathBuf>>,
     events: Arc<dyn Fn(Event<'_>) + Send + Sync>,
 }
@@ -59,6 +61,7 @@ impl Context {
             cancel: Cancel::default(),
             julia_sources,
             secret_files: Vec::new(),
+            shares_caches: false,
             source_folders: Mutex::default(),
             cache_gb: std::env::var("JLKILN_CACHE_GB")
                 .ok()
@@ -77,6 +80,7 @@ impl Context {
             julia_sources: self.julia_sources.clone(),
             secret_files: self.secret_files.clone(),
             cache_gb: self.cache_gb,
+            shares_caches: self.shares_caches,
             source_folders: Mutex::default(),
             events: Arc::new(move |event| match event {
                 Event::Phase(phase) => on_phase(phase),

@@ -16,6 +16,15 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed![
     "bitcode.jl",
+    "chained/assumptions.jl",
+    "chained/dependencies.jl",
+    "chained/donors.jl",
+    "chained/memory.jl",
+    "chained/new_code.jl",
+    "chained/precompile.jl",
+    "chained/probe.jl",
+    "chained/without_code.jl",
+    "chained/writer.jl",
     "download.jl",
     "image.jl",
     "image_driver.jl",
@@ -34,9 +43,15 @@ const FILES: &[(&str, &str)] = embed![
     "warm.jl",
 ];
 
-/// Changes with any driver, and with any release of jlkiln.
+/// The start-up code of a chained image, as an object file. It is empty where no image can be chained.
+pub(crate) const STUB: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jlkiln_stub.o"));
+
+/// The stub is identified by its sources, since jlkiln builds on other platforms must get the same digest.
+const STUB_SOURCES: &str = include_str!(concat!(env!("OUT_DIR"), "/embedded_sources.txt"));
+
+/// Changes with any driver, with the stub, and with any release of jlkiln.
 pub(crate) fn digest() -> Digest {
-    Digest::of_json(&(env!("CARGO_PKG_VERSION"), FILES))
+    Digest::of_json(&(env!("CARGO_PKG_VERSION"), FILES, STUB_SOURCES))
 }
 
 /// Writes the drivers out if they are not there, and returns their folder.
@@ -57,13 +72,21 @@ pub(crate) struct Exchange {
     reply: PathBuf,
 }
 
+/// TOML has no null.
+fn drop_nulls(value: &mut serde_json::Value) {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}
+
 impl Exchange {
     /// Fields that are null are left out of the request.
     pub fn new(folder: &Path, fields: &impl Serialize) -> Result<Self> {
         let exchange = Self { request: folder.join("request.toml"), reply: folder.join("reply.json") };
         let mut fields = serde_json::to_value(fields).map_err(std::io::Error::other)?;
         fields["reply"] = exchange.reply.to_string_lossy().into();
-        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        drop_nulls(&mut fields);
         files::optional(fs::remove_file(&exchange.reply))?;
         fs::write(&exchange.request, toml::to_string(&fields).map_err(std::io::Error::other)?)?;
         Ok(exchange)

@@ -49,7 +49,7 @@ pub struct Locked {
 }
 
 fn backend(project: &Project, target: &Target) -> Backend {
-    project.config.artifact(&target.artifact).backend(target.platform)
+    project.config.artifact(&target.artifact).backend(target.platform).for_locking()
 }
 
 impl Locked {

@@ -91,7 +91,7 @@ pub(crate) fn run(
         adopt(user, &depot)?;
         depots.push(downloads_of(user, &scratch.join(format!("user-depot-{number}")))?);
     }
-    depots.push(toolchain.prefix.join("share/julia"));
+    depots.push(toolchain.own_depot());
     let mut sandbox = Sandbox::open(context);
     sandbox.inherit(&[PROXY_VARIABLES, PKG_VARIABLES].concat());
     [&depot, project, scratch].into_iter().for_each(|path| sandbox.write(path));

@@ -99,7 +99,7 @@ impl Preparer<'_> {
                     Folder::find(&toolchain::local_twin(self.context, &resolved.julia).ok()?.stdlib().join(name))
                         .ok()??
                         .toml;
-                Some(Package { name: toml.name?, uuid: toml.uuid?, version: None, tree: None, path: None })
+                Some(Package::stdlib(&toml.name?, &toml.uuid?))
             };
             manifest.get(name).cloned().or_else(stdlib).ok_or_else(|| {
                 let hint = spelling::hint(name, manifest.packages.iter().map(|package| package.name.as_str()));

@@ -80,7 +80,7 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
     }
     let (then, now) = (contents(&staging, &published.archive)?, contents(&staging, &image.archive)?);
     for name in then.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
-        let is_expected = (name.starts_with(probe::PLATFORM.image_path()) || name == Bundle::FILE_NAME)
+        let is_expected = (probe::PLATFORM.is_part_of_image(name) || name == Bundle::FILE_NAME)
             && then.contains_key(name) == now.contains_key(name);
         match then.get(name) == now.get(name) {
             true => report.identical_files += 1,

@@ -2,6 +2,7 @@
 
 use jlkiln_dist::publish::Outcome;
 use jlkiln_dist::store::layout;
+use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::finding::first_error;
 use jlkiln_matrix::job::Job;
 use jlkiln_matrix::order::{Answer, Build, Lot, Slot};
@@ -31,6 +32,9 @@ pub struct Entry<T> {
     pub seconds: Option<f64>,
     pub peak_memory: Option<u64>,
     pub repaired: Vec<String>,
+    /// The backend that really built the image, and why that was not the chained one.
+    pub backend: Option<Backend>,
+    pub fallback_reason: Option<String>,
     pub observed: Option<Observed>,
 }
 
@@ -49,6 +53,8 @@ impl<T> Entry<T> {
             seconds: None,
             peak_memory: None,
             repaired: Vec::new(),
+            backend: None,
+            fallback_reason: None,
             observed: None,
         }
     }
@@ -66,6 +72,8 @@ impl<T> Entry<T> {
             seconds: Some(record.seconds),
             peak_memory: Some(record.peak_memory),
             repaired: record.image.iter().flat_map(|image| image.repaired.clone()).collect(),
+            backend: record.backend(),
+            fallback_reason: record.fallback_reason().map(String::from),
             observed: record.observed.clone(),
         }
     }

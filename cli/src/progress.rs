@@ -123,6 +123,9 @@ impl Progress {
                     _ => "Failed",
                 };
                 state.verb(verb, colour(record.status), &cost);
+                if let Some(reason) = record.fallback_reason() {
+                    state.verb("Note", Color::Cyan, &format!("It is a whole image, because {reason}."));
+                }
             }
             Event::Warning(message) => state.verb("Warning", Color::Yellow, message),
         }

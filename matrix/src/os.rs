@@ -37,6 +37,11 @@ impl Platform {
         if self.is_windows() { "lib/julia/sys.dll" } else { "lib/julia/sys.so" }
     }
 
+    /// Whether `path` in a bundle is the image, or a file that belongs to it, such as a donor.
+    pub fn is_part_of_image(self, path: &str) -> bool {
+        path.starts_with(self.image_path())
+    }
+
     /// Where Julia, and so an app, keeps its program.
     pub fn julia_path(self) -> &'static str {
         if self.is_windows() { "bin/julia.exe" } else { "bin/julia" }

@@ -72,6 +72,10 @@ pub struct Package {
 }
 
 impl Package {
+    pub fn stdlib(name: &str, uuid: &str) -> Self {
+        Self { name: name.into(), uuid: uuid.into(), version: None, tree: None, path: None }
+    }
+
     pub fn is_stdlib(&self) -> bool {
         self.tree.is_none() && self.path.is_none()
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Kind;
+use crate::config::{Backend, Kind};
 use crate::digest::Archive;
 use crate::job::{BuildJob, CheckJob, Job};
 use crate::lock::JuliaPin;
@@ -90,6 +90,16 @@ impl Record {
         }
     }
 
+    /// The backend that really built the image, if there is one.
+    pub fn backend(&self) -> Option<Backend> {
+        let asked = self.build_job()?.options.backend;
+        Some(self.image.as_ref()?.backend.unwrap_or(asked))
+    }
+
+    pub fn fallback_reason(&self) -> Option<&str> {
+        self.image.as_ref()?.fallback_reason.as_deref()
+    }
+
     pub fn check_job(&self) -> Option<&CheckJob> {
         match &self.job {
             Job::Check(job) => Some(job),
@@ -130,6 +140,12 @@ pub struct Image {
     pub packages: Vec<Package>,
     /// The methods that were kept out of the native code.
     pub repaired: Vec<String>,
+    /// The backend that built it. Where this is absent, it was the one in the job's options.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend: Option<Backend>,
+    /// Why it is a whole image, where a chained one was preferred.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback_reason: Option<String>,
 }
 
 /// What a check saw from outside the program.

@@ -163,8 +163,14 @@ impl Results {
             packages: Vec::new(),
             code: Default::default(),
         };
-        let image =
-            Image { archive: archive.clone(), glibc: Some(self.glibc), packages: Vec::new(), repaired: Vec::new() };
+        let image = Image {
+            archive: archive.clone(),
+            glibc: Some(self.glibc),
+            packages: Vec::new(),
+            repaired: Vec::new(),
+            backend: None,
+            fallback_reason: None,
+        };
         Built { record: self.stage(cell, Job::Build(Box::new(job)), None, Some(image)), archive }
     }
 

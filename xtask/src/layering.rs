@@ -4,8 +4,16 @@ use anyhow::{Result, ensure};
 use cargo_metadata::{DependencyKind, MetadataCommand};
 
 /// Each crate that ships may use only those before it.
-const LAYERS: [&str; 6] =
-    ["jlkiln-supervise", "jlkiln-matrix", "jlkiln-triage", "jlkiln-dist", "jlkiln-agent", "jlkiln"];
+const LAYERS: [&str; 8] = [
+    "jlkiln-layout",
+    "jlkiln-stub",
+    "jlkiln-supervise",
+    "jlkiln-matrix",
+    "jlkiln-triage",
+    "jlkiln-dist",
+    "jlkiln-agent",
+    "jlkiln",
+];
 
 pub fn check() -> Result<()> {
     let mut command = MetadataCommand::new();

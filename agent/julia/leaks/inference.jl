@@ -24,6 +24,11 @@ struct Scan
     exported::Set{String}
 end
 
+function Scan()::Scan
+    exported = Set{String}(String(method.name) for method in all_methods() if isdefined(method, :ccallable))
+    return Scan(IdDict(), IdSet{Method}(), stock_modules(), exported)
+end
+
 function stock_modules()::IdSet{Module}
     stock = IdSet{Module}()
     for (id, mod) in Base.loaded_modules
@@ -73,10 +78,10 @@ function cache_entries(instance::MethodInstance)::Vector{CodeInstance}
     return found
 end
 
-"The host's entries. One that has an owner belongs to another compiler, such as a GPU's."
-function code_instances(instance::MethodInstance)::Vector{CodeInstance}
-    return filter!(entry -> !hasfield(CodeInstance, :owner) || entry.owner === nothing, cache_entries(instance))
-end
+"An entry that has an owner belongs to another compiler, such as a GPU's."
+is_for_host(entry::CodeInstance)::Bool = !hasfield(CodeInstance, :owner) || entry.owner === nothing
+
+code_instances(instance::MethodInstance)::Vector{CodeInstance} = filter!(is_for_host, cache_entries(instance))
 
 inferred(entry::CodeInstance)::Any = isdefined(entry, :inferred) ? entry.inferred : nothing
 
@@ -206,10 +211,11 @@ function read_body(scan::Scan, instance::MethodInstance)::Body
     return body
 end
 
-function follow!(scan::Scan, pending::Vector{MethodInstance})::Nothing
+"Read `pending` and all that they call, up to the instances for which `is_compiled` holds."
+function follow!(scan::Scan, pending::Vector{MethodInstance}, is_compiled::Function = has_native_code)::Nothing
     while !isempty(pending)
         instance = pop!(pending)
-        (haskey(scan.bodies, instance) || !(instance.def isa Method) || has_native_code(instance)) && continue
+        (haskey(scan.bodies, instance) || !(instance.def isa Method) || is_compiled(instance)) && continue
         body = scan.bodies[instance] = read_body(scan, instance)
         append!(pending, body.callees)
     end
@@ -229,11 +235,10 @@ end
 
 "Scan from `entries` alone in a trimmed image, and otherwise from everything that the writer takes."
 function scan_image(entries::Vector{MethodInstance})::Scan
-    scan = Scan(IdDict(), IdSet{Method}(), stock_modules(), Set{String}())
+    scan = Scan()
     methods = all_methods()
     for method in methods
         is_stock(scan, method) && continue
-        isdefined(method, :ccallable) && push!(scan.exported, String(method.name))
         root = Runtime.TRIMMED && method.name !== :__init__ ? nothing : signature_root(method)
         if root === nothing && method.name === :__init__ && method.nargs == 1
             root = Compiler.specialize_method(method, method.sig, Core.svec())

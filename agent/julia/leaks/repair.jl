@@ -74,13 +74,12 @@ function forget_inference!(instance::MethodInstance)::Nothing
 end
 
 """
-Keep the tainted instances out of the native code, and return the names of their methods.
+Keep the tainted instances out of the native code of a whole image.
 
 A cached instance only needs forgetting. A method that the writer takes by its signature also gives its
 source to the runtime, which hands it back at start-up, so that a GPU compiler can still infer it.
 """
-function repair!(scan::Scan, tainted::IdDict{MethodInstance,Vector{MethodInstance}})::Vector{String}
-    names = sort!(unique!(String[describe(instance) for instance in keys(tainted)]))
+function repair!(scan::Scan, tainted::IdDict{MethodInstance,Vector{MethodInstance}})::Nothing
     for instance in keys(tainted)
         method = instance.def::Method
         forget_inference!(instance)
@@ -89,5 +88,5 @@ function repair!(scan::Scan, tainted::IdDict{MethodInstance,Vector{MethodInstanc
             unset!(method, :source)
         end
     end
-    return names
+    return nothing
 end

@@ -1,6 +1,5 @@
 //! What goes into a download.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use jlkiln_dist::archive::{Content, Listing, list_folder};
@@ -9,6 +8,7 @@ use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::record::Bundle;
 
+use super::backend::Built;
 use super::workspace::{Dependency, Workspace};
 use super::{link, runtime};
 use crate::probe::PLATFORM;
@@ -17,7 +17,7 @@ use crate::{Result, launch};
 
 /// Whether a file of the bundle came from the user or the build, and not from a public download.
 pub(super) fn is_made_here(path: &str) -> bool {
-    path == PLATFORM.image_path()
+    PLATFORM.is_part_of_image(path)
         || path.starts_with("dev/")
         || path.starts_with("project/")
         || path.ends_with("/deps/deps.jl")
@@ -28,26 +28,31 @@ pub(super) fn listing(
     toolchain: &Toolchain,
     workspace: &Workspace,
     dependencies: &[Dependency],
-    loaded: &BTreeSet<String>,
-    image: &Path,
+    built: &Built,
 ) -> Result<Listing> {
     let root = workspace.bundle();
-    let mut listing = Listing::from([(PLATFORM.image_path().into(), Content::File(image.into()))]);
-    let used = dependencies.iter().filter(|dependency| loaded.contains(&dependency.uuid));
+    let build_root = root.to_string_lossy().into_owned();
+    let mut code = vec![(PLATFORM.image_path().to_owned(), built.image.clone())];
+    for donor in &built.donors {
+        let name = with_slashes(&Path::new(PLATFORM.image_path()).with_file_name(donor));
+        code.push((name, built.image.with_file_name(donor)));
+    }
+    let mut listing = Listing::new();
+    for (name, file) in &code {
+        listing.insert(name.clone(), Content::File(file.clone()));
+        if job.options.relocate {
+            listing.insert(format!("{name}.paths"), Content::Bytes(link::path_offsets(file, &build_root)?));
+        }
+    }
+    let used = dependencies.iter().filter(|dependency| built.scan.loaded.contains(&dependency.uuid));
     let folders =
         used.flat_map(|dependency| dependency.artifacts.iter().chain([&dependency.folder]).map(|path| path.as_path()));
     for folder in folders.chain([Path::new("project")]) {
         list_folder(&mut listing, &with_slashes(folder), &root.join(folder))?;
     }
-    let build_root = root.to_string_lossy().into_owned();
-    if job.options.relocate {
-        listing.insert(
-            format!("{}.paths", PLATFORM.image_path()),
-            Content::Bytes(link::path_offsets(image, &build_root)?),
-        );
-    }
     if job.options.kind == Kind::App {
-        runtime::add(&mut listing, toolchain, image, job.options.trim)?;
+        let files: Vec<&Path> = code.iter().map(|(_, file)| file.as_path()).collect();
+        runtime::add(&mut listing, toolchain, &files, job.options.trim)?;
         listing
             .insert(launch::launcher_path(&job.target.artifact, PLATFORM), Content::Script(launcher(job.options.trim)));
     }

@@ -1,35 +1,43 @@
-//! The Julia processes of a build: one that precompiles and runs the workload, and one that writes the image.
+//! The Julia processes that every backend uses: one that runs the workload, and one that writes the image.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fs_err as fs;
+use jlkiln_matrix::Finding;
 use jlkiln_matrix::advisory::repair_obstacle;
 use jlkiln_matrix::config::{Backend, Compile, Kind};
 use jlkiln_matrix::job::BuildJob;
-use jlkiln_matrix::{Finding, Status};
+use jlkiln_matrix::project::Package;
 use jlkiln_supervise::{Ending, Limits};
 use jlkiln_triage::finding;
 use serde_json::json;
 
 use super::leaks::Scan;
-use super::link;
 use super::workspace::{Dependency, Workspace};
 use crate::drivers::{self, Exchange};
-use crate::probe::{Host, PLATFORM};
+use crate::probe::Host;
 use crate::sandbox::Sandbox;
 use crate::toolchain::Toolchain;
-use crate::transcript::{Failure, Fallback, Step, Stop, Transcript};
+use crate::transcript::{Fallback, Step, Stop, Transcript};
 use crate::{Context, Error, Event, Result, pkg, probe};
 
-const IMAGE_FALLBACK: Fallback = Fallback { exit: "unknown", crash: "compiler-crash", hang: "build-hang" };
+pub(super) const IMAGE_FALLBACK: Fallback = Fallback { exit: "unknown", crash: "compiler-crash", hang: "build-hang" };
+pub(super) const PRECOMPILE_FALLBACK: Fallback =
+    Fallback { exit: "package-precompile-failure", crash: "runtime-crash", hang: "build-hang" };
+
+/// The standard libraries that an interactive sysimage holds, with their UUIDs.
+const INTERACTIVE: [(&str, &str); 2] =
+    [("REPL", "3fa0cd96-eef1-5676-8a61-b3b8758bbffb"), ("Pkg", "44cfe95a-1eb2-52ea-b672-e2afdf69b78f")];
 
 /// What the image process is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Goal {
     /// The scan alone.
     Report,
+    /// The scan alone, which fails if there are leaks.
+    CleanReport,
     /// An image, unless there are leaks.
     Clean,
     Repaired,
@@ -38,22 +46,29 @@ pub(crate) enum Goal {
 }
 
 pub(crate) struct Compiler<'a> {
-    context: &'a Context,
-    job: &'a BuildJob,
-    toolchain: &'a Toolchain,
-    workspace: &'a Workspace,
-    host: &'a Host,
-    transcript: &'a mut Transcript,
+    pub(super) context: &'a Context,
+    pub(super) job: &'a BuildJob,
+    pub(super) toolchain: &'a Toolchain,
+    pub(super) workspace: &'a Workspace,
+    pub(super) host: &'a Host,
+    pub(super) transcript: &'a mut Transcript,
     sandbox: Sandbox,
     drivers: PathBuf,
     deadline: Instant,
 }
 
-/// Writing Base alone takes some 3 GB, and each thread holds its own share of the code on top.
-fn image_threads(host: &Host) -> usize {
-    let affordable = (host.free_memory().saturating_sub(3 << 30) / (3 << 29)) as usize;
-    let asked = std::env::var("JULIA_IMAGE_THREADS").ok().and_then(|count| count.parse().ok());
-    asked.unwrap_or_else(|| probe::cores().min(affordable).min(16)).max(1)
+/// A command that runs the image driver, with a backend's part of the request.
+pub(super) struct Writer {
+    pub command: Command,
+    pub packages: Vec<Package>,
+    pub chain: Option<serde_json::Value>,
+}
+
+/// An image process that has ended.
+pub(super) struct Written {
+    pub step: Step,
+    /// `None` if it ended before it had scanned.
+    scan: Option<Scan>,
 }
 
 impl<'a> Compiler<'a> {
@@ -89,7 +104,11 @@ impl<'a> Compiler<'a> {
         Ok(Self { context, job, toolchain, workspace, host, transcript, sandbox, drivers, deadline })
     }
 
-    fn run(&mut self, command: &Command, folder: &Path) -> Result<Step> {
+    pub(super) fn phase(&mut self, name: &str) {
+        self.transcript.phase(self.context, name);
+    }
+
+    pub(super) fn run(&mut self, command: &Command, folder: &Path) -> Result<Step> {
         let limits = Limits {
             idle: Some(Duration::from_secs(300)),
             // A package that leaves a task open prints that it is waiting, for ever.
@@ -103,161 +122,187 @@ impl<'a> Compiler<'a> {
         self.transcript.run(self.context, self.sandbox.wrap(command, folder), &limits, None)
     }
 
-    fn file(&self, name: &str) -> PathBuf {
+    pub(super) fn driver(&self, name: &str) -> PathBuf {
+        self.drivers.join(name)
+    }
+
+    pub(super) fn file(&self, name: &str) -> PathBuf {
         self.workspace.scratch().join(name)
     }
 
-    /// Precompiles under the image's own CPU target, because packages probe the CPU while they do.
-    pub fn warm(&mut self, dependencies: &[Dependency]) -> Result<(), Stop> {
-        self.transcript.phase(self.context, "precompile");
-        let bundle = self.workspace.bundle();
-        let project = bundle.join("dev").join(&self.job.origin.project);
-        let built_mark = |script: &PathBuf| script.with_file_name(".jlkiln-built");
-        let scripts = dependencies.iter().map(|dependency| bundle.join(&dependency.folder).join("deps/build.jl"));
-        let scripts: Vec<PathBuf> = scripts.filter(|script| script.exists() && !built_mark(script).exists()).collect();
-        let workload =
-            self.job.options.workload.as_ref().filter(|_| !self.job.options.trim).map(|file| project.join(file));
-        let request = json!({ "packages": self.job.roots, "workload": workload, "build_scripts": scripts });
-        let exchange = Exchange::new(&self.workspace.scratch(), &request)?;
+    /// What the image process writes.
+    pub(super) fn objects(&self) -> PathBuf {
+        self.file("image.a")
+    }
+
+    pub(super) fn image(&self) -> PathBuf {
+        self.file(&format!("sys{}", std::env::consts::DLL_SUFFIX))
+    }
+
+    pub(super) fn project_folder(&self) -> PathBuf {
+        self.workspace.bundle().join("dev").join(&self.job.origin.project)
+    }
+
+    /// The packages that `backend` loads into the image. The first holds an app's entry point.
+    pub(super) fn packages(&self, backend: Backend) -> Vec<Package> {
+        let mut packages = self.job.roots.clone();
+        if self.job.options.is_interactive(backend) {
+            packages.extend(INTERACTIVE.map(|(name, uuid)| Package::stdlib(name, uuid)));
+        }
+        packages
+    }
+
+    /// Writing Base alone takes some 3 GB, and each thread holds its own share of the code on top.
+    pub(super) fn image_threads(&self) -> usize {
+        let affordable = (self.host.free_memory().saturating_sub(3 << 30) / (3 << 29)) as usize;
+        let asked = std::env::var("JULIA_IMAGE_THREADS").ok().and_then(|count| count.parse().ok());
+        asked.unwrap_or_else(|| probe::cores().min(affordable).min(16)).max(1)
+    }
+
+    /// Its caches hold no machine code, so device code cannot abort them.
+    pub(super) fn julia_without_package_images(&self) -> Command {
         let mut julia = self.toolchain.julia();
+        julia.arg("--pkgimages=no");
         julia
-            .args(["--pkgimages=no", "-C", self.job.options.cpu_baseline(), "--trace-compile"])
-            .arg(self.file("trace.jl"));
-        julia.arg(self.drivers.join("warm.jl")).arg(&exchange.request);
-        let step = self.run(&julia, &project)?;
-        let exit = if step.phase.is_some() { "workload-failed" } else { "package-precompile-failure" };
-        step.require_success(Fallback { exit, crash: "runtime-crash", hang: "build-hang" })?;
-        Ok(scripts.iter().try_for_each(|script| fs::write(built_mark(script), ""))?)
     }
 
-    /// Scans, and then writes what `goal` asks for. Leaks that do not stop the build go to `findings`.
-    pub fn write(&mut self, goal: Goal, findings: &mut Vec<Finding>) -> Result<Scan, Stop> {
-        let mut threads = if goal == Goal::Bitcode { 1 } else { image_threads(self.host) };
-        let mut retried = false;
-        let (step, scan) = loop {
-            let (step, scan) = self.image_process(goal, threads)?;
-            let starved = matches!(step.report.ending, Ending::MemoryLimit | Ending::KilledForMemory);
-            if !starved || threads == 1 || std::mem::replace(&mut retried, true) {
-                break (step, scan);
+    /// Runs each `deps/build.jl` that has not run yet, as Pkg would.
+    pub fn run_build_scripts(&mut self, dependencies: &[Dependency]) -> Result<(), Stop> {
+        for dependency in dependencies {
+            let Some(script) = self.workspace.build_script(dependency) else { continue };
+            if script.has_run() {
+                continue;
             }
-            self.context
-                .emit(Event::Warning(&format!("{threads} image threads ran out of memory. Trying once more with 1.")));
-            threads = 1;
-        };
-        let leaks = scan.findings(&self.workspace.bundle());
-        if goal == Goal::Clean && !leaks.is_empty() {
-            let advice = repair_obstacle(&self.job.options, &self.job.julia.version).unwrap_or_default();
-            let unrepaired: Vec<Finding> =
-                leaks.into_iter().map(|leak| Finding { advice: advice.clone(), ..leak }).collect();
-            return Err(Stop::Failed(unrepaired.into()));
+            self.phase("build script");
+            let mut julia = self.julia_without_package_images();
+            julia.args(["-C", self.job.options.cpu_baseline()]).arg(script.file());
+            self.run(&julia, &script.folder)?.require_success(PRECOMPILE_FALLBACK)?;
+            script.mark_as_run()?;
         }
-        let repaired = |leak: Finding| Finding {
-            advice: "Repaired: the method was kept out of the host code.".into(),
-            ..leak.into_warning()
-        };
-        findings.extend(leaks.into_iter().map(|leak| if goal == Goal::Repaired { repaired(leak) } else { leak }));
-        step.require_success(IMAGE_FALLBACK)?;
-        if step.phase.is_none() {
-            let ended_early =
-                finding("package-precompile-failure").saying("A package ended the process while it was loaded.");
-            return Err(Stop::Failed(Failure { status: Status::Fail, findings: vec![ended_early] }));
-        }
-        Ok(scan)
+        Ok(())
     }
 
-    fn image_process(&mut self, goal: Goal, threads: usize) -> Result<(Step, Scan)> {
-        self.transcript.phase(self.context, "load");
+    /// Has `julia` load the packages and run the workload, and keeps a trace of what it compiled.
+    ///
+    /// What is not precompiled yet is so under the image's own CPU target, because packages probe the CPU meanwhile.
+    pub(super) fn warm(&mut self, mut julia: Command) -> Result<(), Stop> {
+        self.phase("precompile");
         let options = &self.job.options;
+        let project = self.project_folder();
+        let workload = if options.trim { None } else { options.workload.as_ref().map(|file| project.join(file)) };
+        let request = json!({ "packages": self.job.roots, "workload": workload });
+        let exchange = Exchange::new(&self.workspace.scratch(), &request)?;
+        julia.args(["-C", options.cpu_baseline(), "--trace-compile"]).arg(self.file("trace.jl"));
+        julia.arg(self.driver("warm.jl")).arg(&exchange.request);
+        let step = self.run(&julia, &project)?;
+        let exit = if step.phase.is_some() { "workload-failed" } else { PRECOMPILE_FALLBACK.exit };
+        step.require_success(Fallback { exit, ..PRECOMPILE_FALLBACK })
+    }
+
+    /// Julia's flags for how the image's code is compiled.
+    pub(super) fn code_flags(&self) -> Vec<String> {
+        let options = &self.job.options;
+        let mut flags = vec![format!("-O{}", options.optimize)];
+        if options.compile == Compile::All {
+            flags.push("--compile=all".into());
+        }
+        if options.trim {
+            let trimming =
+                ["--output-incremental=no", "--strip-ir", "--strip-metadata", "--experimental", "--trim=safe"];
+            flags.extend(trimming.map(String::from));
+        }
+        flags
+    }
+
+    /// Makes `julia` the process that starts from the image `parent`, runs the image driver and writes the objects.
+    pub(super) fn image_writer(&self, mut julia: Command, parent: &Path, goal: Goal) -> Command {
+        // More than one Julia thread can hang the image writer.
+        julia.args(["--threads=1", "-C", &self.job.options.cpu_target]).args(self.code_flags());
+        julia.arg("--sysimage").arg(parent);
+        julia.arg(if goal == Goal::Bitcode { "--output-unopt-bc" } else { "--output-o" }).arg(self.objects());
+        julia.arg(self.driver("image.jl"));
+        julia
+    }
+
+    /// Runs the image process, and once more with one thread if it runs out of memory.
+    pub(super) fn write(&mut self, mut writer: Writer, goal: Goal) -> Result<Written> {
+        let threads = if goal == Goal::Bitcode { 1 } else { self.image_threads() };
+        let written = self.write_with(&mut writer, goal, threads)?;
+        let starved = matches!(written.step.report.ending, Ending::MemoryLimit | Ending::KilledForMemory);
+        if !starved || threads == 1 {
+            return Ok(written);
+        }
+        let warning = format!("{threads} image threads ran out of memory. Trying once more with 1.");
+        self.context.emit(Event::Warning(&warning));
+        self.write_with(&mut writer, goal, 1)
+    }
+
+    fn write_with(&mut self, writer: &mut Writer, goal: Goal, threads: usize) -> Result<Written> {
         let request = json!({
             "root": self.workspace.bundle(),
-            "app": options.kind == Kind::App,
-            "packages": self.job.roots,
+            "app": self.job.options.kind == Kind::App,
+            "packages": writer.packages,
+            "chain": writer.chain,
             "trace": Some(self.file("trace.jl")).filter(|trace| trace.exists()),
             "leaks": match goal {
-                Goal::Report => "report",
+                Goal::Report | Goal::CleanReport => "report",
                 Goal::Clean => "fail",
                 Goal::Repaired => "repair",
                 Goal::Bitcode => "keep",
             },
         });
         let exchange = Exchange::new(&self.workspace.scratch(), &request)?;
-        let mut flags = vec![format!("-O{}", options.optimize)];
-        flags.extend((options.compile == Compile::All).then(|| "--compile=all".into()));
-        let trimming = ["--output-incremental=no", "--strip-ir", "--strip-metadata", "--experimental", "--trim=safe"];
-        flags.extend(trimming.map(String::from).into_iter().filter(|_| options.trim));
-        let mut julia = match (options.backend, goal) {
-            (Backend::PackageCompiler, Goal::Clean | Goal::Repaired) => self.package_compiler(&flags)?,
-            _ => self.writer(&flags, goal),
-        };
-        julia.env("JLKILN_REQUEST", &exchange.request).env("JULIA_IMAGE_THREADS", threads.to_string());
-        Ok((self.run(&julia, &self.workspace.scratch())?, exchange.reply()?.unwrap_or_default()))
-    }
-
-    fn writer(&self, flags: &[String], goal: Goal) -> Command {
-        let mut julia = self.toolchain.julia();
-        // More than one Julia thread can hang the image writer.
-        julia.args(["--threads=1", "--pkgimages=no", "-C", &self.job.options.cpu_target]).args(flags);
-        julia.arg("--sysimage").arg(self.toolchain.prefix.join(PLATFORM.image_path()));
-        julia.arg(if goal == Goal::Bitcode { "--output-unopt-bc" } else { "--output-o" }).arg(self.file("image.a"));
-        julia.arg(self.drivers.join("image.jl"));
-        julia
-    }
-
-    /// A process that starts the same writer, and then links with a C compiler. On Windows it brings its own.
-    fn package_compiler(&self, flags: &[String]) -> Result<Command> {
-        let (own, depots) = (pkg::empty_registry(&self.workspace.scratch())?, self.workspace.depots());
-        let request = json!({
-            "project": self.workspace.bundle().join("project"),
-            "depot_path": pkg::search_path(&depots),
-            "image": self.image(),
-            "cpu_target": self.job.options.cpu_target,
-            "flags": flags,
-        });
-        let exchange = Exchange::new(&own, &request)?;
-        // It is used once, so precompiling it would cost more than it saves.
-        let caches = if self.job.julia.version.series() >= (1, 11) { "existing" } else { "no" };
-        let mut julia = self.toolchain.julia();
-        julia
-            .arg(format!("--compiled-modules={caches}"))
-            .arg(self.drivers.join("packagecompiler.jl"))
-            .arg(exchange.request);
-        let [_, downloads] = depots;
-        julia.env("JULIA_DEPOT_PATH", pkg::search_path(&[own, downloads, self.toolchain.prefix.join("share/julia")]));
-        julia.env("JULIA_PKG_OFFLINE", "true");
-        Ok(julia)
-    }
-
-    fn image(&self) -> PathBuf {
-        self.file(&format!("sys{}", std::env::consts::DLL_SUFFIX))
+        writer.command.env("JLKILN_REQUEST", &exchange.request).env("JULIA_IMAGE_THREADS", threads.to_string());
+        let step = self.run(&writer.command, &self.workspace.scratch())?;
+        Ok(Written { step, scan: exchange.reply()? })
     }
 
     /// The leaks in the bitcode that [`Goal::Bitcode`] wrote.
     pub fn read_bitcode(&mut self) -> Result<Vec<Finding>, Stop> {
-        self.transcript.phase(self.context, "read bitcode");
-        let exchange = Exchange::new(&self.workspace.scratch(), &json!({ "bitcode": self.file("image.a") }))?;
+        self.phase("read bitcode");
+        let exchange = Exchange::new(&self.workspace.scratch(), &json!({ "bitcode": self.objects() }))?;
         let mut julia = self.toolchain.julia();
-        julia.arg(self.drivers.join("bitcode.jl")).arg(&exchange.request);
+        julia.arg(self.driver("bitcode.jl")).arg(&exchange.request);
         self.run(&julia, &self.workspace.scratch())?.require_success(IMAGE_FALLBACK)?;
         let scan: Scan =
             exchange.reply()?.ok_or_else(|| Error::Infrastructure("the bitcode reader gave no reply".into()))?;
         Ok(scan.findings(&self.workspace.bundle()))
     }
 
-    /// Links the image unless its backend has, and returns its path.
-    pub fn link(&mut self) -> Result<PathBuf, Stop> {
-        let image = self.image();
-        if self.job.options.backend == Backend::PackageCompiler {
-            return Ok(image);
+    /// Runs `linker`, and then removes the objects, which are as large as the image.
+    pub(super) fn link(&mut self, linker: &Command) -> Result<(), Stop> {
+        self.phase("link");
+        let cause = "toolchain-link-failure";
+        let step = self.run(linker, &self.workspace.scratch())?;
+        step.require_success(Fallback { exit: cause, crash: cause, hang: "build-hang" })?;
+        Ok(fs::remove_file(self.objects())?)
+    }
+}
+
+impl Written {
+    /// The scan, if the process reached `goal`. Leaks that do not stop the build go to `findings`.
+    pub fn conclude(self, compiler: &Compiler<'_>, goal: Goal, findings: &mut Vec<Finding>) -> Result<Scan, Stop> {
+        let bundle = compiler.workspace.bundle();
+        let leaks = self.scan.iter().flat_map(|scan| scan.findings(&bundle));
+        match goal {
+            Goal::Report | Goal::Bitcode => findings.extend(leaks),
+            Goal::Repaired => {
+                let advice = "Repaired: the method was kept out of the host code.";
+                findings.extend(leaks.map(|leak| Finding { advice: advice.into(), ..leak.into_warning() }));
+            }
+            Goal::Clean | Goal::CleanReport => {
+                let advice = repair_obstacle(&compiler.job.options, &compiler.job.julia.version).unwrap_or_default();
+                let unrepaired: Vec<Finding> = leaks.map(|leak| Finding { advice: advice.clone(), ..leak }).collect();
+                if !unrepaired.is_empty() {
+                    return Err(Stop::Failed(unrepaired.into()));
+                }
+            }
         }
-        self.transcript.phase(self.context, "link");
-        let step =
-            self.run(&link::command(self.toolchain, &self.file("image.a"), &image), &self.workspace.scratch())?;
-        step.require_success(Fallback {
-            exit: "toolchain-link-failure",
-            crash: "toolchain-link-failure",
-            hang: "build-hang",
-        })?;
-        fs::remove_file(self.file("image.a"))?;
-        Ok(image)
+        self.step.require_success(IMAGE_FALLBACK)?;
+        self.scan.ok_or_else(|| {
+            let ended_early =
+                finding("package-precompile-failure").saying("A package ended the process while it was loaded.");
+            Stop::Failed(vec![ended_early].into())
+        })
     }
 }

@@ -7,6 +7,8 @@ use jlkiln_matrix::Finding;
 use jlkiln_triage::finding;
 use serde::Deserialize;
 
+use super::donors::Donor;
+
 #[derive(Debug, Deserialize)]
 struct Leak {
     cause: String,
@@ -27,6 +29,8 @@ pub(crate) struct Scan {
     pub repaired: Vec<String>,
     /// The UUIDs of the packages in the image.
     pub loaded: BTreeSet<String>,
+    /// The files that a chained image needs beside it.
+    pub(super) donors: Vec<Donor>,
 }
 
 impl Scan {

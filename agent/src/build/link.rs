@@ -13,18 +13,33 @@ use crate::scan::chunks;
 use crate::toolchain::Toolchain;
 use crate::{Error, Result, pkg};
 
-pub(super) fn command(toolchain: &Toolchain, objects: &Path, image: &Path) -> Command {
+fn library(toolchain: &Toolchain, output: &Path) -> Command {
     let mut lld = Command::new(toolchain.prefix.join("libexec/julia/lld"));
     // Without the index of frames, the unwinder reads through all of the image's functions, at every start too.
-    lld.args(["-flavor", "gnu", "-shared", "--eh-frame-hdr", "-o"])
-        .arg(image)
-        .arg("--whole-archive")
-        .arg(objects)
-        .arg("--no-whole-archive");
+    lld.args(["-flavor", "gnu", "-shared", "--eh-frame-hdr", "-o"]).arg(output);
     for folder in toolchain.library_folders() {
         lld.arg("-L").arg(folder);
     }
     lld.args(["-ljulia", "-ljulia-internal"]).env("LD_LIBRARY_PATH", pkg::search_path(&toolchain.library_folders()));
+    lld
+}
+
+pub(super) fn add_whole_archive(lld: &mut Command, objects: &Path) {
+    lld.arg("--whole-archive").arg(objects).arg("--no-whole-archive");
+}
+
+/// Links a whole image.
+pub(super) fn image(toolchain: &Toolchain, objects: &Path, output: &Path) -> Command {
+    let mut lld = library(toolchain, output);
+    add_whole_archive(&mut lld, objects);
+    lld
+}
+
+/// Links a library that runs the function `initialiser` of the object `stub` when it is opened.
+pub(super) fn with_stub(toolchain: &Toolchain, stub: &Path, initialiser: &str, output: &Path) -> Command {
+    let mut lld = library(toolchain, output);
+    // Every donor exports the same names as the image, and the stub must get the image's own.
+    lld.args(["-Bsymbolic", "-init", initialiser]).arg(stub);
     lld
 }
 

@@ -1,19 +1,21 @@
 //! A build: download, precompile, scan, compile, link, pack.
 
+pub(crate) mod backend;
 mod bundle;
+mod caches;
 pub(crate) mod compile;
+mod donors;
 mod leaks;
 mod link;
 pub(crate) mod runtime;
 pub(crate) mod workspace;
 
 use jlkiln_dist::store::layout;
-use jlkiln_matrix::advisory::repair_obstacle;
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::record::Image;
 use jlkiln_matrix::{Finding, finding::first_error};
 
-use self::compile::{Compiler, Goal};
+use self::compile::Compiler;
 use self::workspace::Workspace;
 use crate::jobs::Yield;
 use crate::probe::Host;
@@ -49,15 +51,13 @@ pub(crate) fn run(
     if !allowed.iter().any(|cause| cause == secrets::CAUSE) {
         weigh(secrets_in_sources, allowed, result)?;
     }
-    let dependencies = workspace.download(context, &toolchain, job, transcript)?;
+    let dependencies = workspace.bring_dependencies(context, &toolchain, job, transcript)?;
     let mut compiler = Compiler::new(context, job, &toolchain, &workspace, host, transcript)?;
-    compiler.warm(&dependencies)?;
-    let repairs = repair_obstacle(&job.options, &job.julia.version).is_none();
-    let scan = compiler.write(if repairs { Goal::Repaired } else { Goal::Clean }, &mut result.warnings)?;
-    let image = compiler.link()?;
+    compiler.run_build_scripts(&dependencies)?;
+    let built = backend::build(&mut compiler, &mut result.warnings)?;
 
     transcript.phase(context, "pack");
-    let listing = bundle::listing(job, &toolchain, &workspace, &dependencies, &scan.loaded, &image)?;
+    let listing = bundle::listing(job, &toolchain, &workspace, &dependencies, &built)?;
     own_files = listing.clone();
     own_files.retain(|path, _| bundle::is_made_here(path));
     weigh(secrets::scan_listing(&own_files)?, allowed, result)?;
@@ -65,7 +65,14 @@ pub(crate) fn run(
     weigh(binaries.findings, allowed, result)?;
     context.check_cancelled()?;
     let archive = staging.put_archive(&listing, layout::archive)?;
-    let packages = job.packages.iter().filter(|package| scan.loaded.contains(&package.uuid)).cloned().collect();
-    result.image = Some(Image { archive, glibc: binaries.glibc, packages, repaired: scan.repaired });
+    let packages = job.packages.iter().filter(|package| built.scan.loaded.contains(&package.uuid)).cloned().collect();
+    result.image = Some(Image {
+        archive,
+        glibc: binaries.glibc,
+        packages,
+        repaired: built.scan.repaired,
+        backend: Some(built.backend),
+        fallback_reason: built.fallback_reason,
+    });
     Ok(())
 }

@@ -59,10 +59,18 @@ fn named_in(file: &Path, available: &BTreeMap<String, PathBuf>) -> Result<BTreeS
     Ok(named)
 }
 
-pub(super) fn add(listing: &mut Listing, toolchain: &Toolchain, image: &Path, trim: bool) -> Result<()> {
+/// `code` is the image, and its donors if it has any.
+pub(super) fn add(listing: &mut Listing, toolchain: &Toolchain, code: &[&Path], trim: bool) -> Result<()> {
     let available = libraries(toolchain)?;
-    // Julia's folder on Windows holds its own libraries and no others, so they are all taken.
-    let mut wanted = if cfg!(windows) { available.keys().cloned().collect() } else { named_in(image, &available)? };
+    let mut wanted = BTreeSet::new();
+    if cfg!(windows) {
+        // Julia's folder there holds its own libraries and no others, so they are all taken.
+        wanted.extend(available.keys().cloned());
+    } else {
+        for file in code {
+            wanted.extend(named_in(file, &available)?);
+        }
+    }
     for own in ["libjulia.so", "libjulia-internal.so"].iter().filter_map(|name| available.get(*name)) {
         wanted.extend(named_in(own, &available)?);
     }

@@ -2,6 +2,7 @@
 //! Julia's precompile caches hold the paths of their sources.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,8 +13,9 @@ use jlkiln_dist::store::layout;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::job::BuildJob;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::caches;
 use crate::drivers::Exchange;
 use crate::prepare::source_input;
 use crate::staging::Staging;
@@ -23,7 +25,7 @@ use crate::{Context, Error, Result, pkg, tree};
 
 pub(crate) struct Workspace {
     folder: PathBuf,
-    _lock: FileLock,
+    _locks: Vec<FileLock>,
 }
 
 /// A package's folders, relative to the bundle.
@@ -34,27 +36,66 @@ pub(crate) struct Dependency {
     pub artifacts: Vec<PathBuf>,
 }
 
+/// A package's `deps/build.jl`.
+pub(super) struct BuildScript {
+    pub folder: PathBuf,
+}
+
+impl BuildScript {
+    pub fn file(&self) -> PathBuf {
+        self.folder.join("build.jl")
+    }
+
+    fn mark(&self) -> PathBuf {
+        self.folder.join(".jlkiln-built")
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.mark().exists()
+    }
+
+    pub fn mark_as_run(&self) -> io::Result<()> {
+        fs::write(self.mark(), "")
+    }
+
+    pub fn mark_as_not_run(&self) -> io::Result<()> {
+        files::optional(fs::remove_file(self.mark())).map(drop)
+    }
+}
+
 /// The lock on the workspace that holds `bundle`.
 pub(crate) fn lock_of(bundle: &Path) -> PathBuf {
     bundle.parent().unwrap_or(bundle).with_extension("lock")
 }
 
 impl Workspace {
-    /// Waits for the workspace that `job` shares with its earlier builds, and puts the job's files in it.
+    /// Takes a workspace for `job`, once no other build of its project is running.
+    ///
+    /// Caches hold the paths of their sources, so builds can share them only by working in the same folder.
+    /// One user's projects do that, and so do one repository's. If that folder is busy, the project's own is used.
+    fn take(context: &Context, job: &BuildJob) -> Result<Self> {
+        let BuildJob { origin, options, .. } = job;
+        let settings = (job.julia.runtime, job.target.cuda, &options.cpu_target, &options.env);
+        let folder_for = |owner: Value| context.home.workspaces().join(Digest::of_json(&(&settings, owner)).short());
+        let own = folder_for(json!({ "repository": origin.repository, "project": origin.project }));
+        let own_lock = context.lock(&lock_of(&own.join("bundle")), "the same project")?;
+        let shared = match &origin.repository {
+            _ if job.fresh => None,
+            _ if context.shares_caches => Some(folder_for(json!("user"))),
+            Some(repository) => Some(folder_for(json!({ "repository": repository }))),
+            None => None,
+        };
+        if let Some(folder) = shared
+            && let Some(shared_lock) = FileLock::try_take(&lock_of(&folder.join("bundle")))?
+        {
+            return Ok(Self { folder, _locks: vec![shared_lock, own_lock] });
+        }
+        Ok(Self { folder: own, _locks: vec![own_lock] })
+    }
+
+    /// Takes a workspace, and puts the job's own files in it.
     pub fn enter(context: &Context, job: &BuildJob, staging: &Staging<'_>) -> Result<Self> {
-        let (origin, options) = (&job.origin, &job.options);
-        let key = (
-            &origin.project,
-            &origin.repository,
-            job.julia.runtime,
-            job.target.cuda,
-            options.cpu_baseline(),
-            &options.env,
-            options.backend,
-        );
-        let folder = context.home.workspaces().join(Digest::of_json(&key).short());
-        let lock = context.lock(&lock_of(&folder.join("bundle")), "the same project")?;
-        let workspace = Self { folder, _lock: lock };
+        let workspace = Self::take(context, job)?;
         evict(context);
         files::remove_tree(&if job.fresh { workspace.folder.clone() } else { workspace.scratch() })?;
         for folder in [workspace.scratch(), workspace.bundle().join("dev"), workspace.compiled()] {
@@ -115,8 +156,25 @@ impl Workspace {
         Ok(listing)
     }
 
-    /// Brings every package and artifact of the manifest into the bundle's depot.
-    pub fn download(
+    pub(super) fn build_script(&self, dependency: &Dependency) -> Option<BuildScript> {
+        let script = BuildScript { folder: self.bundle().join(&dependency.folder).join("deps") };
+        script.file().exists().then_some(script)
+    }
+
+    /// Brings every package and artifact of the manifest into the bundle, and takes stale caches away.
+    pub fn bring_dependencies(
+        &self,
+        context: &Context,
+        toolchain: &Toolchain,
+        job: &BuildJob,
+        transcript: &mut Transcript,
+    ) -> Result<Vec<Dependency>, Stop> {
+        let dependencies = self.download(context, toolchain, job, transcript)?;
+        caches::refresh(self, job, &dependencies)?;
+        Ok(dependencies)
+    }
+
+    fn download(
         &self,
         context: &Context,
         toolchain: &Toolchain,
@@ -163,10 +221,8 @@ impl Workspace {
             }
             dependency.artifacts.iter_mut().try_for_each(|artifact| bring(artifact, 2))?;
         }
+        // Artifacts can be huge. Other projects' packages stay, since Julia 1.10 judges a cache by their files' times.
         keep_only(&bundle.join("depot/artifacts"), &|path| wanted.contains(path))?;
-        for versions in fs::read_dir(bundle.join("depot/packages")).into_iter().flatten() {
-            keep_only(&versions?.path(), &|path| wanted.contains(path))?;
-        }
         Ok(dependencies)
     }
 }

@@ -31,7 +31,7 @@ impl Project {
                         // The newest release of the series is what a run would take.
                         request => request.minor().map(|minor| Version::new(1, minor, u32::MAX)),
                     });
-                    let backend = self.config.artifact(&cell.artifact).backend(cell.os.platform());
+                    let backend = self.config.artifact(&cell.artifact).backend(cell.os.platform()).for_locking();
                     let locked = stated.as_ref().and_then(|julia| lock.environment(julia, cell.cuda, backend));
                     let manifest = match (self.user_manifest(stated.as_ref())?, locked) {
                         (Some(manifest), _) => manifest,

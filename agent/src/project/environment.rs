@@ -259,7 +259,7 @@ impl Environment {
 }
 
 /// The package entries of a manifest in either format.
-fn entries(mut manifest: Table) -> Table {
+pub(crate) fn entries(mut manifest: Table) -> Table {
     match manifest.remove("deps") {
         Some(Value::Table(entries)) => entries,
         _ if manifest.contains_key("manifest_format") => Table::new(),

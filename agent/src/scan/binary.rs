@@ -182,7 +182,8 @@ pub(crate) fn scan_bundle(listing: &Listing, toolchain: &Toolchain) -> Result<Re
     });
     let mut report = scan(&loadable.collect(), &|library| provided.contains(library) || is_julia_library(library));
     let weigh = |found: Finding| {
-        if found.file.as_deref() == Some(toolchain.pin.platform.image_path()) { found } else { found.into_warning() }
+        let is_in_image = found.file.as_ref().is_some_and(|file| toolchain.pin.platform.is_part_of_image(file));
+        if is_in_image { found } else { found.into_warning() }
     };
     report.findings = report.findings.into_iter().map(weigh).collect();
     Ok(report)

@@ -16,6 +16,7 @@ use jlkiln_matrix::Finding;
 use jlkiln_matrix::job::{BuildJob, Origin};
 
 pub use self::binary::Report;
+use crate::build::backend::native;
 use crate::build::compile::{Compiler, Goal};
 use crate::build::workspace::Workspace;
 use crate::locking::{Locked, Mode};
@@ -64,11 +65,11 @@ fn scan_build(context: &Context, job: &BuildJob, staging: &Staging<'_>, deep: bo
     let (mut transcript, mut findings) = (Transcript::new(), Vec::new());
     let toolchain = &toolchain::obtain(context, &job.julia)?;
     let workspace = Workspace::enter(context, job, staging)?;
-    let dependencies = workspace.download(context, toolchain, job, &mut transcript)?;
+    let dependencies = workspace.bring_dependencies(context, toolchain, job, &mut transcript)?;
     let host = probe::host();
     let mut compiler = Compiler::new(context, job, toolchain, &workspace, &host, &mut transcript)?;
-    compiler.warm(&dependencies)?;
-    compiler.write(if deep { Goal::Bitcode } else { Goal::Report }, &mut findings)?;
+    compiler.run_build_scripts(&dependencies)?;
+    native::write(&mut compiler, if deep { Goal::Bitcode } else { Goal::Report }, &mut findings)?;
     if deep { compiler.read_bitcode() } else { Ok(findings) }
 }
 

@@ -83,6 +83,21 @@ impl Toolchain {
         [self.prefix.join("lib/julia"), self.prefix.join(if cfg!(windows) { "bin" } else { "lib" })]
     }
 
+    /// Julia's own sysimage.
+    pub(crate) fn stock_image(&self) -> PathBuf {
+        self.prefix.join(self.pin.platform.image_path())
+    }
+
+    /// The depot that holds the caches of the standard libraries.
+    pub(crate) fn own_depot(&self) -> PathBuf {
+        self.prefix.join("share/julia")
+    }
+
+    /// Whether jlkiln installed it, from a download whose checksum it verified.
+    pub(crate) fn is_downloaded(&self) -> bool {
+        self.prefix.join(PIN_FILE).exists()
+    }
+
     pub(crate) fn stdlib(&self) -> PathBuf {
         self.prefix.join(format!("share/julia/stdlib/v{}.{}", self.pin.version.major, self.pin.version.minor))
     }

@@ -33,6 +33,8 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     let (project, mut context) = (Project::open(&args.dir)?, output.context()?);
     signals::cancel_on_interrupt(&context)?;
     let (hosts, workflow) = (probe::hosts(&args.root)?, args.github.workflow_to_build()?);
+    // A runner builds for whichever repository asks.
+    context.shares_caches = !github::is_runner();
     // A key that a runner made would be lost with the runner, and the store with it.
     let owned = args.store.open(&mut context, output, Some(&project), workflow.is_none())?;
     let result = pipeline::run(&context, &project, &owned.publisher(), &hosts, args.freshness.options())?;

@@ -19,7 +19,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let context = output.context()?;
+    let mut context = output.context()?;
+    context.shares_caches = !crate::github::is_runner();
     signals::cancel_on_interrupt(&context)?;
     let (findings, glibc) = if Folder::find(&args.path)?.is_some() {
         (scan::project(&context, &Project::open(&args.path)?, args.deep)?, None)

@@ -30,6 +30,11 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Whether this process is a step of a workflow, with or without `--github`.
+pub fn is_runner() -> bool {
+    variable("GITHUB_ACTIONS").is_some()
+}
+
 fn append(variable_name: &str, text: &str) -> std::io::Result<()> {
     let Some(path) = variable(variable_name) else { return Ok(()) };
     fs_err::OpenOptions::new().create(true).append(true).open(path)?.write_all(text.as_bytes())

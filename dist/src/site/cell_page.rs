@@ -79,6 +79,8 @@ fn run(record: &Record, digest: Digest) -> Value {
         "observed": record.observed,
         "origin": record.build_job().map(|job| &job.origin),
         "julia": record.build_job().map(|job| &job.julia),
+        "backend": record.backend(),
+        "fallback_reason": record.fallback_reason(),
         "repaired": record.image.as_ref().map(|image| image.repaired.len()),
         "seconds": format!("{:.1}", record.seconds),
         "memory": text::size(record.peak_memory),

@@ -38,18 +38,40 @@ pub enum Compile {
     All,
 }
 
-/// What starts the image writer, and links what it wrote.
+/// How an image is made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Backend {
+    /// Julia compiles everything again, into one whole image.
     #[default]
     Native,
+    /// The same by way of PackageCompiler.jl, which links with a C compiler.
     PackageCompiler,
+    /// The image borrows the machine code that Julia and the packages already have.
+    Chained,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Native => "native",
+            Self::PackageCompiler => "packagecompiler",
+            Self::Chained => "chained",
+        })
+    }
 }
 
 impl Backend {
     pub fn is_native(&self) -> bool {
         *self == Self::Native
+    }
+
+    /// The backend under which its environment is locked. Only PackageCompiler adds a package to that.
+    pub fn for_locking(self) -> Self {
+        match self {
+            Self::Native | Self::Chained => Self::Native,
+            Self::PackageCompiler => Self::PackageCompiler,
+        }
     }
 }
 
@@ -73,8 +95,10 @@ pub struct Artifact {
     /// `all` is Julia's `--compile=all`.
     #[serde(default)]
     pub compile: Compile,
-    /// Default: `native` on Linux, and `packagecompiler` on Windows.
+    /// Default: `chained` where that is possible, and else `native` on Linux and `packagecompiler` on Windows.
     pub backend: Option<Backend>,
+    /// Put REPL and Pkg in a sysimage. Default: true for a chained one.
+    pub interactive: Option<bool>,
     /// Julia's CPU target, which may not be `native`.
     pub cpu_target: Option<String>,
     /// Julia's `-O`. Default: 2.
@@ -121,6 +145,11 @@ pub struct BuildOptions {
     pub compile: Compile,
     #[serde(default, skip_serializing_if = "Backend::is_native")]
     pub backend: Backend,
+    /// Try a chained image first, and use `backend` only if there can be none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prefer_chained: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interactive: Option<bool>,
     pub cpu_target: String,
     pub optimize: u8,
     pub relocate: bool,
@@ -130,6 +159,11 @@ pub struct BuildOptions {
 }
 
 impl BuildOptions {
+    /// Whether the image holds REPL and Pkg, if `backend` builds it. In a whole image they cost minutes.
+    pub fn is_interactive(&self, backend: Backend) -> bool {
+        self.kind == Kind::Sysimage && self.interactive.unwrap_or(backend == Backend::Chained)
+    }
+
     /// The first of the CPU targets, which every machine must support.
     pub fn cpu_baseline(&self) -> &str {
         self.cpu_target.split(';').next().unwrap_or_default()
@@ -155,6 +189,7 @@ impl Artifact {
         Self { name: name.into(), kind, ..Self::default() }
     }
 
+    /// The backend that was named, or else the one that makes a whole image on `platform`.
     pub fn backend(&self, platform: Platform) -> Backend {
         self.backend.unwrap_or(if platform.is_windows() { Backend::PackageCompiler } else { Backend::Native })
     }
@@ -168,6 +203,8 @@ impl Artifact {
             leaks: self.leaks,
             compile: self.compile,
             backend: self.backend(platform),
+            prefer_chained: self.backend.is_none(),
+            interactive: self.interactive,
             cpu_target: self.cpu_target.clone().unwrap_or_else(|| platform.portable_cpu_target().into()),
             optimize: self.optimize.unwrap_or(2),
             // Windows has no short name for every folder. Without one, a check could pass where a user's longer path fails.
@@ -219,7 +256,15 @@ impl Artifact {
             return Some((key, format!("`{key}` must be between 1 and 100000000.")));
         }
         let app = self.kind == Kind::App;
+        let chained = self.backend == Some(Backend::Chained);
         let rules = [
+            (chained && self.trim, "backend", "a trimmed app cannot be chained. Remove `backend` or `trim`."),
+            (
+                chained && self.compile == Compile::All,
+                "backend",
+                "`compile = \"all\"` needs a whole image, not a chained one. Remove `backend` or `compile`.",
+            ),
+            (app && self.interactive == Some(true), "interactive", "only a sysimage can be interactive."),
             (self.trim && !app, "trim", "only an app can be trimmed. Set `kind = \"app\"`, or remove `trim`."),
             (app && self.smoke.is_some(), "smoke", "an app is checked with `args` and `expect`, not `smoke`."),
             (self.trim && self.compile == Compile::All, "compile", "a trimmed app cannot use `compile = \"all\"`."),

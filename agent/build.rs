@@ -1,0 +1,55 @@
+//! Compiles the start-up stub of chained images into one object file, which the agent embeds.
+//!
+//! Cargo cannot give one crate the output of another, so this calls rustc itself. The stub needs
+//! nothing but `core`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"))
+}
+
+/// A command that compiles the crate in `embedded/{folder}`.
+fn rustc(folder: &str, out: &Path) -> Command {
+    let mut command = Command::new(variable("RUSTC"));
+    // A relative path keeps the name of this checkout out of the object.
+    command.current_dir("../embedded").arg(format!("{folder}/src/lib.rs"));
+    command.args(["--crate-name", &format!("jlkiln_{folder}"), "--edition=2024", "--cfg=embedded"]);
+    command.args(["--target", &variable("TARGET"), "--out-dir"]).arg(out);
+    command.args(["-Copt-level=2", "-Cpanic=abort", "-Crelocation-model=pic", "-Ccodegen-units=1"]);
+    command
+}
+
+fn run(command: &mut Command) {
+    let status = command.status().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    assert!(status.success(), "{command:?} failed");
+}
+
+/// The text of every source file in `embedded/`, in the order of their names.
+fn sources() -> io::Result<String> {
+    let mut files = Vec::new();
+    for folder in ["layout", "stub"] {
+        for entry in fs::read_dir(format!("../embedded/{folder}/src"))? {
+            files.push(entry?.path());
+        }
+    }
+    files.sort();
+    files.iter().map(fs::read_to_string).collect()
+}
+
+fn main() -> io::Result<()> {
+    println!("cargo::rerun-if-changed=../embedded");
+    let out = PathBuf::from(variable("OUT_DIR"));
+    fs::write(out.join("embedded_sources.txt"), sources()?)?;
+    let is_supported = variable("CARGO_CFG_TARGET_OS") == "linux" && variable("CARGO_CFG_TARGET_ARCH") == "x86_64";
+    if !is_supported {
+        return fs::write(out.join("jlkiln_stub.o"), []);
+    }
+    run(rustc("layout", &out).arg("--crate-type=rlib"));
+    // Link-time optimisation draws the layouts, and what is used of `core`, into the one object.
+    let object = ["--crate-type=staticlib", "--emit=obj,link", "-Clto", "--extern=jlkiln_layout", "-L"];
+    run(rustc("stub", &out).args(object).arg(&out));
+    Ok(())
+}

@@ -1,0 +1,124 @@
+# Chooses the code that a chained image compiles, and scans exactly that for leaks.
+#
+# Julia's writer would take every method with a concrete signature, which is slow and brings in all of
+# a package's device code. A chained image takes only what is known to be called.
+
+is_current(entry::CodeInstance, world::UInt)::Bool = entry.min_world <= world <= entry.max_world
+
+"Whether `instance` needs no new code: a donor has it, or it only returns a constant."
+function is_provided(donors::Donors, instance::MethodInstance)::Bool
+    world = Base.get_world_counter()
+    for entry in cache_entries(instance)
+        is_current(entry, world) && (entry in donors.borrowed || returns_constant(entry)) && return true
+    end
+    return false
+end
+
+"The instance that a call with the argument types `signature` runs, or `nothing`."
+function instance_for(@nospecialize(signature::Type))::Union{MethodInstance,Nothing}
+    world = Base.get_world_counter()
+    @static if VERSION >= v"1.12-"
+        found = ccall(:jl_get_specialization1, Address, (Any, UInt, Cint), signature, world, 0)
+    else
+        found = ccall(:jl_get_specialization1, Address, (Any, UInt, Ref{UInt}, Ref{UInt}, Cint),
+            signature, world, 0, typemax(UInt), 0)
+    end
+    return found == C_NULL ? nothing : unsafe_pointer_to_objref(found)
+end
+
+"Whether a package wanted code for `instance` and did not get it, because it has no cache or one without code."
+function awaits_code(instance::MethodInstance, heaps_without_code::Vector{Pair{Address,Address}})::Bool
+    for entry in cache_entries(instance)
+        entry.invoke == C_NULL && is_for_host(entry) || continue
+        entry.precompile && return true
+        for (start, stop) in heaps_without_code
+            start <= address_of(entry) < stop && is_cached_root(instance) && return true
+        end
+    end
+    return false
+end
+
+"The instances that had code in a donor until a package invalidated it."
+function invalidated(donors::Donors)::Vector{MethodInstance}
+    world = Base.get_world_counter()
+    found = MethodInstance[]
+    for description in donors.descriptions
+        is_stock = description === first(donors.descriptions)
+        for entry in description[8]
+            entry isa CodeInstance && entry.def isa MethodInstance && !is_current(entry, world) || continue
+            # Julia's image also holds code for the older world in which its compiler runs.
+            is_stock && entry.max_world < START_WORLD && continue
+            push!(found, entry.def)
+        end
+    end
+    return found
+end
+
+"What the new code starts from: the workload's `signatures`, and what start-up or a package asks for."
+function choose_roots(donors::Donors, signatures::Vector{Type}, layout::Table)::Vector{Any}
+    bare_heaps = heaps_without_code(layout)
+    instances = Any[instance_for(signature) for signature in signatures]
+    exported = Any[]
+    for method in all_methods()
+        if (method.name === :__init__ || isdefined(method, :ccallable)) && Base.isdispatchtuple(method.sig)
+            push!(instances, instance_for(method.sig))
+        end
+        isdefined(method, :ccallable) && push!(exported, method.ccallable)
+        for instance in Base.specializations(method)
+            awaits_code(instance, bare_heaps) && push!(instances, instance)
+        end
+    end
+    append!(instances, invalidated(donors))
+    roots = Any[]
+    seen = IdSet{Any}()
+    for instance in instances
+        instance isa MethodInstance && instance.def isa Method && !(instance in seen) || continue
+        push!(seen, instance)
+        is_provided(donors, instance) || push!(roots, instance)
+    end
+    return append!(roots, exported)
+end
+
+@static if VERSION >= v"1.12-"
+    "A queue for Julia's own search for callees, which stops at the code that a donor has."
+    function compilation_queue(donors::Donors)::Compiler.CompilationQueue
+        queue = Compiler.CompilationQueue(; interp = Compiler.NativeInterpreter(Base.get_world_counter()))
+        for entry in donors.borrowed
+            push!(queue.inspected, entry)
+        end
+        return queue
+    end
+
+    "Infer `roots` and all that they call. Gives each `CodeInstance` with its code, and each exported function."
+    function infer_new_code!(scan::Scan, donors::Donors, roots::Vector{Any})::Vector{Any}
+        queue = compilation_queue(donors)
+        append!(queue.tocompile, roots)
+        code = Any[]
+        in_compiler_world(Core.kwcall, (; invokelatest_queue = queue), Compiler.compile!, code, queue)
+        for (index, item) in enumerate(code)
+            item isa CodeInstance && item.def isa MethodInstance || continue
+            body = get!(() -> Body([], []), scan.bodies, item.def)
+            read_code!(body, scan, item.def, code[index+1])
+        end
+        return code
+    end
+
+    function without_leaks(code::Vector{Any}, tainted::IdDict)::Vector{Any}
+        kept = Any[]
+        is_leak = false
+        for item in code
+            item isa CodeInfo || (is_leak = item isa CodeInstance && haskey(tainted, item.def))
+            is_leak || push!(kept, item)
+        end
+        return kept
+    end
+else
+    "Before 1.12 the writer finds the callees itself, so it is given the roots alone."
+    function infer_new_code!(scan::Scan, donors::Donors, roots::Vector{Any})::Vector{Any}
+        instances = MethodInstance[root for root in roots if root isa MethodInstance]
+        follow!(scan, instances, instance -> is_provided(donors, instance))
+        return roots
+    end
+
+    without_leaks(roots::Vector{Any}, tainted::IdDict)::Vector{Any} = filter(root -> !haskey(tainted, root), roots)
+end
