@@ -19,13 +19,15 @@ struct Donors
     descriptions::Vector{Any}
     "What jlkiln must copy beside the image."
     copies::Vector{Table}
-    "Every `CodeInstance` whose code is in a donor."
+    "For each, the `CodeInstance` of each of its functions, or `nothing`."
+    code_instances::Vector{Vector{Any}}
+    "All of those together."
     borrowed::IdSet{CodeInstance}
     "The same by the address of that code."
     by_address::Dict{UInt,CodeInstance}
 end
 
-Donors()::Donors = Donors([], [], IdSet{CodeInstance}(), Dict())
+Donors()::Donors = Donors([], [], [], IdSet{CodeInstance}(), Dict())
 
 function expect(holds::Bool, library::Library, what::String)::Nothing
     holds || error("the tables of $(nameof(library.owner))'s image are not as expected: $what")
@@ -210,6 +212,7 @@ function describe_donors(request::Table)::Donors
         check_shared_runtime(library, stock, layout)
         slot_values, slot_is_call = read_slots(library, donors, layout)
         instances, roles, methods = read_functions!(donors, library, layout)
+        push!(donors.code_instances, instances)
         build_id = Base.module_build_id(library.owner) % UInt64
         is_julias_own = library === stock && !request["copy_stock"]
         # A copy keeps nothing of its heap but the id, which jlkiln puts first.

@@ -38,24 +38,32 @@ function awaits_code(instance::MethodInstance, heaps_without_code::Vector{Pair{A
     return false
 end
 
-"The instances that had code in a donor until a package invalidated it."
+"""
+Modules whose invalidated code is not compiled again: it is huge, and seldom runs. Whoever does run it
+compiles it then, as they would on stock Julia.
+"""
+const SELDOM_RUN = (:Precompilation, :IRShow, :__precompile_script, :Pkg)
+
+function is_seldom_run(scan::Scan, instance::MethodInstance)::Bool
+    mod = instance.def.module
+    return is_stock(scan, instance.def) && (nameof(mod) in SELDOM_RUN || nameof(Base.moduleroot(mod)) in SELDOM_RUN)
+end
+
+"The instances that had code in a donor until a package invalidated it. Start-up and printing are often among them."
 function invalidated(donors::Donors)::Vector{MethodInstance}
     world = Base.get_world_counter()
     found = MethodInstance[]
-    for description in donors.descriptions
-        is_stock = description === first(donors.descriptions)
-        for entry in description[8]
-            entry isa CodeInstance && entry.def isa MethodInstance && !is_current(entry, world) || continue
-            # Julia's image also holds code for the older world in which its compiler runs.
-            is_stock && entry.max_world < START_WORLD && continue
-            push!(found, entry.def)
-        end
+    for entries in donors.code_instances, entry in entries
+        entry isa CodeInstance && entry.def isa MethodInstance && entry.def.def isa Method || continue
+        # Julia's image also holds code for the older world in which its compiler runs.
+        is_for_compiler = entries === first(donors.code_instances) && entry.max_world < START_WORLD
+        is_current(entry, world) || is_for_compiler || push!(found, entry.def)
     end
     return found
 end
 
 "What the new code starts from: the workload's `signatures`, and what start-up or a package asks for."
-function choose_roots(donors::Donors, signatures::Vector{Type}, layout::Table)::Vector{Any}
+function choose_roots(scan::Scan, donors::Donors, signatures::Vector{Type}, layout::Table)::Vector{Any}
     bare_heaps = heaps_without_code(layout)
     instances = Any[instance_for(signature) for signature in signatures]
     exported = Any[]
@@ -68,7 +76,7 @@ function choose_roots(donors::Donors, signatures::Vector{Type}, layout::Table)::
             awaits_code(instance, bare_heaps) && push!(instances, instance)
         end
     end
-    append!(instances, invalidated(donors))
+    append!(instances, filter(instance -> !is_seldom_run(scan, instance), invalidated(donors)))
     roots = Any[]
     seen = IdSet{Any}()
     for instance in instances
@@ -100,15 +108,41 @@ end
             body = get!(() -> Body([], []), scan.bodies, item.def)
             read_code!(body, scan, item.def, code[index+1])
         end
+        drop_seldom_run!(scan, roots)
         return code
     end
 
-    function without_leaks(code::Vector{Any}, tainted::IdDict)::Vector{Any}
+    "Forget the bodies that are reached only through seldom run code. A call to one becomes a dynamic call."
+    function drop_seldom_run!(scan::Scan, roots::Vector{Any})::Nothing
+        called = IdSet{MethodInstance}()
+        for body in values(scan.bodies), callee in body.callees
+            push!(called, callee)
+        end
+        # A finaliser or a callback has no caller either.
+        pending = Any[roots; filter(instance -> !(instance in called), collect(keys(scan.bodies)))]
+        reached = IdDict{MethodInstance,Body}()
+        while !isempty(pending)
+            instance = pop!(pending)
+            haskey(scan.bodies, instance) && !haskey(reached, instance) || continue
+            body = reached[instance] = scan.bodies[instance]
+            # Seldom run code that the workload did run is compiled with all of its callees.
+            is_inside = is_seldom_run(scan, instance)
+            append!(pending, filter(callee -> is_inside || !is_seldom_run(scan, callee), body.callees))
+        end
+        merge!(empty!(scan.bodies), reached)
+        return nothing
+    end
+
+    "The part of `code` that was scanned and has no leak."
+    function clean_part(code::Vector{Any}, scan::Scan, tainted::IdDict)::Vector{Any}
         kept = Any[]
-        is_leak = false
+        is_kept = true
         for item in code
-            item isa CodeInfo || (is_leak = item isa CodeInstance && haskey(tainted, item.def))
-            is_leak || push!(kept, item)
+            # The code of a `CodeInstance` follows it.
+            if !(item isa CodeInfo)
+                is_kept = !(item isa CodeInstance) || (haskey(scan.bodies, item.def) && !haskey(tainted, item.def))
+            end
+            is_kept && push!(kept, item)
         end
         return kept
     end
@@ -120,5 +154,5 @@ else
         return roots
     end
 
-    without_leaks(roots::Vector{Any}, tainted::IdDict)::Vector{Any} = filter(root -> !haskey(tainted, root), roots)
+    clean_part(roots::Vector{Any}, ::Scan, tainted::IdDict)::Vector{Any} = filter(root -> !haskey(tainted, root), roots)
 end

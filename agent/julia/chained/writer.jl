@@ -89,12 +89,13 @@ function plan_chained_image(request::Request, signatures::Vector{Type})::Nothing
     donors = describe_donors(request["chain"])
     Runtime.SETTINGS.donors = String[copy["copy"] for copy in donors.copies]
     scan = Scan()
-    new_code = infer_new_code!(scan, donors, choose_roots(donors, signatures, request["chain"]["layout"]))
+    roots = choose_roots(scan, donors, signatures, request["chain"]["layout"])
+    new_code = infer_new_code!(scan, donors, roots)
     tainted = tainted_callers(scan)
     report_scan(request, scan, tainted, Table("donors" => donors.copies))
     println(stderr, "$(length(scan.bodies) - length(tainted)) functions are new. ",
         "$(length(donors.descriptions)) donors have $(length(donors.borrowed)).")
-    PLAN.new_code = without_leaks(new_code, tainted)
+    PLAN.new_code = clean_part(new_code, scan, tainted)
     PLAN.donors = donors.descriptions
     return nothing
 end

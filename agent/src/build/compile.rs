@@ -186,7 +186,6 @@ impl<'a> Compiler<'a> {
     ///
     /// What is not precompiled yet is so under the image's own CPU target, because packages probe the CPU meanwhile.
     pub(super) fn warm(&mut self, mut julia: Command) -> Result<(), Stop> {
-        self.phase("precompile");
         let options = &self.job.options;
         let project = self.project_folder();
         let workload = if options.trim { None } else { options.workload.as_ref().map(|file| project.join(file)) };

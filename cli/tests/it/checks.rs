@@ -1,4 +1,4 @@
-//! One whole app, checked again and again with other arguments.
+//! One chained app, checked again and again with other arguments.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};

@@ -72,7 +72,8 @@ fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
         let world = leaky(julia, "compile = 'all'");
         let ran = world.run("run Leaky --store store --json").exits(1);
         let build = &ran.json()["builds"][0];
-        assert!(!world.read(&format!("store/{}", build["log"].as_str().unwrap())).contains("== compile"));
+        let log = world.read(&format!("store/{}", build["log"].as_str().unwrap()));
+        assert!(log.contains("Building a whole image, because `compile = ") && !log.contains("== compile"));
         let leaks = found(&build["findings"]);
         assert!(leaks.is_superset(&marked(&world)), "{leaks:?}");
         assert!(

@@ -3,8 +3,11 @@
 mod action;
 mod backends;
 mod binaries;
+mod caches;
+mod chained;
 mod checks;
 mod clients;
+mod fallbacks;
 mod faults;
 mod formats;
 mod github;

@@ -7,7 +7,7 @@ use jlkiln_testkit::web::Server;
 use crate::harness::World;
 
 const REGISTRY: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f00";
-const GREETING: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f02";
+pub const GREETING: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f02";
 
 /// Packs the folder `name` as the resource `kind/TREE`, and returns its tree hash and checksum.
 fn serve(world: &World, name: &str, kind: &str) -> (String, String) {

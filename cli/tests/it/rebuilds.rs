@@ -12,6 +12,8 @@ fn an_app_goes_through_minio_and_anonymous_http_and_is_built_only_once() {
     let run = |home: &str| {
         let line = format!("run hello --store s3://{BUCKET}/hello --signing-key shared.key --json");
         let report = Ran::of(world.command(home, &line).envs(s3::variables(&minio.endpoint))).exits(0).json();
+        assert_eq!(report["builds"][0]["backend"], "native");
+        assert!(report["builds"][0]["fallback_reason"].as_str().unwrap().starts_with("a trimmed app"));
         ["builds", "checks"].map(|list| report[list][0]["cached"].as_bool().unwrap())
     };
     assert_eq!(run("home"), [false, false]);
@@ -74,10 +76,7 @@ fn each_input_is_part_of_the_build_key() {
     assert!(reason().contains("the list of packages changed"));
 
     // Another jlkiln, which differs by one letter in a driver.
-    world.sh(&format!(
-        "sed 's/Precompiles and loads/precompiles and loads/' '{}' > other && chmod +x other",
-        env!("CARGO_BIN_EXE_jlkiln")
-    ));
-    let report = Ran::of(&mut world.wrapped(&["./other"], "run P --store store --json")).exits(1).json();
+    let other = world.altered_jlkiln("Precompiles and loads", "precompiles and loads");
+    let report = Ran::of(&mut world.wrapped(&[&other], "run P --store store --json")).exits(1).json();
     assert_eq!(report["builds"][0]["reason"], "jlkiln changed");
 }

@@ -1,11 +1,17 @@
-//! One whole sysimage for each Julia, followed from its sources to another user's machine.
+//! Sysimages of a project with one of everything, followed from its sources to another user's machine.
 
+use crate::fallbacks::BROKEN_CHAIN;
 use crate::harness::{QUICK, Ran, STORE, World, verdict};
 use crate::package_server;
 
 /// Builds the `Kitchen` fixture, then takes away the server, the sources and the build's caches.
-fn build_and_move(julia: &str) -> World {
+/// With `backend = "native"` in the result, it got there by way of a chained image that failed its probe.
+fn build_and_move(julia: &str, backend: &str) -> World {
     let world = World::new();
+    let program = match backend {
+        "native" => world.altered_jlkiln(BROKEN_CHAIN.0, BROKEN_CHAIN.1),
+        _ => env!("CARGO_BIN_EXE_jlkiln").into(),
+    };
     let server = package_server::start(&world);
     world.copy("cli/tests/fixtures/Kitchen");
     world.copy("cli/tests/fixtures/Leaky");
@@ -14,13 +20,13 @@ fn build_and_move(julia: &str) -> World {
     world.config(
         "Kitchen",
         &format!("julia = '{julia}'"),
-        &format!("kind = 'sysimage'\nworkload = 'workload.jl'\nsmoke = 'test/smoke.jl'\n{QUICK}"),
+        &format!("kind = 'sysimage'\nworkload = 'workload.jl'\nsmoke = 'test/smoke.jl'\ninteractive = false\n{QUICK}"),
     );
     let users_files = || world.sh("find Kitchen Leaky user-depot -type f ! -name jlkiln.lock | sort | xargs sha256sum");
     let run = || {
         Ran::of(
             world
-                .command("home", "run Kitchen --store store --json")
+                .wrapped(&[&program], "run Kitchen --store store --json")
                 .env("JULIA_PKG_SERVER", &server.url)
                 .env_remove("JULIA_PKG_OFFLINE"),
         )
@@ -29,6 +35,7 @@ fn build_and_move(julia: &str) -> World {
     let report = run().exits(0).says("Created a signing key").json();
     assert_eq!(users_files(), before, "the user's project and depot are only read");
     assert_eq!((verdict(&report["builds"]), verdict(&report["checks"])), ("pass".into(), "pass".into()));
+    assert_eq!(report["builds"][0]["backend"], backend);
     assert!(report["builds"][0]["repaired"].as_array().unwrap().contains(&"Leaky.kernel(::Vector{Float32})".into()));
     assert!(report["builds"][0]["findings"].as_array().unwrap().iter().all(|finding| finding["severity"] == "warning"));
     assert!(report["checks"][0]["observed"]["libraries"].to_string().contains("libanswer.so"));
@@ -59,15 +66,24 @@ fn build_and_move(julia: &str) -> World {
 
 #[test]
 fn a_julia_1_10_image_runs_with_nothing_of_its_build() {
-    build_and_move("1.10.4").run_as("user", "exec it -- -E VERSION").exits(0).says("1.10.4");
+    build_and_move("1.10.4", "chained").run_as("user", "exec it -- -E VERSION").exits(0).says("1.10.4");
+}
+
+#[test]
+fn a_whole_image_takes_the_place_of_a_chained_one_that_fails_its_probe() {
+    let world = build_and_move("1.12.5", "native");
+    assert_eq!(world.sh("ls user/installs/it/*/lib/julia"), "sys.so\nsys.so.paths\n");
+    assert!(world.sh("cat store.away/cells/*.html").contains("<dd>native, because it failed its probe</dd>"));
 }
 
 #[test]
 fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
-    let world = build_and_move("1.12.5");
+    let world = build_and_move("1.12.5", "chained");
     let mut to_file = world.command("user", "exec it -- --trace-compile=stderr -e println(\"a\")");
     let printed = Ran::of(to_file.stdout(std::fs::File::create(world.path("printed")).unwrap())).exits(0);
     assert_eq!((&*printed.stderr, &*world.read("printed")), ("", "a\n"), "plain printing needs no compiler");
+
+    world.run_as("user", "exec it -- -E any(id->id.name==\"Pkg\",keys(Base.loaded_modules))").exits(0).says("false");
 
     let neighbour = world.julia("1.12.2");
     let with_neighbour = |home: &str, line: &str| {

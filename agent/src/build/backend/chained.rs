@@ -6,8 +6,8 @@ use std::process::Command;
 
 use fs_err as fs;
 use jlkiln_layout::Layout;
-use jlkiln_matrix::config::{Backend, Compile, Kind};
-use jlkiln_matrix::job::BuildJob;
+use jlkiln_matrix::config::{Backend, BuildOptions, Compile, Kind};
+use jlkiln_matrix::version::Version;
 use jlkiln_matrix::lock::JuliaSource;
 use jlkiln_matrix::os::Platform;
 use jlkiln_matrix::{Finding, Status};
@@ -48,13 +48,14 @@ impl<E: Into<Error>> From<E> for Unchained {
 }
 
 pub(super) fn build(compiler: &mut Compiler<'_>, warnings: &mut Vec<Finding>) -> Result<Built, Unchained> {
-    let layout = layout_for(compiler.job).map_err(Unchained::Unsupported)?;
+    let layout = layout_for(&compiler.job.options, compiler.job.julia.platform, &compiler.job.julia.version).map_err(Unchained::Unsupported)?;
     let goal = super::goal(compiler.job);
     if goal == Goal::Clean {
         // Whoever asks to fail on leaks means all that the packages have, and not only those that are compiled here.
         native::write(compiler, Goal::CleanReport, warnings)?;
     }
     precompile(compiler, layout)?;
+    compiler.phase("trace");
     compiler.warm(julia(compiler))?;
     let mut leaks = Vec::new();
     let scan = write(compiler, layout, goal, &mut leaks)?;
@@ -65,18 +66,17 @@ pub(super) fn build(compiler: &mut Compiler<'_>, warnings: &mut Vec<Finding>) ->
     Ok(Built { backend: Backend::Chained, fallback_reason: None, image: compiler.image(), donors, scan })
 }
 
-/// The table for the job's Julia, or why the job cannot be chained.
-fn layout_for(job: &BuildJob) -> Result<&'static Layout, String> {
-    if job.options.trim {
+/// The table for a Julia, or why such a build cannot be chained.
+fn layout_for(options: &BuildOptions, platform: Platform, version: &Version) -> Result<&'static Layout, String> {
+    if options.trim {
         return Err("a trimmed app must hold only the code that it uses".into());
     }
-    if job.options.compile == Compile::All {
+    if options.compile == Compile::All {
         return Err("`compile = \"all\"` asks for all code to be compiled again".into());
     }
-    if job.julia.platform != Platform::LinuxX64 {
+    if platform != Platform::LinuxX64 {
         return Err("only images for x86-64 Linux can be chained".into());
     }
-    let version = &job.julia.version;
     Layout::of(version.series()).ok_or_else(|| format!("only Julia 1.10 and 1.12 can be chained, not {version}"))
 }
 
@@ -199,5 +199,26 @@ fn require_success(reason: &str, step: &Step) -> Result<(), Unchained> {
         None => Ok(()),
         Some(failure) if failure.status == Status::Inconclusive => Err(Stop::Failed(failure).into()),
         Some(_) => Err(failed(reason, step)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jlkiln_matrix::config::Artifact;
+
+    use super::*;
+
+    #[test]
+    fn only_two_series_on_one_platform_are_chained() {
+        let outcome = |platform, minor| {
+            let options = Artifact::new("it", Kind::Sysimage).build_options(platform);
+            assert!(options.prefer_chained);
+            layout_for(&options, platform, &Version::new(1, minor, 9)).map(|layout| layout.series)
+        };
+        assert_eq!(outcome(Platform::LinuxX64, 10), Ok((1, 10)));
+        assert_eq!(outcome(Platform::LinuxX64, 12), Ok((1, 12)));
+        assert!(outcome(Platform::LinuxX64, 11).unwrap_err().ends_with("not 1.11.9"));
+        assert!(outcome(Platform::LinuxX64, 13).unwrap_err().ends_with("not 1.13.9"));
+        assert!(outcome(Platform::WindowsX64, 12).unwrap_err().contains("x86-64 Linux"));
     }
 }

@@ -18,6 +18,7 @@ pub(super) fn build(compiler: &mut Compiler<'_>, warnings: &mut Vec<Finding>) ->
 
 /// Precompiles, runs the workload, and takes the image process as far as `goal`.
 pub(crate) fn write(compiler: &mut Compiler<'_>, goal: Goal, findings: &mut Vec<Finding>) -> Result<Scan, Stop> {
+    compiler.phase("precompile");
     compiler.warm(compiler.julia_without_package_images())?;
     let julia = compiler.julia_without_package_images();
     let command = compiler.image_writer(julia, &compiler.toolchain.stock_image(), goal);

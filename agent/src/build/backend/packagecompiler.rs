@@ -16,6 +16,7 @@ use crate::{Result, pkg};
 pub(super) fn build(compiler: &mut Compiler<'_>, warnings: &mut Vec<Finding>) -> Result<Built, Stop> {
     let backend = Backend::PackageCompiler;
     let goal = super::goal(compiler.job);
+    compiler.phase("precompile");
     compiler.warm(compiler.julia_without_package_images())?;
     let writer = Writer { command: command(compiler)?, packages: compiler.packages(backend), chain: None };
     let scan = compiler.write(writer, goal)?.conclude(compiler, goal, warnings)?;
