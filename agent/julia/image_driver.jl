@@ -6,6 +6,9 @@ Base.Experimental.@compiler_options optimize = 0 max_methods = 1
 "Code that is invalid in this world was so in Julia's own image already."
 const START_WORLD = Base.get_world_counter()
 
+"Call `f`, which is compiled only now, and not along with the caller. Most builds never reach it."
+when_needed(f::Function, arguments::Any...)::Any = invokelatest(f, arguments...)
+
 load_beside(file::String)::Any = Base.include(@__MODULE__, joinpath(@__DIR__, file))
 
 "No `__init__` has run in an image process, not even Base's. This does the part that loading needs."
@@ -16,6 +19,8 @@ function start_up()::Nothing
     Base.init_depot_path()
     Base.init_load_path()
     Base.init_active_project()
+    # As in any Julia, the loader keeps its own code when a package invalidates it.
+    isdefined(Base, :_require_world_age) && (Base._require_world_age[] = START_WORLD)
     # The built-in parser knows all of 1.10, where the other one would first have to be compiled.
     VERSION >= v"1.11-" && Base.JuliaSyntax.enable_in_core!()
     return nothing
@@ -65,6 +70,7 @@ function forget_build()::Nothing
     foreach(empty!, (Core.ARGS, Base.ARGS, LOAD_PATH, DEPOT_PATH, Base.TOML_CACHE.d))
     Base.TOML.reinit!(Base.TOML_CACHE.p, "")
     Base.ACTIVE_PROJECT[] = nothing
+    isdefined(Base, :_require_world_age) && (Base._require_world_age[] = typemax(UInt))
     for origin in values(Base.pkgorigins)
         origin.cachepath = nothing
     end
@@ -86,8 +92,8 @@ there are any, or go on to `repair` or `keep` them.
 """
 function report_scan(request::Request, scan::Scan, tainted::IdDict, more::Request = Request())::Nothing
     mode = request["leaks"]::String
-    leaks = findings(scan, tainted)
-    repaired = mode == "repair" ? sort!(unique!(String[describe(instance) for instance in keys(tainted)])) : String[]
+    leaks = isempty(tainted) ? [] : when_needed(findings, scan, tainted)
+    repaired = isempty(tainted) || mode != "repair" ? [] : when_needed(method_names, tainted)
     loaded = String[string(id.uuid) for id in keys(Base.loaded_modules)]
     reply(request, merge(more, Request("leaks" => leaks, "repaired" => repaired, "loaded" => loaded)))
     (mode == "report" || (mode == "fail" && !isempty(leaks))) && stop()

@@ -8,29 +8,37 @@ struct Unit
     is_extension::Bool
 end
 
-"Each entry of the active manifest."
-function manifest_entries()::Dict{PkgId,Table}
-    project = first(Base.load_path())
-    manifest = Base.parsed_toml(Base.project_file_manifest_path(project))
-    entries = Dict{PkgId,Table}()
-    for (name, list) in Base.get_deps(manifest), entry in list
-        entries[PkgId(Base.UUID(entry["uuid"]), name)] = entry
-    end
-    return entries
+"The active manifest."
+struct Manifest
+    entries::Dict{PkgId,Table}
+    dependencies::Dict{PkgId,Vector{PkgId}}
+    weak_dependencies::Dict{PkgId,Vector{PkgId}}
 end
 
-"A manifest lists dependencies by name alone, or with their UUIDs where it does not hold exactly one of a name."
-function listed(entries::Dict{PkgId,Table}, list::Union{Vector,Table})::Vector{PkgId}
+function Manifest()::Manifest
+    by_name = Base.get_deps(Base.parsed_toml(Base.project_file_manifest_path(first(Base.load_path()))))
+    manifest = Manifest(Dict(), Dict(), Dict())
+    for (name, entries) in by_name, entry in entries
+        id = PkgId(Base.UUID(entry["uuid"]), name)
+        manifest.entries[id] = entry
+        manifest.dependencies[id] = listed(by_name, get(entry, "deps", []))
+        manifest.weak_dependencies[id] = listed(by_name, get(entry, "weakdeps", []))
+    end
+    return manifest
+end
+
+"A manifest lists packages by name alone, or with their UUIDs where it does not hold exactly one of a name."
+function listed(by_name::Table, list::Union{Vector,Table})::Vector{PkgId}
     list isa Table && return PkgId[PkgId(Base.UUID(uuid), name) for (name, uuid) in list]
-    return PkgId[id for id in keys(entries) if id.name in list]
+    return PkgId[PkgId(Base.UUID(entry["uuid"]), name) for name in list for entry in get(by_name, name, [])]
 end
 
 "Add `ids` and all that they depend on to `found`."
-function add_closure!(found::Set{PkgId}, entries::Dict{PkgId,Table}, ids::Vector{PkgId})::Set{PkgId}
+function add_closure!(found::Set{PkgId}, manifest::Manifest, ids::Vector{PkgId})::Set{PkgId}
     for id in ids
-        (id in found || !haskey(entries, id)) && continue
+        (id in found || !haskey(manifest.entries, id)) && continue
         push!(found, id)
-        add_closure!(found, entries, listed(entries, get(entries[id], "deps", [])))
+        add_closure!(found, manifest, manifest.dependencies[id])
     end
     return found
 end
@@ -38,14 +46,14 @@ end
 is_present(id::PkgId, loaded::Set{PkgId})::Bool = id in loaded || Base.in_sysimage(id)
 
 "The packages that `roots` depend on, and the extensions that load with them."
-function units(entries::Dict{PkgId,Table}, roots::Vector{PkgId})::Vector{Unit}
-    packages = add_closure!(Set{PkgId}(), entries, roots)
+function units(manifest::Manifest, roots::Vector{PkgId})::Vector{Unit}
+    packages = add_closure!(Set{PkgId}(), manifest, roots)
     found = Unit[]
     for id in packages
-        dependencies = listed(entries, get(entries[id], "deps", []))
+        dependencies = manifest.dependencies[id]
         push!(found, Unit(id, dependencies, false))
-        candidates = PkgId[listed(entries, get(entries[id], "weakdeps", [])); dependencies]
-        for (name, names) in get(entries[id], "extensions", Table())
+        candidates = PkgId[manifest.weak_dependencies[id]; dependencies]
+        for (name, names) in get(manifest.entries[id], "extensions", Table())
             names = names isa String ? String[names] : names
             triggers = unique(PkgId[trigger for trigger in candidates if trigger.name in names])
             if length(triggers) == length(names) && all(trigger -> is_present(trigger, packages), triggers)
@@ -57,9 +65,9 @@ function units(entries::Dict{PkgId,Table}, roots::Vector{PkgId})::Vector{Unit}
 end
 
 "The extensions that Julia loads while it precompiles `unit`."
-function extensions_loaded_by(unit::Unit, all_units::Vector{Unit}, entries::Dict{PkgId,Table})::Vector{PkgId}
+function extensions_loaded_by(unit::Unit, all_units::Vector{Unit}, manifest::Manifest)::Vector{PkgId}
     # An extension sees only those with fewer triggers, which keeps the order free of cycles.
-    loaded = unit.is_extension ? Set(unit.needs) : add_closure!(Set{PkgId}(), entries, unit.needs)
+    loaded = unit.is_extension ? Set(unit.needs) : add_closure!(Set{PkgId}(), manifest, unit.needs)
     found = PkgId[]
     for other in all_units
         other.is_extension && first(other.needs) in loaded || continue

@@ -4,9 +4,6 @@
 # package's cache again, without machine code.
 module JlkilnPrecompile
 
-# This code only starts other processes, so it is not worth compiling.
-Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
-
 using Base: PkgId
 
 include("../protocol.jl")
@@ -17,8 +14,11 @@ include("dependencies.jl")
 "How LLVM, the assembler and the linker refuse device code."
 const REFUSAL = r"^LLVM ERROR|^(\S+: |<inline asm>:\S+ |<unknown>:0: )?error: "
 
-"Arguments for the precompile processes that the current task starts."
-worker_flags()::Cmd = get(task_local_storage(), :jlkiln_flags, ``)
+"Arguments for the precompile processes that the current task starts. Unlike this process, they compile."
+function worker_flags()::Cmd
+    own = get(task_local_storage(), :jlkiln_flags, ``)
+    return `--compile=yes $own`
+end
 
 @static if VERSION >= v"1.12-"
     function compile_cache(unit::Unit, extensions::Vector{PkgId}, output::IO)::Any
@@ -91,12 +91,12 @@ end
 
 "Precompile what `roots` need, with at most `limit` processes at once."
 function precompile_all(roots::Vector{PkgId}, limit::Int)::Nothing
-    entries = manifest_entries()
-    all_units = units(entries, roots)
+    manifest = Manifest()
+    all_units = units(manifest, roots)
     permits = Base.Semaphore(limit)
     tasks = Dict{PkgId,Task}()
     for unit in all_units
-        extensions = extensions_loaded_by(unit, all_units, entries)
+        extensions = extensions_loaded_by(unit, all_units, manifest)
         tasks[unit.id] = Task() do
             for id in PkgId[unit.needs; extensions]
                 haskey(tasks, id) && fetch(tasks[id]) !== nothing && return :skipped

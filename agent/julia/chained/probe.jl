@@ -1,14 +1,12 @@
 # Tries a chained image that has just been linked. `runtime.jl` runs this before any package's `__init__`,
 # so that what fails here is the chain and not the project.
 
-Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
-
 using Core: CodeInstance, MethodInstance
 
 const Compiler = Core.Compiler
 
-"How many functions of each donor are looked at, and how many of those are called."
-const INSPECTED, CALLED = 60, 3
+"How many functions of each donor are searched for one that is safe to call."
+const SEARCHED = 1500
 
 const SAMPLES = IdDict{Any,Any}(Int => 3, UInt => UInt(3), Float64 => 1.5, Bool => true, Char => 'a',
     String => "kiln", Symbol => :kiln, UInt8 => 0x3, UInt32 => UInt32(3), Float32 => 1.5f0)
@@ -30,6 +28,10 @@ function sample_call(instance::MethodInstance)::Union{Vector{Any},Nothing}
             push!(call, SAMPLES[type])
         elseif type isa DataType && isdefined(type, :instance)
             push!(call, type.instance)
+        elseif type isa DataType && type <: Type && isassigned(type.parameters, 1) && type.parameters[1] isa DataType
+            push!(call, type.parameters[1])
+        elseif type isa DataType && type <: Vector && isconcretetype(type)
+            push!(call, type())
         else
             return nothing
         end
@@ -37,10 +39,18 @@ function sample_call(instance::MethodInstance)::Union{Vector{Any},Nothing}
     return call
 end
 
-"Whether the compiler has shown that a call ends, and changes nothing."
+"Whether the compiler has shown that a call ends, changes nothing, and at worst throws."
+function is_harmless(purity_bits::UInt32)::Bool
+    effects = Compiler.decode_effects(purity_bits)
+    is_safe = VERSION >= v"1.12-" ? Compiler.is_noub(effects) : Compiler.is_nothrow(effects)
+    return is_safe && Compiler.is_effect_free(effects) && Compiler.is_terminates(effects)
+end
+
+const HARMLESS = IdDict{Any,Any}()
+
 function is_harmless(entry::CodeInstance)::Bool
-    effects = Compiler.decode_effects(entry.ipo_purity_bits)
-    return Compiler.is_effect_free(effects) && Compiler.is_terminates(effects) && Compiler.is_nothrow(effects)
+    bits = entry.ipo_purity_bits
+    return haskey(HARMLESS, bits) ? HARMLESS[bits] : (HARMLESS[bits] = is_harmless(bits))
 end
 
 "Call the machine code of `entry` itself, and not whatever dispatch would choose."
@@ -58,26 +68,32 @@ function check_name(entry::CodeInstance)::Nothing
     return nothing
 end
 
-"Returns the number of functions that were called."
-function try_donor(description::Core.SimpleVector)::Int
+is_method(entry::Any)::Bool = entry isa CodeInstance && entry.def isa MethodInstance && entry.def.def isa Method
+
+"Check where the donor's first and last methods lie, and call one if any is safe. Returns whether one was."
+function try_donor(description::Core.SimpleVector)::Bool
     path = description[1]
     entries = description[8]
-    world = Base.get_world_counter()
-    is_named = false
-    called = 0
-    for number in 1:max(1, length(entries) ÷ INSPECTED):length(entries)
-        entry = entries[number]
-        entry isa CodeInstance && entry.def isa MethodInstance && entry.def.def isa Method || continue
-        check(endswith(file_at(entry.specptr), path), "a function of $path has no code there")
-        is_named || check_name(entry)
-        is_named = true
-        called < CALLED && entry.min_world <= world <= entry.max_world && is_harmless(entry) || continue
-        call = sample_call(entry.def)
-        call === nothing && continue
-        check(call_directly(entry, call) isa entry.rettype, "a function of $path returned the wrong type")
-        called += 1
+    for number in (findfirst(is_method, entries), findlast(is_method, entries))
+        number === nothing && return false
+        check(endswith(file_at(entries[number].specptr), path), "a function of $path has no code there")
+        check_name(entries[number])
     end
-    return called
+    world = Base.get_world_counter()
+    for number in 1:min(length(entries), SEARCHED)
+        entry = entries[number]
+        entry isa CodeInstance && is_harmless(entry) && is_method(entry) || continue
+        call = entry.min_world <= world <= entry.max_world ? sample_call(entry.def) : nothing
+        call === nothing && continue
+        result = try
+            call_directly(entry, call)
+        catch
+            continue
+        end
+        check(result isa entry.rettype, "a function of $path returned the wrong type")
+        return true
+    end
+    return false
 end
 
 function try_backtrace()::Nothing
@@ -98,7 +114,7 @@ end
 
 let donors = getglobal(Base, Symbol("#jlkiln_chain"))[2]
     try_collector()
-    called = sum(try_donor, donors)
+    called = count(try_donor, donors)
     try_backtrace()
-    println(stderr, "The image starts. $called functions of its $(length(donors)) donors were called.")
+    println(stderr, "The image starts. Donors checked: $(length(donors)), called: $called.")
 end

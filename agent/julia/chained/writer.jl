@@ -93,8 +93,8 @@ function plan_chained_image(request::Request, signatures::Vector{Type})::Nothing
     new_code = infer_new_code!(scan, donors, roots)
     tainted = tainted_callers(scan)
     report_scan(request, scan, tainted, Table("donors" => donors.copies))
-    println(stderr, "$(length(scan.bodies) - length(tainted)) functions are new. ",
-        "$(length(donors.descriptions)) donors have $(length(donors.borrowed)).")
+    new_count = length(scan.bodies) - length(tainted)
+    println(stderr, "Functions to compile: $new_count, borrowed: $(length(donors.borrowed)).")
     PLAN.new_code = clean_part(new_code, scan, tainted)
     PLAN.donors = donors.descriptions
     return nothing

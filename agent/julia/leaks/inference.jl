@@ -157,14 +157,14 @@ function leaks_in_statement(code::CodeInfo, statement::Expr)::Vector{Leak}
         name isa Tuple && length(name) == 1 && (name = name[1])
         # An ordinary `ccall` looks its function up when it runs, so it cannot break a build.
         if (convention isa Tuple ? convention[1] : convention) === :llvmcall && name isa Union{Symbol,String}
-            leak = external_leak(String(chopprefix(String(name), "extern ")))
+            leak = when_needed(external_leak, String(chopprefix(String(name), "extern ")))
             leak === nothing || push!(leaks, leak)
         end
     elseif statement.head === :call && length(statement.args) >= 2 && constant(code, statement.args[1]) === Base.llvmcall
         ir = constant(code, statement.args[2])
         ir isa Tuple && (ir = ir[1])
-        ir isa Vector{UInt8} && (ir = with_module(module_text, ir))
-        ir isa String && leaks_in_text!(leaks, ir)
+        ir isa Vector{UInt8} && (ir = when_needed(with_module, module_text, ir))
+        ir isa String && when_needed(leaks_in_text!, leaks, ir)
     end
     return leaks
 end
@@ -194,7 +194,7 @@ function read_code!(body::Body, scan::Scan, instance::MethodInstance, code::Code
             callee isa MethodInstance && push!(body.callees, callee)
         end
         for leak in leaks_in_statement(code, statement)
-            leak.symbol in scan.exported || push!(body.leaks, leak => inlining_trail(instance, code, index))
+            leak.symbol in scan.exported || push!(body.leaks, leak => when_needed(inlining_trail, instance, code, index))
         end
     end
     return nothing

@@ -25,6 +25,8 @@ function describe(instance::MethodInstance)::String
     return "$(join(fullname(method.module), '.')).$(method.name)($arguments)"
 end
 
+method_names(tainted::IdDict)::Vector{String} = sort!(unique!(String[describe(instance) for instance in keys(tainted)]))
+
 "The outermost caller, which is what makes the writer compile `instance`."
 function pulled_in_by(tainted::IdDict{MethodInstance,Vector{MethodInstance}}, instance::MethodInstance)::MethodInstance
     seen = MethodInstance[instance]

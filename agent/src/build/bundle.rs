@@ -9,7 +9,8 @@ use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::record::Bundle;
 
 use super::backend::Built;
-use super::workspace::{Dependency, Workspace};
+use super::dependencies::Dependency;
+use super::workspace::Workspace;
 use super::{link, runtime};
 use crate::probe::PLATFORM;
 use crate::toolchain::Toolchain;
@@ -40,8 +41,9 @@ pub(super) fn listing(
     let mut listing = Listing::new();
     for (name, file) in &code {
         listing.insert(name.clone(), Content::File(file.clone()));
-        if job.options.relocate {
-            listing.insert(format!("{name}.paths"), Content::Bytes(link::path_offsets(file, &build_root)?));
+        let offsets = if job.options.relocate { link::path_offsets(file, &build_root)? } else { Vec::new() };
+        if !offsets.is_empty() {
+            listing.insert(format!("{name}.paths"), Content::Bytes(offsets));
         }
     }
     let used = dependencies.iter().filter(|dependency| built.scan.loaded.contains(&dependency.uuid));

@@ -15,7 +15,8 @@ use jlkiln_matrix::project::parse_table;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::workspace::{Dependency, Workspace};
+use super::dependencies::Dependency;
+use super::workspace::Workspace;
 use crate::prepare::source_input;
 use crate::project::environment::entries;
 use crate::{Error, Result};
@@ -96,7 +97,7 @@ pub(super) fn refresh(workspace: &Workspace, job: &BuildJob, dependencies: &[Dep
     let mut known = BTreeMap::new();
     for package in job.packages.iter().filter(|package| !package.is_stdlib()) {
         let dependency = dependencies.iter().find(|dependency| dependency.uuid == package.uuid);
-        let script = dependency.and_then(|dependency| workspace.build_script(dependency));
+        let script = dependency.and_then(|dependency| dependency.build_script(&workspace.bundle()));
         let mut key = inputs.key(&package.name, &mut known);
         // Such a cache belongs with what the script made, of which there is only one copy.
         key.is_published &= script.is_none();

@@ -14,8 +14,9 @@ use jlkiln_supervise::{Ending, Limits};
 use jlkiln_triage::finding;
 use serde_json::json;
 
+use super::dependencies::Dependency;
 use super::leaks::Scan;
-use super::workspace::{Dependency, Workspace};
+use super::workspace::Workspace;
 use crate::drivers::{self, Exchange};
 use crate::probe::Host;
 use crate::sandbox::Sandbox;
@@ -169,7 +170,7 @@ impl<'a> Compiler<'a> {
     /// Runs each `deps/build.jl` that has not run yet, as Pkg would.
     pub fn run_build_scripts(&mut self, dependencies: &[Dependency]) -> Result<(), Stop> {
         for dependency in dependencies {
-            let Some(script) = self.workspace.build_script(dependency) else { continue };
+            let Some(script) = dependency.build_script(&self.workspace.bundle()) else { continue };
             if script.has_run() {
                 continue;
             }

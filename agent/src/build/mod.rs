@@ -4,6 +4,7 @@ pub(crate) mod backend;
 mod bundle;
 mod caches;
 pub(crate) mod compile;
+pub(crate) mod dependencies;
 mod donors;
 mod leaks;
 mod link;
@@ -51,7 +52,7 @@ pub(crate) fn run(
     if !allowed.iter().any(|cause| cause == secrets::CAUSE) {
         weigh(secrets_in_sources, allowed, result)?;
     }
-    let dependencies = workspace.bring_dependencies(context, &toolchain, job, transcript)?;
+    let dependencies = dependencies::bring(context, job, &toolchain, &workspace, transcript)?;
     let mut compiler = Compiler::new(context, job, &toolchain, &workspace, host, transcript)?;
     compiler.run_build_scripts(&dependencies)?;
     let built = backend::build(&mut compiler, &mut result.warnings)?;

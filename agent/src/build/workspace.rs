@@ -1,8 +1,6 @@
 //! The folder that a build works in. It has the layout of the bundle, and is kept between builds, because
 //! Julia's precompile caches hold the paths of their sources.
 
-use std::collections::BTreeSet;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,55 +10,15 @@ use jlkiln_dist::files::{self, FileLock};
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::job::BuildJob;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::caches;
-use crate::drivers::Exchange;
 use crate::prepare::source_input;
 use crate::staging::Staging;
-use crate::toolchain::Toolchain;
-use crate::transcript::{Stop, Transcript};
-use crate::{Context, Error, Result, pkg, tree};
+use crate::{Context, Result, tree};
 
 pub(crate) struct Workspace {
     folder: PathBuf,
     _locks: Vec<FileLock>,
-}
-
-/// A package's folders, relative to the bundle.
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Dependency {
-    pub uuid: String,
-    pub folder: PathBuf,
-    pub artifacts: Vec<PathBuf>,
-}
-
-/// A package's `deps/build.jl`.
-pub(super) struct BuildScript {
-    pub folder: PathBuf,
-}
-
-impl BuildScript {
-    pub fn file(&self) -> PathBuf {
-        self.folder.join("build.jl")
-    }
-
-    fn mark(&self) -> PathBuf {
-        self.folder.join(".jlkiln-built")
-    }
-
-    pub fn has_run(&self) -> bool {
-        self.mark().exists()
-    }
-
-    pub fn mark_as_run(&self) -> io::Result<()> {
-        fs::write(self.mark(), "")
-    }
-
-    pub fn mark_as_not_run(&self) -> io::Result<()> {
-        files::optional(fs::remove_file(self.mark())).map(drop)
-    }
 }
 
 /// The lock on the workspace that holds `bundle`.
@@ -155,76 +113,6 @@ impl Workspace {
         ["project", "dev"].iter().try_for_each(|name| list_folder(&mut listing, name, &self.bundle().join(name)))?;
         Ok(listing)
     }
-
-    pub(super) fn build_script(&self, dependency: &Dependency) -> Option<BuildScript> {
-        let script = BuildScript { folder: self.bundle().join(&dependency.folder).join("deps") };
-        script.file().exists().then_some(script)
-    }
-
-    /// Brings every package and artifact of the manifest into the bundle, and takes stale caches away.
-    pub fn bring_dependencies(
-        &self,
-        context: &Context,
-        toolchain: &Toolchain,
-        job: &BuildJob,
-        transcript: &mut Transcript,
-    ) -> Result<Vec<Dependency>, Stop> {
-        let dependencies = self.download(context, toolchain, job, transcript)?;
-        caches::refresh(self, job, &dependencies)?;
-        Ok(dependencies)
-    }
-
-    fn download(
-        &self,
-        context: &Context,
-        toolchain: &Toolchain,
-        job: &BuildJob,
-        transcript: &mut Transcript,
-    ) -> Result<Vec<Dependency>, Stop> {
-        let bundle = self.bundle();
-        let packages: Vec<_> = job.packages.iter().filter(|package| !package.is_stdlib()).collect();
-        let has_artifacts = |name: &str| {
-            ["Artifacts.toml", "JuliaArtifacts.toml"]
-                .iter()
-                .any(|file| bundle.join("dev").join(name).join(file).exists())
-        };
-        if packages.iter().all(|package| package.tree.is_none() && !has_artifacts(&package.name)) {
-            let local = packages.iter().map(|p| Dependency {
-                uuid: p.uuid.clone(),
-                folder: Path::new("dev").join(&p.name),
-                artifacts: Vec::new(),
-            });
-            return Ok(local.collect());
-        }
-        transcript.phase(context, "download");
-        let exchange = Exchange::new(&self.scratch(), &json!({ "packages": packages }))?;
-        pkg::run(context, toolchain, transcript, ("download.jl", &exchange), &bundle.join("project"), &self.scratch())?;
-        let mut dependencies: Vec<Dependency> =
-            exchange.reply()?.ok_or_else(|| Error::Infrastructure("Pkg gave no reply".into()))?;
-        let mut wanted = BTreeSet::new();
-        // Both kinds of folder are named by their content, so one that is there already is right.
-        let mut bring = |source: &mut PathBuf, depth: usize| -> Result<()> {
-            let mut tail: Vec<_> = source.components().rev().take(depth).collect();
-            tail.reverse();
-            let place = Path::new("depot").join(tail.iter().collect::<PathBuf>());
-            if !bundle.join(&place).exists() {
-                tree::replace(source, &bundle.join(&place))?;
-            }
-            wanted.insert(bundle.join(&place));
-            *source = place;
-            Ok(())
-        };
-        for dependency in &mut dependencies {
-            match dependency.folder.strip_prefix(&bundle) {
-                Ok(developed) => dependency.folder = developed.into(),
-                Err(_) => bring(&mut dependency.folder, 3)?,
-            }
-            dependency.artifacts.iter_mut().try_for_each(|artifact| bring(artifact, 2))?;
-        }
-        // Artifacts can be huge. Other projects' packages stay, since Julia 1.10 judges a cache by their files' times.
-        keep_only(&bundle.join("depot/artifacts"), &|path| wanted.contains(path))?;
-        Ok(dependencies)
-    }
 }
 
 impl Drop for Workspace {
@@ -234,7 +122,7 @@ impl Drop for Workspace {
     }
 }
 
-fn keep_only(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Result<()> {
+pub(super) fn keep_only(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Result<()> {
     for entry in fs::read_dir(folder).into_iter().flatten() {
         let path = entry?.path();
         if !is_wanted(&path) {

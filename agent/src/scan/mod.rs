@@ -18,6 +18,7 @@ use jlkiln_matrix::job::{BuildJob, Origin};
 pub use self::binary::Report;
 use crate::build::backend::native;
 use crate::build::compile::{Compiler, Goal};
+use crate::build::dependencies;
 use crate::build::workspace::Workspace;
 use crate::locking::{Locked, Mode};
 use crate::prepare::Preparer;
@@ -65,7 +66,7 @@ fn scan_build(context: &Context, job: &BuildJob, staging: &Staging<'_>, deep: bo
     let (mut transcript, mut findings) = (Transcript::new(), Vec::new());
     let toolchain = &toolchain::obtain(context, &job.julia)?;
     let workspace = Workspace::enter(context, job, staging)?;
-    let dependencies = workspace.bring_dependencies(context, toolchain, job, &mut transcript)?;
+    let dependencies = dependencies::bring(context, job, toolchain, &workspace, &mut transcript)?;
     let host = probe::host();
     let mut compiler = Compiler::new(context, job, toolchain, &workspace, &host, &mut transcript)?;
     compiler.run_build_scripts(&dependencies)?;

@@ -12,7 +12,10 @@ fn developed(world: &World, name: &str, uuid: &str, needs: &[(&str, &str)], code
     world.package(name, code);
     let deps: String = needs.iter().map(|(name, uuid)| format!("{name} = '{uuid}'\n")).collect();
     let sources: String = needs.iter().map(|(name, _)| format!("{name} = {{ path = '../{name}' }}\n")).collect();
-    world.write(&format!("{name}/Project.toml"), format!("name = '{name}'\nuuid = '{uuid}'\n[deps]\n{deps}[sources]\n{sources}"));
+    world.write(
+        &format!("{name}/Project.toml"),
+        format!("name = '{name}'\nuuid = '{uuid}'\n[deps]\n{deps}[sources]\n{sources}"),
+    );
 }
 
 /// Nothing that `Side` and `Middle` read is a file that Julia tracks.
@@ -30,9 +33,11 @@ fn what_a_package_reads_while_it_loads_is_never_stale(julia: &str, options: &str
     world.write("Side/plugins/a", "");
     world.write("Side/deps/build.jl", "write(\"built.txt\", read(\"../data/rate.txt\"))");
     // It reads its dependency's file without loading that package.
-    let middle = "const NOTE = read(joinpath(Base.find_package(\"Side\"), \"../../data/note.txt\") |> normpath, String)";
+    let middle =
+        "const NOTE = read(joinpath(Base.find_package(\"Side\"), \"../../data/note.txt\") |> normpath, String)";
     developed(&world, "Middle", MIDDLE, &[("Side", SIDE)], middle);
-    let top = "using Middle, Side\nerror(\"saw $(Side.RATE) $(Side.BUILT) $(Side.PLUGINS) $(Side.MOOD) $(Middle.NOTE).\")";
+    let top =
+        "using Middle, Side\nerror(\"saw $(Side.RATE) $(Side.BUILT) $(Side.PLUGINS) $(Side.MOOD) $(Middle.NOTE).\")";
     developed(&world, "Top", "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f23", &[("Middle", MIDDLE), ("Side", SIDE)], top);
     world.config("Top", &format!("julia = '{julia}'"), &format!("kind = 'sysimage'\n{QUICK}\n{options}"));
     let run = || world.run("run Top --store store -v").exits(1);
@@ -63,7 +68,10 @@ fn a_users_projects_share_registry_caches_and_an_agents_repositories_do_not() {
     for name in ["First", "Second"] {
         world.package(name, "using Greeting\nerror(\"stop here\")");
         let project = world.read(&format!("{name}/Project.toml"));
-        world.write(&format!("{name}/Project.toml"), format!("{project}[deps]\nGreeting = '{}'", package_server::GREETING));
+        world.write(
+            &format!("{name}/Project.toml"),
+            format!("{project}[deps]\nGreeting = '{}'", package_server::GREETING),
+        );
         world.config(name, "julia = '1.10.4'", &format!("kind = 'sysimage'\n{QUICK}"));
         world.sh(&format!("cd {name} && git init -q && git remote add origin https://example.org/{name}.git"));
         world.sh(&format!("cd {name} && git add -A && git commit -qm first"));

@@ -116,7 +116,8 @@ fn a_julia_1_12_sysimage_borrows_code_and_is_interactive() {
     assert!(started.elapsed().as_secs() < 10 && pkg.stderr.is_empty(), "{}", pkg.stderr);
     let script = repository().join("cli/tests/fixtures/first_prompt.jl");
     let timer = [prefix.join("bin/julia"), script, env!("CARGO_BIN_EXE_jlkiln").into()];
-    let mut prompt = world.wrapped(&timer.each_ref().map(|word| word.to_str().unwrap()), "exec it -- --history-file=no");
+    let mut prompt =
+        world.wrapped(&timer.each_ref().map(|word| word.to_str().unwrap()), "exec it -- --history-file=no");
     let seconds: f64 = Ran::of(prompt.env("JLKILN_HOME", world.path("user"))).exits(0).stdout.parse().unwrap();
     assert!(seconds < 10.0, "{seconds}");
 

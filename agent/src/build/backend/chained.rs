@@ -7,9 +7,9 @@ use std::process::Command;
 use fs_err as fs;
 use jlkiln_layout::Layout;
 use jlkiln_matrix::config::{Backend, BuildOptions, Compile, Kind};
-use jlkiln_matrix::version::Version;
 use jlkiln_matrix::lock::JuliaSource;
 use jlkiln_matrix::os::Platform;
+use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Finding, Status};
 use serde::Deserialize;
 use serde_json::json;
@@ -24,6 +24,9 @@ use crate::{Error, Result, pkg, probe};
 
 /// What one precompile process of a large package may need.
 const PRECOMPILE_MEMORY: u64 = 3 << 29;
+
+/// For a driver that does so little that compiling it would take longer than running it.
+const INTERPRET: &str = "--compile=min";
 
 /// Why there is no chained image.
 pub(super) enum Unchained {
@@ -48,7 +51,8 @@ impl<E: Into<Error>> From<E> for Unchained {
 }
 
 pub(super) fn build(compiler: &mut Compiler<'_>, warnings: &mut Vec<Finding>) -> Result<Built, Unchained> {
-    let layout = layout_for(&compiler.job.options, compiler.job.julia.platform, &compiler.job.julia.version).map_err(Unchained::Unsupported)?;
+    let layout = layout_for(&compiler.job.options, compiler.job.julia.platform, &compiler.job.julia.version)
+        .map_err(Unchained::Unsupported)?;
     let goal = super::goal(compiler.job);
     if goal == Goal::Clean {
         // Whoever asks to fail on leaks means all that the packages have, and not only those that are compiled here.
@@ -102,7 +106,7 @@ fn precompile(compiler: &mut Compiler<'_>, layout: &Layout) -> Result<(), Unchai
     let request = json!({ "layout": layout, "packages": compiler.packages(Backend::Chained), "processes": processes });
     let exchange = Exchange::new(&compiler.workspace.scratch(), &request)?;
     let mut julia = julia(compiler);
-    julia.args(["-C", compiler.job.options.cpu_baseline()]).arg(compiler.driver("chained/precompile.jl"));
+    julia.args([INTERPRET, "-C", compiler.job.options.cpu_baseline()]).arg(compiler.driver("chained/precompile.jl"));
     julia.env("JLKILN_REQUEST", &exchange.request);
     // Dependencies often form a line, and then only threads can keep the other cores busy.
     julia.env("JULIA_IMAGE_THREADS", compiler.image_threads().min(4).to_string());
@@ -180,7 +184,7 @@ fn try_image(compiler: &mut Compiler<'_>) -> Result<(), Unchained> {
     compiler.phase("probe");
     for processor in ["native", compiler.job.options.cpu_baseline()] {
         let mut julia = compiler.toolchain.julia();
-        julia.args(["-C", processor, "--sysimage"]).arg(compiler.image());
+        julia.args([INTERPRET, "-C", processor, "--sysimage"]).arg(compiler.image());
         // The probe ends the process, so this is reached only if it never ran.
         julia.args(["--eval", "exit(1)"]).env("JLKILN_PROBE", compiler.driver("chained/probe.jl"));
         let step = compiler.run(&julia, &compiler.workspace.scratch())?;
