@@ -26,6 +26,8 @@ function instance_for(@nospecialize(signature::Type))::Union{MethodInstance,Noth
     return found == C_NULL ? nothing : unsafe_pointer_to_objref(found)
 end
 
+instances_for(signatures::Vector{Type})::Vector{MethodInstance} = filter(!isnothing, Any[instance_for(s) for s in signatures])
+
 "Whether a package wanted code for `instance` and did not get it, because it has no cache or one without code."
 function awaits_code(instance::MethodInstance, heaps_without_code::Vector{Pair{Address,Address}})::Bool
     for entry in cache_entries(instance)
@@ -39,14 +41,15 @@ function awaits_code(instance::MethodInstance, heaps_without_code::Vector{Pair{A
 end
 
 """
-Modules whose invalidated code is not compiled again: it is huge, and seldom runs. Whoever does run it
-compiles it then, as they would on stock Julia.
+Julia's own modules whose invalidated code is huge, and seldom runs. The compiler itself runs in an older world.
+Unless the workload needs such code, it is compiled when it is called, as it would be on stock Julia.
 """
-const SELDOM_RUN = (:Precompilation, :IRShow, :__precompile_script, :Pkg)
+const SELDOM_RUN = (:Compiler, :IRShow, :Pkg, :Precompilation, :__precompile_script)
 
 function is_seldom_run(scan::Scan, instance::MethodInstance)::Bool
     mod = instance.def.module
-    return is_stock(scan, instance.def) && (nameof(mod) in SELDOM_RUN || nameof(Base.moduleroot(mod)) in SELDOM_RUN)
+    nameof(mod) in SELDOM_RUN || nameof(Base.moduleroot(mod)) in SELDOM_RUN || return false
+    return is_stock(scan, instance.def) && !mentions_package(scan, instance.specTypes)
 end
 
 "The instances that had code in a donor until a package invalidated it. Start-up and printing are often among them."
@@ -62,29 +65,29 @@ function invalidated(donors::Donors)::Vector{MethodInstance}
     return found
 end
 
-"What the new code starts from: the workload's `signatures`, and what start-up or a package asks for."
-function choose_roots(scan::Scan, donors::Donors, signatures::Vector{Type}, layout::Table)::Vector{Any}
+"What the new code starts from. A root is a method instance, or the signature of an exported function."
+function choose_roots(scan::Scan, donors::Donors, traced::Vector{MethodInstance}, layout::Table)::Vector{Any}
     bare_heaps = heaps_without_code(layout)
-    instances = Any[instance_for(signature) for signature in signatures]
+    likely = invalidated(donors)
+    certain = copy(traced)
     exported = Any[]
     for method in all_methods()
-        if (method.name === :__init__ || isdefined(method, :ccallable)) && Base.isdispatchtuple(method.sig)
-            push!(instances, instance_for(method.sig))
-        end
         isdefined(method, :ccallable) && push!(exported, method.ccallable)
+        if (method.name === :__init__ || isdefined(method, :ccallable)) && Base.isdispatchtuple(method.sig)
+            append!(certain, instances_for(Type[method.sig]))
+        end
         for instance in Base.specializations(method)
-            awaits_code(instance, bare_heaps) && push!(instances, instance)
+            awaits_code(instance, bare_heaps) && push!(likely, instance)
         end
     end
-    append!(instances, filter(instance -> !is_seldom_run(scan, instance), invalidated(donors)))
-    roots = Any[]
-    seen = IdSet{Any}()
-    for instance in instances
-        instance isa MethodInstance && instance.def isa Method && !(instance in seen) || continue
+    roots = exported
+    seen = IdSet{MethodInstance}()
+    for instance in MethodInstance[certain; filter(instance -> !is_seldom_run(scan, instance), likely)]
+        (instance in seen || is_provided(donors, instance)) && continue
         push!(seen, instance)
-        is_provided(donors, instance) || push!(roots, instance)
+        push!(roots, instance)
     end
-    return append!(roots, exported)
+    return roots
 end
 
 @static if VERSION >= v"1.12-"
@@ -98,7 +101,7 @@ end
     end
 
     "Infer `roots` and all that they call. Gives each `CodeInstance` with its code, and each exported function."
-    function infer_new_code!(scan::Scan, donors::Donors, roots::Vector{Any})::Vector{Any}
+    function infer_new_code!(scan::Scan, donors::Donors, roots::Vector{Any}, traced::Vector{MethodInstance})::Vector{Any}
         queue = compilation_queue(donors)
         append!(queue.tocompile, roots)
         code = Any[]
@@ -108,27 +111,33 @@ end
             body = get!(() -> Body([], []), scan.bodies, item.def)
             read_code!(body, scan, item.def, code[index+1])
         end
-        drop_seldom_run!(scan, roots)
+        drop_seldom_run!(scan, roots, traced)
         return code
     end
 
-    "Forget the bodies that are reached only through seldom run code. A call to one becomes a dynamic call."
-    function drop_seldom_run!(scan::Scan, roots::Vector{Any})::Nothing
-        called = IdSet{MethodInstance}()
-        for body in values(scan.bodies), callee in body.callees
-            push!(called, callee)
-        end
-        # A finaliser or a callback has no caller either.
-        pending = Any[roots; filter(instance -> !(instance in called), collect(keys(scan.bodies)))]
-        reached = IdDict{MethodInstance,Body}()
+    "Add the bodies of `pending`, and of all that they call, to `reached`. A callee counts only if `is_wanted`."
+    function reach!(reached::IdDict, scan::Scan, pending::Vector{Any}, is_wanted::Function)::Nothing
         while !isempty(pending)
             instance = pop!(pending)
             haskey(scan.bodies, instance) && !haskey(reached, instance) || continue
-            body = reached[instance] = scan.bodies[instance]
-            # Seldom run code that the workload did run is compiled with all of its callees.
-            is_inside = is_seldom_run(scan, instance)
-            append!(pending, filter(callee -> is_inside || !is_seldom_run(scan, callee), body.callees))
+            reached[instance] = scan.bodies[instance]
+            for callee in scan.bodies[instance].callees
+                is_wanted(callee) && push!(pending, callee)
+            end
         end
+        return nothing
+    end
+
+    "Forget the seldom run code that the workload does not reach. A call to it becomes a dynamic call."
+    function drop_seldom_run!(scan::Scan, roots::Vector{Any}, traced::Vector{MethodInstance})::Nothing
+        # Finalisers and callbacks are neither roots nor callees.
+        uncalled = copy(scan.bodies)
+        for body in values(scan.bodies), callee in body.callees
+            delete!(uncalled, callee)
+        end
+        reached = IdDict{MethodInstance,Body}()
+        reach!(reached, scan, Vector{Any}(traced), Returns(true))
+        reach!(reached, scan, append!(copy(roots), keys(uncalled)), callee -> !is_seldom_run(scan, callee))
         merge!(empty!(scan.bodies), reached)
         return nothing
     end
@@ -148,7 +157,7 @@ end
     end
 else
     "Before 1.12 the writer finds the callees itself, so it is given the roots alone."
-    function infer_new_code!(scan::Scan, donors::Donors, roots::Vector{Any})::Vector{Any}
+    function infer_new_code!(scan::Scan, donors::Donors, roots::Vector{Any}, ::Vector{MethodInstance})::Vector{Any}
         instances = MethodInstance[root for root in roots if root isa MethodInstance]
         follow!(scan, instances, instance -> is_provided(donors, instance))
         return roots

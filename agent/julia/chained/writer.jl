@@ -89,8 +89,9 @@ function plan_chained_image(request::Request, signatures::Vector{Type})::Nothing
     donors = describe_donors(request["chain"])
     Runtime.SETTINGS.donors = String[copy["copy"] for copy in donors.copies]
     scan = Scan()
-    roots = choose_roots(scan, donors, signatures, request["chain"]["layout"])
-    new_code = infer_new_code!(scan, donors, roots)
+    traced = instances_for(signatures)
+    roots = choose_roots(scan, donors, traced, request["chain"]["layout"])
+    new_code = infer_new_code!(scan, donors, roots, traced)
     tainted = tainted_callers(scan)
     report_scan(request, scan, tainted, Table("donors" => donors.copies))
     new_count = length(scan.bodies) - length(tainted)

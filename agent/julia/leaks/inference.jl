@@ -36,7 +36,7 @@ function stock_modules()::IdSet{Module}
         path = origin === nothing ? nothing : origin.path
         (path === nothing || !startswith(path, Runtime.SETTINGS.build_root)) && push!(stock, mod)
     end
-    return push!(stock, Core, Base, Main, @__MODULE__)
+    return push!(stock, Core, Base, Compiler, Main, @__MODULE__)
 end
 
 is_stock(scan::Scan, method::Method)::Bool = Base.moduleroot(method.module) in scan.stock
