@@ -38,7 +38,6 @@ impl Workspace {
         let own = folder_for(json!({ "repository": origin.repository, "project": origin.project }));
         let own_lock = context.lock(&lock_of(&own.join("bundle")), "the same project")?;
         let shared = match &origin.repository {
-            _ if job.fresh => None,
             _ if context.shares_caches => Some(folder_for(json!("user"))),
             Some(repository) => Some(folder_for(json!({ "repository": repository }))),
             None => None,

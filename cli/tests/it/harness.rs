@@ -177,7 +177,7 @@ impl World {
     /// Writes a jlkiln in whose drivers `new` stands for `old`, which must be as long. Returns its path.
     pub fn altered_jlkiln(&self, old: &str, new: &str) -> String {
         let mut program = std::fs::read(env!("CARGO_BIN_EXE_jlkiln")).unwrap();
-        let at = memchr::memmem::find(&program, old).unwrap_or_else(|| panic!("no driver has {old:?}"));
+        let at = memchr::memmem::find(&program, old.as_bytes()).unwrap_or_else(|| panic!("no driver has {old:?}"));
         program[at..at + old.len()].copy_from_slice(new.as_bytes());
         self.write("altered.bytes", program);
         // Another process makes the program, so that no test's child can hold it open for writing.

@@ -1,113 +1,183 @@
-//! A whole sysimage of a project that the caller names, beside stock Julia and PackageCompiler.
+//! A sysimage of a project that the caller names, beside a whole image, stock Julia and PackageCompiler.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use jlkiln_dist::files;
 use jlkiln_matrix::config::{self, Config};
 use jlkiln_matrix::os::Platform;
+use jlkiln_testkit::repository;
 
 use super::images::{STORE, json, julia};
-use super::measure::{Bench, interleaved, once};
+use super::measure::{Bench, interleaved, median, once};
 
 fn named(variable: &str, what: &str) -> Result<PathBuf> {
     let path = std::env::var_os(variable).with_context(|| format!("set {variable} to {what}"))?;
     Ok(Path::new(&path).canonicalize()?)
 }
 
-struct Built {
+/// A copy of the caller's project.
+struct Subject<'a> {
+    bench: &'a Bench,
     project: PathBuf,
     julia: PathBuf,
-    image: PathBuf,
-    seconds: f64,
 }
 
-impl Built {
-    /// From an empty home to a published image that has passed its check.
-    fn new(bench: &Bench) -> Result<Self> {
-        let what = "a project with a manifest, a work.jl, and a jlkiln.toml whose sysimage `bench` has that workload";
-        let (project, julia) = (named("BENCH_PROJECT", what)?, julia(bench)?.join("bin/julia"));
-        let build = once(bench.jlkiln("home", "run --store store").arg(&project))?;
-        let report = json(bench.jlkiln("home", "run --store store").arg(&project))?;
-        let peak = report["builds"][0]["peak_memory"].as_f64().context("no image was built")?;
-        let fetch = once(&mut bench.jlkiln("user", &format!("fetch bench {STORE}")))?;
-        println!("  jlkiln run: {:.0} s, Julia's peak {:.1} GB", build.seconds, peak / 1e9);
-        println!(
-            "  jlkiln held {:.0} MB in run, {:.0} MB in fetch (target: under 150 MB)",
-            build.megabytes, fetch.megabytes
-        );
-        let install = json(&mut bench.jlkiln("user", &format!("fetch bench {STORE}")))?;
-        let image = Path::new(install["path"].as_str().context("no path")?).join("lib/julia/sys.so");
-        Ok(Self { project, julia, image, seconds: build.seconds })
+/// One `jlkiln run`, from the sources to a published image that has passed its check.
+struct Built {
+    seconds: f64,
+    image: PathBuf,
+}
+
+impl<'a> Subject<'a> {
+    fn new(bench: &'a Bench) -> Result<Self> {
+        let what = "a package with a manifest, work.jl, loop.jl, other.jl, and a sysimage `bench` in its jlkiln.toml";
+        let project = bench.path("project");
+        files::copy_tree(&named("BENCH_PROJECT", what)?, &project)?;
+        let subject = Self { bench, project, julia: julia(bench)?.join("bin/julia") };
+        // A project that is built often has a lock.
+        once(bench.jlkiln("resolver", "lock").arg(&subject.project))?;
+        Ok(subject)
     }
 
-    /// Julia, with a depot of the benchmark's own.
-    fn julia(&self, bench: &Bench, project: &Path) -> Command {
+    /// Builds with `options` added to the artifact, and installs the result for `user`.
+    fn build(&self, label: &str, options: &str, backend: &str, user: &str) -> Result<Built> {
+        let config = self.project.join(config::FILE_NAME);
+        let original = std::fs::read_to_string(&config)?;
+        std::fs::write(&config, format!("{original}\n{options}\n"))?;
+        let run = || self.bench.jlkiln("home", "run project --store store");
+        let cost = once(&mut run())?;
+        let report = json(&mut run())?;
+        std::fs::write(&config, original)?;
+
+        let build = &report["builds"][0];
+        ensure!(build["backend"] == backend, "the image was built by {}", build["backend"]);
+        let peak = build["peak_memory"].as_f64().context("no image was built")? / 1e9;
+        let archive = self.bench.path("store").join(build["archive"].as_str().context("no archive")?);
+        let size = archive.metadata()?.len() as f64 / 1e6;
+        println!(
+            "  {label}: {:.1} s, a peak of {peak:.2} GB, a download of {size:.0} MB. jlkiln held {:.0} MB",
+            cost.seconds, cost.megabytes
+        );
+        let install = json(&mut self.bench.jlkiln(user, &format!("fetch bench {STORE}")))?;
+        let image = Path::new(install["path"].as_str().context("no path")?).join("lib/julia/sys.so");
+        Ok(Built { seconds: cost.seconds, image })
+    }
+
+    /// A chained image from an empty home, and another after an edit to the project alone.
+    fn build_twice(&self) -> Result<[Built; 2]> {
+        let cold = self.build("nothing precompiled", "interactive = false", "chained", "first-user")?;
+        let source = std::fs::read_dir(self.project.join("src"))?.next().context("the project has no source")??;
+        writeln!(std::fs::OpenOptions::new().append(true).open(source.path())?, "# edited")?;
+        Ok([cold, self.build("after an edit", "interactive = false", "chained", "user")?])
+    }
+
+    /// Julia, with a depot of the benchmark's own before those of the caller.
+    fn julia(&self, project: &Path) -> Command {
+        let others = std::env::var("JULIA_DEPOT_PATH").unwrap_or_default();
         let mut command = Command::new(&self.julia);
         command.arg(format!("--project={}", project.display())).env("JULIA_PKG_OFFLINE", "true");
-        command.env("JULIA_DEPOT_PATH", format!("{}:", bench.path("depot").display()));
+        command.env("JULIA_DEPOT_PATH", format!("{}:{others}", self.bench.path("depot").display()));
         command
     }
 
-    fn script(&self, bench: &Bench, image: Option<&Path>) -> Command {
-        let mut command = self.julia(bench, &self.project);
-        command.args(image.iter().flat_map(|image| [Path::new("-J"), image])).arg(self.project.join("work.jl"));
+    fn script(&self, name: &str, image: Option<&Path>) -> Command {
+        let mut command = self.julia(&self.project);
+        command.args(image.iter().flat_map(|image| [Path::new("-J"), image])).arg(self.project.join(name));
         command
     }
 
     /// Where a file lands in memory changes its load time by up to a tenth, so each round has new copies of both.
-    fn race(&self, bench: &Bench, rival: &Path) -> Result<[f64; 2]> {
+    fn race(&self, name: &str, images: [&Path; 2]) -> Result<[f64; 2]> {
         const ROUNDS: usize = 15;
-        let (copy, mut rounds) = (bench.path("copy.so"), Vec::new());
+        let copy = self.bench.path("copy.so");
+        let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
-            for image in [&self.image, rival] {
+            for image in images {
                 std::fs::copy(image, &copy)?;
                 std::fs::File::open(&copy)?.sync_all()?;
                 std::fs::rename(&copy, image)?;
             }
-            rounds.push(interleaved(7, [self.script(bench, Some(&self.image)), self.script(bench, Some(rival))])?);
+            rounds.push(interleaved(7, images.map(|image| self.script(name, Some(image))))?);
         }
         Ok([0, 1].map(|side| rounds.select_nth_unstable_by(ROUNDS / 2, |a, b| a[side].total_cmp(&b[side])).1[side]))
     }
 
-    fn report_start(&self, bench: &Bench) -> Result<()> {
-        let mut exec = bench.jlkiln("user", "exec bench --");
+    fn compare_with_stock(&self, image: &Path) -> Result<()> {
+        once(&mut self.script("work.jl", None))?;
+        let mut exec = self.bench.jlkiln("user", "exec bench --");
         exec.arg(self.project.join("work.jl"));
         let [direct, exec, stock] =
-            interleaved(31, [self.script(bench, Some(&self.image)), exec, self.script(bench, None)])?;
+            interleaved(15, [self.script("work.jl", Some(image)), exec, self.script("work.jl", None)])?;
         println!("  work.jl: {direct:.3} s with the image, {stock:.3} s with stock Julia and warm caches");
         println!("  exec adds {:.1} ms (target: under 20 ms)", 1e3 * (exec - direct));
         Ok(())
     }
+
+    fn compare_with_whole(&self, chained: &Path) -> Result<()> {
+        let whole = self.build("a whole image", "backend = 'native'", "native", "whole-user")?.image;
+        let report = |name: &str, [own, other]: [f64; 2]| {
+            println!("  {name}: {own:.3} s chained, {other:.3} s whole: {:.3}× (target: 1.05×)", own / other);
+        };
+        report("work.jl", self.race("work.jl", [chained, &whole])?);
+        report("loop.jl", interleaved(3, [chained, &whole].map(|image| self.script("loop.jl", Some(image))))?);
+        let [own, whole, stock] =
+            interleaved(5, [Some(chained), Some(&whole), None].map(|image| self.script("other.jl", image)))?;
+        println!("  other.jl: {own:.2} s chained, {whole:.2} s whole, {stock:.2} s stock (target: no slower than stock)");
+        Ok(())
+    }
+
+    /// The first prompt and `using Pkg`, for a user who has only fetched a default sysimage.
+    fn time_interactive_use(&self) -> Result<()> {
+        self.build("interactive, with warm caches", "", "chained", "interactive-user")?;
+        let exec = || self.bench.jlkiln("interactive-user", "exec bench -- --history-file=no");
+        let depot = self.bench.path("empty-depot");
+        let pkg = median(5, || Ok(once(exec().args(["-e", "using Pkg"]).env("JULIA_DEPOT_PATH", &depot))?.seconds))?;
+        let mut timer = Command::new(&self.julia);
+        timer.arg(repository().join("cli/tests/fixtures/first_prompt.jl"));
+        timer.arg(exec().get_program()).args(exec().get_args());
+        timer.env("JLKILN_HOME", self.bench.path("interactive-user")).env("JULIA_DEPOT_PATH", &depot);
+        let prompt = median(5, || Ok(crate::output(&mut timer)?.parse()?))?;
+        println!("  the first prompt: {prompt:.2} s, `using Pkg`: {pkg:.2} s (target: under 2 s each)");
+        Ok(())
+    }
+
+    /// The time of PackageCompiler's defaults, for the same packages, workload and CPU target.
+    fn time_package_compiler(&self, tool: &Path) -> Result<f64> {
+        let config = Config::parse(&std::fs::read_to_string(self.project.join(config::FILE_NAME))?)?;
+        let target = config.artifact("bench").build_options(Platform::LinuxX64).cpu_target;
+        files::remove_tree(&self.bench.path("depot"))?;
+        let registry = "name = 'Empty'\nuuid = '00000000-0000-4000-8000-000000000001'\n[packages]\n";
+        self.bench.write("depot/registries/Empty/Registry.toml", registry)?;
+        // What a depot pays only once is not counted against it.
+        once(self.julia(tool).args(["-e", "using PackageCompiler"]))?;
+        once(self.julia(tool).args(["--pkgimages=no", "-e", "using Pkg"]))?;
+        let create = "using PackageCompiler; create_sysimage(; project = ARGS[1], sysimage_path = ARGS[2], \
+            precompile_execution_file = joinpath(ARGS[1], \"work.jl\"), cpu_target = ARGS[3])";
+        let mut command = self.julia(tool);
+        command.args(["-e", create]).args([&self.project, &self.bench.path("theirs.so")]).arg(&target);
+        Ok(once(&mut command)?.seconds)
+    }
 }
 
 pub fn alone(bench: &Bench) -> Result<()> {
-    Built::new(bench)?.report_start(bench)
+    let subject = Subject::new(bench)?;
+    let [_, edited] = subject.build_twice()?;
+    subject.compare_with_stock(&edited.image)?;
+    subject.time_interactive_use()
 }
 
-/// The same packages, workload and CPU target. Each side starts with none of the project precompiled.
-pub fn against_package_compiler(bench: &Bench) -> Result<()> {
+/// Each side starts with none of the project precompiled.
+pub fn against_whole_images(bench: &Bench) -> Result<()> {
     let tool = named("BENCH_PACKAGECOMPILER", "an environment that has PackageCompiler")?;
-    let ours = Built::new(bench)?;
-    let config = Config::parse(&std::fs::read_to_string(ours.project.join(config::FILE_NAME))?)?;
-    let target = config.artifact("bench").build_options(Platform::LinuxX64).cpu_target;
-    let (image, cores) = (bench.path("theirs.so"), std::thread::available_parallelism()?.to_string());
-
-    for (label, threads) in [("with its defaults (target: 0.65×)", None), ("at equal threads", Some(&cores))] {
-        jlkiln_dist::files::remove_tree(&bench.path("depot"))?;
-        let registry = "name = 'Empty'\nuuid = '00000000-0000-4000-8000-000000000001'\n[packages]\n";
-        bench.write("depot/registries/Empty/Registry.toml", registry)?;
-        // What a depot pays only once is not counted against it.
-        once(ours.julia(bench, &tool).args(["-e", "using PackageCompiler"]))?;
-        once(ours.julia(bench, &tool).args(["--pkgimages=no", "-e", "using Pkg"]))?;
-        let create = "using PackageCompiler; create_sysimage(; project = ARGS[1], sysimage_path = ARGS[2], \
-            precompile_execution_file = joinpath(ARGS[1], \"work.jl\"), cpu_target = ARGS[3])";
-        let mut command = ours.julia(bench, &tool);
-        command.args(["-e", create]).args([&ours.project, &image]).arg(&target);
-        let theirs = once(command.envs(threads.map(|count| ("JULIA_IMAGE_THREADS", count))))?.seconds;
-        println!("  {target}: {:.2}× the {theirs:.0} s of PackageCompiler {label}", ours.seconds / theirs);
-    }
-    let [own, theirs] = ours.race(bench, &image)?;
-    println!("  work.jl: {own:.3} s with our image, {theirs:.3} s with PackageCompiler's (target: no slower)");
-    ours.report_start(bench)
+    let subject = Subject::new(bench)?;
+    let [cold, edited] = subject.build_twice()?;
+    let theirs = subject.time_package_compiler(&tool)?;
+    println!("  PackageCompiler with its defaults: {theirs:.0} s");
+    println!("  nothing precompiled: {:.3}× that (target: 0.18×)", cold.seconds / theirs);
+    println!("  after an edit: {:.3}× that (target: 0.08×)", edited.seconds / theirs);
+    subject.compare_with_stock(&edited.image)?;
+    subject.compare_with_whole(&edited.image)
 }
