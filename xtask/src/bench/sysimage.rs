@@ -125,7 +125,9 @@ impl<'a> Subject<'a> {
         report("loop.jl", interleaved(3, [chained, &whole].map(|image| self.script("loop.jl", Some(image))))?);
         let [own, whole, stock] =
             interleaved(5, [Some(chained), Some(&whole), None].map(|image| self.script("other.jl", image)))?;
-        println!("  other.jl: {own:.2} s chained, {whole:.2} s whole, {stock:.2} s stock (target: no slower than stock)");
+        println!(
+            "  other.jl: {own:.2} s chained, {whole:.2} s whole, {stock:.2} s stock (target: no slower than stock)"
+        );
         Ok(())
     }
 
