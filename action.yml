@@ -34,7 +34,7 @@ inputs:
   ca:
     description: For `submit`, the file of the authority that signed the server's certificate
   patience:
-    description: For `submit`, the seconds that a job waits while no agent could take it
+    description: The seconds to wait for a store that goes away. For `submit`, also those that a job waits while no agent could take it
   locked:
     description: Fail if jlkiln.lock is missing or out of date
     default: "false"

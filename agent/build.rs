@@ -23,7 +23,8 @@ fn rustc(folder: &str, out: &Path) -> Command {
 }
 
 fn run(command: &mut Command) {
-    let status = command.status().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    let status =
+        command.status().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
     assert!(status.success(), "{command:?} failed");
 }
 
@@ -43,13 +44,15 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=../embedded");
     let out = PathBuf::from(variable("OUT_DIR"));
     fs::write(out.join("embedded_sources.txt"), sources()?)?;
-    let is_supported = variable("CARGO_CFG_TARGET_OS") == "linux" && variable("CARGO_CFG_TARGET_ARCH") == "x86_64";
+    let is_supported =
+        variable("CARGO_CFG_TARGET_OS") == "linux" && variable("CARGO_CFG_TARGET_ARCH") == "x86_64";
     if !is_supported {
         return fs::write(out.join("jlkiln_stub.o"), []);
     }
     run(rustc("layout", &out).arg("--crate-type=rlib"));
     // Link-time optimisation draws the layouts, and what is used of `core`, into the one object.
-    let object = ["--crate-type=staticlib", "--emit=obj,link", "-Clto", "--extern=jlkiln_layout", "-L"];
+    let object =
+        ["--crate-type=staticlib", "--emit=obj,link", "-Clto", "--extern=jlkiln_layout", "-L"];
     run(rustc("stub", &out).args(object).arg(&out));
     Ok(())
 }

@@ -19,11 +19,16 @@ function items(first::Handle, next::Function)::Vector{Handle}
     return found
 end
 
-functions(mod::Handle)::Vector{Handle} = items(@llvm(LLVMGetFirstFunction, Handle, mod), f -> @llvm(LLVMGetNextFunction, Handle, f))
-variables(mod::Handle)::Vector{Handle} = items(@llvm(LLVMGetFirstGlobal, Handle, mod), g -> @llvm(LLVMGetNextGlobal, Handle, g))
-blocks(f::Handle)::Vector{Handle} = items(@llvm(LLVMGetFirstBasicBlock, Handle, f), b -> @llvm(LLVMGetNextBasicBlock, Handle, b))
-instructions(b::Handle)::Vector{Handle} = items(@llvm(LLVMGetFirstInstruction, Handle, b), i -> @llvm(LLVMGetNextInstruction, Handle, i))
-uses(value::Handle)::Vector{Handle} = items(@llvm(LLVMGetFirstUse, Handle, value), u -> @llvm(LLVMGetNextUse, Handle, u))
+functions(mod::Handle)::Vector{Handle} =
+    items(@llvm(LLVMGetFirstFunction, Handle, mod), f -> @llvm(LLVMGetNextFunction, Handle, f))
+variables(mod::Handle)::Vector{Handle} =
+    items(@llvm(LLVMGetFirstGlobal, Handle, mod), g -> @llvm(LLVMGetNextGlobal, Handle, g))
+blocks(f::Handle)::Vector{Handle} =
+    items(@llvm(LLVMGetFirstBasicBlock, Handle, f), b -> @llvm(LLVMGetNextBasicBlock, Handle, b))
+instructions(b::Handle)::Vector{Handle} =
+    items(@llvm(LLVMGetFirstInstruction, Handle, b), i -> @llvm(LLVMGetNextInstruction, Handle, i))
+uses(value::Handle)::Vector{Handle} =
+    items(@llvm(LLVMGetFirstUse, Handle, value), u -> @llvm(LLVMGetNextUse, Handle, u))
 name_of(value::Handle)::String = unsafe_string(@llvm(LLVMGetValueName, Ptr{UInt8}, value))
 is_declaration(value::Handle)::Bool = @llvm(LLVMIsDeclaration, Cint, value) != 0
 
@@ -73,7 +78,10 @@ function read_shard!(contents::Contents, mod::Handle)::Nothing
         elseif @llvm(LLVMGetLinkage, Cint, value) != EXTERNAL_WEAK_LINKAGE
             leak = external_leak(name)
         end
-        leak === nothing || foreach(user -> push!(contents.sites, (leak, name_of(user), is_declaration(value))), users(value))
+        leak === nothing && continue
+        for user in users(value)
+            push!(contents.sites, (leak, name_of(user), is_declaration(value)))
+        end
     end
     for f in functions(mod), block in blocks(f), instruction in instructions(block)
         @llvm(LLVMIsACallInst, Handle, instruction) == C_NULL && continue
@@ -108,6 +116,9 @@ function each_member(f::Function, path::String)::Nothing
     return nothing
 end
 
+const JULIA_SYMBOLS =
+    r"^(i?jl_|j\d*_|j1_|jsys\d*_|julia_|japi\d_|jfptr_|tojlinvoke|small_typeof|_?_?tls)"
+
 function main(request::Request)::Nothing
     contents = Contents(Dict(), Dict(), [])
     each_member(request["bitcode"]) do bytes
@@ -118,7 +129,7 @@ function main(request::Request)::Nothing
     for (leak, user, excusable) in contents.sites
         excusable && haskey(contents.defined, leak.symbol) && continue
         # Julia declares its own runtime's functions and its cross-references, and resolves them later.
-        leak.cause == UNRESOLVED && occursin(r"^(i?jl_|j\d*_|j1_|jsys\d*_|julia_|japi\d_|jfptr_|tojlinvoke|small_typeof|_?_?tls)", leak.symbol) && continue
+        leak.cause == UNRESOLVED && occursin(JULIA_SYMBOLS, leak.symbol) && continue
         owner = owner_of(contents, user)
         file, line = get(contents.defined, owner, ("", 0))
         method = replace(owner, r"^(julia|japi\d)_|_\d+$" => "")

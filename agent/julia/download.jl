@@ -10,16 +10,19 @@ function select_artifacts(folder::String, file::String)::Dict{String,Any}
     platform = Base.BinaryPlatforms.HostPlatform()
     selector = joinpath(folder, ".pkg", "select_artifacts.jl")
     if isfile(selector)
-        command = `$(Base.julia_cmd()) --startup-file=no -O0 --compile=min $selector $(Base.BinaryPlatforms.triplet(platform))`
+        triplet = Base.BinaryPlatforms.triplet(platform)
+        command = `$(Base.julia_cmd()) --startup-file=no -O0 --compile=min $selector $triplet`
         return TOML.parse(read(command, String))
     end
-    entries = Dict{String,Any}(name => Artifacts.artifact_meta(name, file; platform) for name in keys(TOML.parsefile(file)))
+    names = keys(TOML.parsefile(file))
+    entries = Dict{String,Any}(name => Artifacts.artifact_meta(name, file; platform) for name in names)
     return filter!(entry -> entry.second !== nothing, entries)
 end
 
 function install_artifacts(folder::String)::Vector{String}
     paths = String[]
-    for file in filter(isfile, joinpath.(folder, collect(Artifacts.artifact_names))), (name, entry) in select_artifacts(folder, file)
+    files = filter(isfile, joinpath.(folder, collect(Artifacts.artifact_names)))
+    for file in files, (name, entry) in select_artifacts(folder, file)
         hash = Base.SHA1(entry["git-tree-sha1"])
         if !Artifacts.artifact_exists(hash)
             # One with no download was made on its author's machine. The package server may still have it.

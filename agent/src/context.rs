@@ -1,14 +1,22 @@
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+//! What all work on this machine shares: its settings, its cancellation, and where progress goes.
 
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jlkiln_dist::files::FileLock;
+use jlkiln_dist::network::Interrupt;
+use jlkiln_dist::store::{S3Settings, Settings, Store};
 use jlkiln_matrix::lock::JuliaSource;
 use jlkiln_matrix::record::Record;
 use jlkiln_supervise::Cancel;
 
-use crate::home::Home;
+use crate::host::home::Home;
+use crate::host::sandbox::Sandbox;
 use crate::{Error, Result};
 
+pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(300);
 const DEFAULT_CACHE_GB: u64 = 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +39,7 @@ pub enum Event<'a> {
     Warning(&'a str),
 }
 
-/// What all work on this machine shares.
+#[derive(Clone)]
 pub struct Context {
     pub home: Home,
     pub cancel: Cancel,
@@ -43,68 +51,60 @@ pub struct Context {
     pub cache_gb: u64,
     /// Whether all builds are one user's own, so that they may share their precompile caches.
     pub shares_caches: bool,
-    source_folders: Mutex<BTreeSet<PathBuf>>,
+    /// How long a store may be away while there is work to bring to it or to take from it.
+    pub patience: Duration,
+    pub s3: S3Settings,
     events: Arc<dyn Fn(Event<'_>) + Send + Sync>,
 }
 
 impl Context {
     pub fn from_environment(events: impl Fn(Event<'_>) + Send + Sync + 'static) -> Result<Self> {
-        let julia_sources = match std::env::var("JLKILN_JULIA_SOURCE").ok().filter(|name| !name.is_empty()) {
-            Some(names) => {
-                let sources: Result<_, String> = names.split(',').map(str::parse).collect();
-                sources.map_err(|reason| Error::Usage(format!("JLKILN_JULIA_SOURCE: {reason}")))?
-            }
-            None => JuliaSource::ALL.to_vec(),
-        };
+        let cache_gb = std::env::var("JLKILN_CACHE_GB").ok().and_then(|text| text.parse().ok());
         Ok(Self {
             home: Home::locate()?,
             cancel: Cancel::default(),
-            julia_sources,
+            julia_sources: julia_sources()?,
             secret_files: Vec::new(),
+            cache_gb: cache_gb.unwrap_or(DEFAULT_CACHE_GB),
             shares_caches: false,
-            source_folders: Mutex::default(),
-            cache_gb: std::env::var("JLKILN_CACHE_GB")
-                .ok()
-                .and_then(|text| text.parse().ok())
-                .unwrap_or(DEFAULT_CACHE_GB),
+            patience: DEFAULT_PATIENCE,
+            s3: Settings::from_environment().s3,
             events: Arc::new(events),
         })
     }
 
-    /// A context for one of several jobs at once. It is cancelled apart, and its phases go to `on_phase`.
+    /// A context for one of several jobs at once. It is cancelled apart, and its phases go to
+    /// `on_phase`.
     pub(crate) fn for_job(&self, on_phase: impl Fn(&str) + Send + Sync + 'static) -> Self {
         let events = Arc::clone(&self.events);
-        Self {
-            home: self.home.clone(),
-            cancel: Cancel::default(),
-            julia_sources: self.julia_sources.clone(),
-            secret_files: self.secret_files.clone(),
-            cache_gb: self.cache_gb,
-            shares_caches: self.shares_caches,
-            source_folders: Mutex::default(),
-            events: Arc::new(move |event| match event {
-                Event::Phase(phase) => on_phase(phase),
-                Event::Memory(_) | Event::Transfer { .. } => {}
-                _ => events(event),
-            }),
-        }
+        let events = Arc::new(move |event: Event<'_>| match event {
+            Event::Phase(phase) => on_phase(phase),
+            Event::Memory(_) | Event::Transfer { .. } => {}
+            _ => events(event),
+        });
+        Self { cancel: Cancel::default(), events, ..self.clone() }
     }
 
     pub fn emit(&self, event: Event<'_>) {
         (self.events)(event);
     }
 
-    pub fn start(&self, verb: &str, subject: impl std::fmt::Display) {
+    pub fn start(&self, verb: &str, subject: impl Display) {
         self.emit(Event::Started { verb, subject: &subject.to_string() });
     }
 
-    /// Notes a folder of the user's sources, which no check may see.
-    pub(crate) fn add_source_folder(&self, folder: &Path) {
-        self.source_folders.lock().expect("no holder panics").insert(folder.into());
+    pub fn warn(&self, message: impl Display) {
+        self.emit(Event::Warning(&message.to_string()));
     }
 
-    pub(crate) fn source_folders(&self) -> BTreeSet<PathBuf> {
-        self.source_folders.lock().expect("no holder panics").clone()
+    /// A store whose transfers end when this context is cancelled.
+    pub fn open_store(&self, location: &str) -> Result<Store> {
+        let interrupt = Interrupt(Arc::clone(&self.cancel.0));
+        Ok(Store::open_with(location, &Settings { interrupt, s3: self.s3.clone() })?)
+    }
+
+    pub(crate) fn sandbox(&self) -> Sandbox {
+        Sandbox::open(&self.home, &self.secret_files)
     }
 
     pub(crate) fn check_cancelled(&self) -> Result<()> {
@@ -112,17 +112,27 @@ impl Context {
     }
 
     /// Takes a lock that another jlkiln may hold for a long time, and says so if it has to wait.
-    pub(crate) fn lock(&self, path: &Path, what: &str) -> Result<jlkiln_dist::files::FileLock> {
-        for attempt in 0.. {
-            if let Some(lock) = jlkiln_dist::files::FileLock::try_take(path)? {
+    pub(crate) fn lock(&self, path: &Path, what: &str) -> Result<FileLock> {
+        let mut attempts = 0;
+        loop {
+            if let Some(lock) = FileLock::try_take(path)? {
                 return Ok(lock);
             }
-            if attempt == 5 {
+            attempts += 1;
+            if attempts == 5 {
                 self.start("Waiting", format_args!("for another jlkiln to finish with {what}"));
             }
             self.check_cancelled()?;
-            std::thread::sleep(std::time::Duration::from_millis(100));
+            std::thread::sleep(Duration::from_millis(100));
         }
-        unreachable!("the loop has no end")
     }
+}
+
+fn julia_sources() -> Result<Vec<JuliaSource>> {
+    let names = std::env::var("JLKILN_JULIA_SOURCE").unwrap_or_default();
+    if names.is_empty() {
+        return Ok(JuliaSource::ALL.to_vec());
+    }
+    let sources: Result<_, String> = names.split(',').map(str::parse).collect();
+    sources.map_err(|reason| Error::Usage(format!("JLKILN_JULIA_SOURCE: {reason}")))
 }

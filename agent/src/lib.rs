@@ -1,38 +1,37 @@
-//! Everything that runs Julia: toolchains, resolving, building, scanning and checking, on one machine or on a farm.
+//! Everything that runs Julia: toolchains, resolving, building, scanning and checking, on one
+//! machine or on a farm. `docs/architecture.md` follows one job through these folders.
 //!
-//! No child process started here sees a credential or the signing key. Nothing here prints: progress
-//! leaves as [`Event`]s.
+//! No child process started here sees a credential or the signing key. Nothing here prints:
+//! progress leaves as [`Event`]s, and detail through `tracing`.
+//!
+//! Each module uses only those that are listed below it, which `cargo xtask lint` checks.
 
-mod build;
-mod check;
-mod context;
-mod drivers;
-mod error;
-pub mod farm;
-pub mod fetch;
-pub mod home;
-pub mod jobs;
-pub mod launch;
-pub mod locking;
-pub mod ordering;
-pub mod pipeline;
-mod pkg;
-pub mod prepare;
-pub mod probe;
-pub mod project;
+mod compat;
+
 pub mod queue;
-pub mod reproduce;
-pub mod sandbox;
-pub mod scan;
-pub mod staging;
-mod stale;
-pub mod tally;
-pub mod toolchain;
-mod transcript;
-mod tree;
-mod wire;
-pub mod worker;
 
-pub use context::{Context, Event};
-pub use error::{Error, Result};
+pub mod pipeline;
+
+pub mod install;
+
+mod job;
+
+pub mod project;
+
+pub mod julia;
+
+mod retry;
+
+mod context;
+
+pub mod host;
+
+pub mod inspect;
+
+mod error;
+
+#[doc(hidden)]
+pub use compat::top::*;
+pub use context::{Context, DEFAULT_PATIENCE, Event};
+pub use error::{Error, ErrorKind, Result};
 pub use jlkiln_supervise::Cancel;

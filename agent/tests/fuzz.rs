@@ -1,11 +1,12 @@
-//! Damaged copies of real files, through every parser. None may panic, and what one accepts must be usable.
+//! Damaged copies of real files, through every parser. None may panic, and what one accepts must be
+//! usable.
 //!
 //! For a longer search: `PROPTEST_CASES=100000 PROPTEST_RNG_SEED=2 cargo xtask test --test fuzz`.
 
 use std::io::{Read, Write};
 use std::path::Path;
 
-use jlkiln_agent::scan::secrets::Redactor;
+use jlkiln_agent::inspect::secrets::Redactor;
 use jlkiln_dist::dsse::Envelope;
 use jlkiln_dist::keys::{PublicKey, SecretKey};
 use jlkiln_matrix::config::Config;
@@ -39,9 +40,13 @@ fn edits() -> impl Strategy<Value = Vec<Edit>> {
 fn damaged(original: &[u8], edits: &[Edit], in_place: bool) -> Vec<u8> {
     let mut bytes = original.to_vec();
     for (at, removed, token, from) in edits {
-        let (at, from) = (at.index(bytes.len() + 1), from.index(original.len()));
+        let at = at.index(bytes.len() + 1);
+        let from = from.index(original.len());
         let new = token.unwrap_or(&original[from..original.len().min(from + 24)]);
-        bytes.splice(at..bytes.len().min(at + if in_place { new.len() } else { *removed }), new.iter().copied());
+        bytes.splice(
+            at..bytes.len().min(at + if in_place { new.len() } else { *removed }),
+            new.iter().copied(),
+        );
     }
     bytes
 }
@@ -62,7 +67,8 @@ const LOG: &str = "2026-01-02T03:04:05.0000000Z \x1b[91mERROR: \x1b[0mLoadError:
 
 fn settings() -> ProptestConfig {
     let default = ProptestConfig::default();
-    let rng_seed = if default.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { default.rng_seed };
+    let rng_seed =
+        if default.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { default.rng_seed };
     ProptestConfig { rng_seed, failure_persistence: None, ..default }
 }
 
@@ -154,11 +160,12 @@ proptest! {
     /// The damage is in the first pages, which hold the tables that the scan reads.
     #[test]
     fn binaries(edits in edits()) {
-        let (file, mut program) = (tempfile::NamedTempFile::new().unwrap(), std::fs::read(Path::new("/bin/true")).unwrap());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut program = std::fs::read(Path::new("/bin/true")).unwrap();
         let start = damaged(&program[..3000], &edits, true);
         program[..3000].copy_from_slice(&start[..3000]);
         std::fs::write(&file, program).unwrap();
-        let scanned = jlkiln_agent::scan::built(&jlkiln_agent::Context::from_environment(|_| {}).unwrap(), file.path());
+        let scanned = jlkiln_agent::pipeline::scan::built(&jlkiln_agent::Context::from_environment(|_| {}).unwrap(), file.path());
         prop_assert!(matches!(scanned, Ok(_) | Err(jlkiln_agent::Error::Usage(_))));
     }
 }

@@ -1,28 +1,24 @@
 //! The `jlkiln` program. This is the only crate that prints: data to stdout, progress to stderr.
 
+mod args;
 mod commands;
-mod ending;
-mod failure;
+mod exit;
 mod github;
-mod orders;
 mod output;
-mod progress;
-mod queues;
 mod scaffold;
 mod signals;
-mod stores;
-
-use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Builds Julia sysimages and apps, proves that they run somewhere else, and publishes signed downloads.
+use self::output::Output;
+
+const AFTER_HELP: &str =
+    "Exit codes: 0 success, 1 a negative verdict, 2 wrong usage or config, 3 infrastructure.";
+
+/// Builds Julia sysimages and apps, proves that they run somewhere else, and publishes signed
+/// downloads.
 #[derive(Parser)]
-#[command(
-    name = "jlkiln",
-    version,
-    after_help = "Exit codes: 0 success, 1 a negative verdict, 2 wrong usage or config, 3 infrastructure."
-)]
+#[command(name = "jlkiln", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
@@ -34,13 +30,16 @@ struct Cli {
     verbose: bool,
 }
 
-fn main() -> ExitCode {
+fn main() -> std::process::ExitCode {
     let cli = Cli::parse();
-    // Keeps a child that has no sandbox from reading this process's credentials and key through /proc.
+    // Keeps a child that has no sandbox from reading this process's credentials and key through
+    // /proc.
     #[cfg(unix)]
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
-    let output = output::Output::new(cli.json, cli.verbose);
-    let code = cli.command.run(&output).unwrap_or_else(|error| failure::report(&output, &error));
+    let output = Output::new(cli.json, cli.verbose);
+    let is_agent = matches!(cli.command, commands::Command::Agent(_));
+    let result = output::log::start(&output, is_agent).and_then(|()| cli.command.run(&output));
+    let code = result.unwrap_or_else(|error| output.error(&error));
     output.progress.clear();
-    ExitCode::from(code as u8)
+    (code as u8).into()
 }

@@ -9,15 +9,15 @@ use jlkiln_agent::{Cancel, Context, Result};
 use signal_hook::consts::signal;
 use signal_hook::flag;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 
 #[cfg(unix)]
 const INTERRUPTS: [c_int; 3] = [signal::SIGINT, signal::SIGTERM, signal::SIGHUP];
 #[cfg(windows)]
 const INTERRUPTS: [c_int; 3] = [signal::SIGINT, signal::SIGTERM, signal::SIGBREAK];
 
-/// How long work that starts no process, such as an upload, gets to notice an interrupt.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// How long work that cannot be interrupted, such as packing, gets to end by itself.
+const GRACE: Duration = Duration::from_secs(8);
 
 fn wait_for(flag: &AtomicBool) {
     while !flag.load(Ordering::Relaxed) {
@@ -26,15 +26,19 @@ fn wait_for(flag: &AtomicBool) {
 }
 
 fn exit_soon() {
-    std::thread::sleep(PATIENCE);
-    std::process::exit(Code::Interrupted as i32);
+    std::thread::sleep(GRACE);
+    std::process::exit(ExitCode::Interrupted as i32);
 }
 
-/// Makes the first signal end every child and unwind. A second one exits at once, which is safe too:
-/// the children die with this process, and every file is written in one step.
+/// Makes the first signal end every child and unwind. A second one exits at once, which is safe
+/// too: the children die with this process, and every file is written in one step.
 pub fn cancel_on_interrupt(context: &Context) -> Result<()> {
     for signal in INTERRUPTS {
-        flag::register_conditional_shutdown(signal, Code::Interrupted as i32, Arc::clone(&context.cancel.0))?;
+        flag::register_conditional_shutdown(
+            signal,
+            ExitCode::Interrupted as i32,
+            Arc::clone(&context.cancel.0),
+        )?;
         flag::register(signal, Arc::clone(&context.cancel.0))?;
     }
     let cancel = context.cancel.clone();
@@ -47,7 +51,8 @@ pub fn cancel_on_interrupt(context: &Context) -> Result<()> {
 
 /// Makes the first signal request what this returns, and the second cancel `context`.
 pub fn drain_on_interrupt(context: &Context) -> Result<Cancel> {
-    let (signalled, drain) = (Arc::new(AtomicBool::new(false)), Cancel::default());
+    let signalled = Arc::new(AtomicBool::new(false));
+    let drain = Cancel::default();
     for signal in INTERRUPTS {
         flag::register(signal, Arc::clone(&signalled))?;
     }
@@ -65,8 +70,10 @@ pub fn drain_on_interrupt(context: &Context) -> Result<Cancel> {
 
 /// Leaves Ctrl-C to the program that is about to share this console.
 pub fn leave_to_child() -> Result<()> {
-    for signal in INTERRUPTS.into_iter().filter(|_| cfg!(windows)) {
-        flag::register(signal, Arc::default())?;
+    if cfg!(windows) {
+        for signal in INTERRUPTS {
+            flag::register(signal, Arc::default())?;
+        }
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! From a run's outcomes to index entries.
+//! From a run's results to index entries.
 
 use std::collections::HashMap;
 
@@ -9,13 +9,14 @@ use jlkiln_matrix::{Blob, Digest, Status};
 
 use crate::client::read_record_and_blob;
 use crate::index::{self, BuildEntry, CheckEntry, Download, Verdict};
-use crate::publish::Outcome;
+use crate::publish::CellResult;
 use crate::store::{Store, layout};
 use crate::{Refusal, Result};
 
 /// The objects that must be in the store before an index may name `record`.
 fn objects_of(record: &Record, blob: Blob) -> Vec<(String, Blob)> {
-    let mut objects = vec![(layout::record(blob.sha256), blob), (layout::log(record.log.sha256), record.log)];
+    let mut objects =
+        vec![(layout::record(blob.sha256), blob), (layout::log(record.log.sha256), record.log)];
     // A failed build's sources stay out: they may be what holds a secret.
     if let (Some(job), Some(image)) = (record.build_job(), &record.image) {
         objects.push((layout::archive(image.archive.blob.sha256), image.archive.blob));
@@ -24,7 +25,8 @@ fn objects_of(record: &Record, blob: Blob) -> Vec<(String, Blob)> {
     objects
 }
 
-/// The records behind a set of outcomes. Every status in the index is read from a record, not taken on trust.
+/// The records behind a set of results. Every status in the index is read from a record, not taken
+/// on trust.
 pub(crate) struct Batch<'a> {
     staging: &'a Store,
     store: &'a Store,
@@ -52,40 +54,70 @@ impl<'a> Batch<'a> {
         Ok(&self.records[&digest].0)
     }
 
-    pub fn verdict(&mut self, outcome: &Outcome) -> Result<Verdict> {
+    pub fn verdict(&mut self, result: &CellResult) -> Result<Verdict> {
         let bare = |cell: &Cell, status, note: Option<&String>, build| {
             let time = index::now();
-            Verdict { cell: cell.clone(), status, note: note.cloned(), build, check: None, sequence: 0, time }
+            Verdict {
+                cell: cell.clone(),
+                status,
+                note: note.cloned(),
+                build,
+                check: None,
+                sequence: 0,
+                time,
+            }
         };
-        let cause = |record: &Record| first_error(&record.findings).map(|finding| finding.cause.clone());
-        let unfit =
-            |digest: Digest, reason: &str| Refusal::Malformed { what: layout::record(digest), reason: reason.into() };
-        match outcome {
-            Outcome::Unsupported { cell, reason } => Ok(bare(cell, Status::Unsupported, Some(reason), None)),
-            Outcome::Untested { cell, reason, build } => {
-                build.map(|build| self.load(build).map(drop)).transpose()?;
+        let cause =
+            |record: &Record| first_error(&record.findings).map(|finding| finding.cause.clone());
+        let unfit = |digest: Digest, reason: &str| Refusal::Malformed {
+            what: layout::record(digest),
+            reason: reason.into(),
+        };
+        match result {
+            CellResult::Unsupported { cell, reason } => {
+                Ok(bare(cell, Status::Unsupported, Some(reason), None))
+            }
+            CellResult::Untested { cell, reason, build } => {
+                if let Some(build) = build {
+                    self.load(*build)?;
+                }
                 Ok(bare(cell, Status::Untested, Some(reason), *build))
             }
-            Outcome::BuildFailed { cell, build } => {
+            CellResult::BuildFailed { cell, build } => {
                 let record = self.load(*build)?;
-                if !record.status.is_negative() || record.build_job().is_none_or(|job| job.target != cell.target()) {
+                if !record.status.is_negative()
+                    || record.build_job().is_none_or(|job| job.target != cell.target())
+                {
                     return Err(unfit(*build, "it is not a failed build of this cell").into());
                 }
-                Ok(Verdict { time: record.finished, ..bare(cell, record.status, cause(record).as_ref(), Some(*build)) })
+                Ok(Verdict {
+                    time: record.finished,
+                    ..bare(cell, record.status, cause(record).as_ref(), Some(*build))
+                })
             }
-            Outcome::Checked { check } => {
+            CellResult::Checked { check } => {
                 let record = self.load(*check)?.clone();
                 let job = record.check_job().ok_or_else(|| unfit(*check, "it is not a check"))?;
                 let build = self.load(job.build)?;
-                let same_bytes = build.image.as_ref().is_some_and(|image| image.archive == job.archive);
-                if !same_bytes || build.build_job().is_none_or(|built| built.target != job.cell.target()) {
+                let same_bytes =
+                    build.image.as_ref().is_some_and(|image| image.archive == job.archive);
+                if !same_bytes
+                    || build.build_job().is_none_or(|built| built.target != job.cell.target())
+                {
                     return Err(unfit(*check, "it checked other bytes than its build made").into());
                 }
                 if let Some(reason) = record.machine.mismatch(&job.cell) {
-                    return Err(unfit(*check, &format!("it ran on the wrong machine: {reason}")).into());
+                    return Err(
+                        unfit(*check, &format!("it ran on the wrong machine: {reason}")).into()
+                    );
                 }
                 Ok(Verdict {
-                    check: Some(CheckEntry { record: *check, job: record.job.id(), log: record.log.sha256 }),
+                    check: Some(CheckEntry {
+                        record: *check,
+                        job: record.job.id(),
+                        log: record.log.sha256,
+                        isolation: Some(record.isolation),
+                    }),
                     time: record.finished,
                     ..bare(&job.cell, record.status, cause(&record).as_ref(), Some(job.build))
                 })

@@ -26,7 +26,10 @@ pub fn read_record(store: &Store, digest: Digest) -> Result<Record> {
 pub(crate) fn read_record_and_blob(store: &Store, digest: Digest) -> Result<(Record, Blob)> {
     let key = layout::record(digest);
     let bytes = store.get_exact(&key, digest, MAX_RECORD_SIZE)?;
-    Ok((parse_versioned(&key, &bytes, record::FORMAT)?, Blob { sha256: digest, size: bytes.len() as u64 }))
+    Ok((
+        parse_versioned(&key, &bytes, record::FORMAT)?,
+        Blob { sha256: digest, size: bytes.len() as u64 },
+    ))
 }
 
 /// What a client remembers between visits, so that a store cannot be swapped or rolled back.
@@ -56,10 +59,17 @@ pub struct Client<'a> {
 
 impl<'a> Client<'a> {
     /// `store_id` overrides the id that `memory_file` holds for this location.
-    pub fn open(store: &'a Store, key: &PublicKey, store_id: Option<&str>, memory_file: &Path) -> Result<Self> {
+    pub fn open(
+        store: &'a Store,
+        key: &PublicKey,
+        store_id: Option<&str>,
+        memory_file: &Path,
+    ) -> Result<Self> {
         let _lock = FileLock::wait(&memory_file.with_extension("lock"))?;
         let mut memory = match files::optional(fs::read(memory_file))? {
-            Some(bytes) => parse_versioned(&memory_file.display().to_string(), &bytes, MEMORY_FORMAT)?,
+            Some(bytes) => {
+                parse_versioned(&memory_file.display().to_string(), &bytes, MEMORY_FORMAT)?
+            }
             None => Memory { format: MEMORY_FORMAT, stores: Vec::new() },
         };
         let location = store.to_string();
@@ -71,18 +81,28 @@ impl<'a> Client<'a> {
         })?;
         let signer = keys[keys.len() - 1];
         let trusted = |seen: &Seen| seen.keys.contains(key);
-        let known_here = memory.stores.iter().find(|seen| trusted(seen) && seen.locations.contains(&location));
-        if let Some(expected) = store_id.or(known_here.map(|seen| seen.id.as_str())).filter(|id| *id != index.store.id)
+        let known_here =
+            memory.stores.iter().find(|seen| trusted(seen) && seen.locations.contains(&location));
+        if let Some(expected) =
+            store_id.or(known_here.map(|seen| seen.id.as_str())).filter(|id| *id != index.store.id)
         {
-            return Err(Refusal::OtherStore { found: index.store.id, expected: expected.into() }.into());
+            return Err(
+                Refusal::OtherStore { found: index.store.id, expected: expected.into() }.into()
+            );
         }
         for seen in memory.stores.iter_mut().filter(|seen| trusted(seen)) {
             seen.locations.remove(&location);
         }
-        let position = memory.stores.iter().position(|seen| trusted(seen) && seen.id == index.store.id);
+        let position =
+            memory.stores.iter().position(|seen| trusted(seen) && seen.id == index.store.id);
         let position = position.unwrap_or_else(|| {
             let id = index.store.id.clone();
-            memory.stores.push(Seen { id, keys: vec![*key], sequence: 0, locations: BTreeSet::new() });
+            memory.stores.push(Seen {
+                id,
+                keys: vec![*key],
+                sequence: 0,
+                locations: BTreeSet::new(),
+            });
             memory.stores.len() - 1
         });
         let seen = &mut memory.stores[position];
@@ -91,7 +111,11 @@ impl<'a> Client<'a> {
         }
         let newest_known = seen.keys[seen.keys.len() - 1];
         let Some(handover) = keys.iter().position(|key| *key == newest_known) else {
-            return Err(Refusal::BadSignature { what: "the index".into(), key: newest_known.to_string() }.into());
+            return Err(Refusal::BadSignature {
+                what: "the index".into(),
+                key: newest_known.to_string(),
+            }
+            .into());
         };
         if index.expires < Timestamp::now() {
             return Err(Refusal::Expired(index.expires).into());
@@ -103,9 +127,11 @@ impl<'a> Client<'a> {
         Ok(Self { store, index, key: signer })
     }
 
-    /// Reads every object that the index lists. Returns how many there are, and what is wrong with them.
+    /// Reads every object that the index lists. Returns how many there are, and what is wrong with
+    /// them.
     pub fn verify_all(&self) -> Result<(usize, Vec<Refusal>)> {
-        let (mut done, mut faults) = (HashSet::new(), Vec::new());
+        let mut done = HashSet::new();
+        let mut faults = Vec::new();
         let mut once = |key: String, check: &dyn Fn(&str) -> Result<()>| {
             if !done.insert(key.clone()) {
                 return Ok(());
@@ -119,17 +145,27 @@ impl<'a> Client<'a> {
             }
         };
         let store = self.store;
-        let checks =
-            self.index.verdicts.iter().filter_map(|verdict| verdict.check).map(|check| (check.record, check.log));
-        for (record, log) in self.index.builds.iter().map(|build| (build.record, build.log)).chain(checks) {
+        let checks = self
+            .index
+            .verdicts
+            .iter()
+            .filter_map(|verdict| verdict.check)
+            .map(|check| (check.record, check.log));
+        for (record, log) in
+            self.index.builds.iter().map(|build| (build.record, build.log)).chain(checks)
+        {
             once(layout::record(record), &|_| read_record(store, record).map(drop))?;
             once(layout::log(log), &|key| store.get_exact(key, log, MAX_LOG_SIZE).map(drop))?;
         }
         for download in self.index.builds.iter().filter_map(|build| build.download.as_ref()) {
             let archive = download.archive;
             once(layout::archive(archive.sha256), &|key| store.verify(key, archive))?;
-            once(layout::source(download.source.sha256), &|key| store.verify(key, download.source))?;
-            once(layout::attestation(archive.sha256), &|_| provenance::verify(store, archive.sha256, &self.key))?;
+            once(layout::source(download.source.sha256), &|key| {
+                store.verify(key, download.source)
+            })?;
+            once(layout::attestation(archive.sha256), &|_| {
+                provenance::verify(store, archive.sha256, &self.key)
+            })?;
         }
         Ok((done.len(), faults))
     }

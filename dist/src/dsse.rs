@@ -23,7 +23,8 @@ struct Signature {
 }
 
 fn signed_bytes(payload_type: &str, body: &[u8]) -> Vec<u8> {
-    [format!("DSSEv1 {} {payload_type} {} ", payload_type.len(), body.len()).as_bytes(), body].concat()
+    [format!("DSSEv1 {} {payload_type} {} ", payload_type.len(), body.len()).as_bytes(), body]
+        .concat()
 }
 
 fn decode(text: &str) -> Option<Vec<u8>> {
@@ -51,15 +52,23 @@ impl Envelope {
     }
 
     /// The payload, if it has the expected type and `key` signed it.
-    pub fn open(&self, what: &str, payload_type: &str, key: &PublicKey) -> Result<Vec<u8>, Refusal> {
+    pub fn open(
+        &self,
+        what: &str,
+        payload_type: &str,
+        key: &PublicKey,
+    ) -> Result<Vec<u8>, Refusal> {
         let malformed = |reason: String| Refusal::Malformed { what: what.into(), reason };
         if self.payload_type != payload_type {
             return Err(malformed(format!("its payload is not of type {payload_type}")));
         }
-        let body = decode(&self.payload).ok_or_else(|| malformed("its payload is not base64".into()))?;
+        let body =
+            decode(&self.payload).ok_or_else(|| malformed("its payload is not base64".into()))?;
         let message = signed_bytes(payload_type, &body);
-        // Each signature costs a pass over the payload, so a long list of them is not worked through.
-        let mut signatures = self.signatures.iter().take(8).filter_map(|signature| decode(&signature.sig));
+        // Each signature costs a pass over the payload, so a long list of them is not worked
+        // through.
+        let mut signatures =
+            self.signatures.iter().take(8).filter_map(|signature| decode(&signature.sig));
         if signatures.any(|signature| key.verifies(&message, &signature)) {
             Ok(body)
         } else {

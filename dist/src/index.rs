@@ -1,9 +1,11 @@
-//! The signed list of everything in a store. It holds enough to draw the table and choose a download.
+//! The signed list of everything in a store. It holds enough to draw the table and choose a
+//! download.
 
 use jiff::Timestamp;
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::job::JobId;
 use jlkiln_matrix::plan::{Cell, Target};
+use jlkiln_matrix::record::Isolation;
 use jlkiln_matrix::version::{Glibc, Version};
 use jlkiln_matrix::{Blob, Digest, Status};
 use serde::{Deserialize, Serialize};
@@ -90,6 +92,9 @@ pub struct CheckEntry {
     pub record: Digest,
     pub job: JobId,
     pub log: Digest,
+    /// The first release left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,11 +126,15 @@ impl Index {
         let Some((bytes, revision)) = store.get(layout::INDEX, MAX_SIZE)? else { return Ok(None) };
         let envelope = Envelope::parse("the index", &bytes)?;
         drop(bytes);
-        let (mut keys, mut handed_over) = (vec![*trusted], Vec::new());
+        let mut keys = vec![*trusted];
+        let mut handed_over = Vec::new();
         let mut opened = envelope.open("the index", PAYLOAD_TYPE, trusted);
         if matches!(opened, Err(Refusal::BadSignature { .. })) {
             for rotation in read_rotations(store)? {
-                let Ok(body) = rotation.open("a rotation", ROTATION_TYPE, &keys[keys.len() - 1]) else { continue };
+                let Ok(body) = rotation.open("a rotation", ROTATION_TYPE, &keys[keys.len() - 1])
+                else {
+                    continue;
+                };
                 let rotation: Rotation = parse_versioned("a rotation", &body, FORMAT)?;
                 keys.push(rotation.next);
                 handed_over.push(rotation.store);
@@ -148,7 +157,11 @@ impl Index {
 
     /// The statement by which `old` hands this store over to `next`.
     pub(crate) fn rotation(&self, old: &SecretKey, next: PublicKey) -> Envelope {
-        Envelope::sign(ROTATION_TYPE, &Rotation { format: FORMAT, store: self.store.id.clone(), next }, old)
+        Envelope::sign(
+            ROTATION_TYPE,
+            &Rotation { format: FORMAT, store: self.store.id.clone(), next },
+            old,
+        )
     }
 
     pub fn build(&self, record: Digest) -> Option<&BuildEntry> {
@@ -162,31 +175,53 @@ impl Index {
     /// The newest image that `job` made, unless it was withdrawn.
     pub fn reusable_build(&self, job: JobId) -> Option<&BuildEntry> {
         let usable = |download: &Download| self.revocation(download.archive.sha256).is_none();
-        self.builds.iter().rev().find(|build| build.job == job && build.download.as_ref().is_some_and(usable))
+        self.builds
+            .iter()
+            .rev()
+            .find(|build| build.job == job && build.download.as_ref().is_some_and(usable))
     }
 
-    /// The record of `job`, if every run of it passed.
+    /// The record of `job`, if every run of it passed, and its image has not failed in that cell
+    /// since. Another release of jlkiln gives the same check another id.
     pub fn reusable_check(&self, job: JobId) -> Option<Digest> {
-        let runs = self.verdicts.iter().filter_map(|v| Some((v.status, v.check.filter(|check| check.job == job)?)));
-        runs.map(|(status, check)| (status == Status::Pass).then_some(check.record)).collect::<Option<Vec<_>>>()?.pop()
+        let is_run = |verdict: &Verdict| verdict.check.is_some_and(|check| check.job == job);
+        let mut runs = self.verdicts.iter().filter(|verdict| is_run(verdict));
+        if !runs.all(|verdict| verdict.status == Status::Pass) {
+            return None;
+        }
+        let (pass, later) =
+            self.verdicts[self.verdicts.iter().rposition(is_run)?..].split_first()?;
+        let has_failed_since = later.iter().any(|verdict| {
+            verdict.status.is_negative() && verdict.build == pass.build && verdict.cell == pass.cell
+        });
+        pass.check.filter(|_| !has_failed_since).map(|check| check.record)
     }
 
     /// Every object that this index refers to.
     pub fn objects(&self) -> impl Iterator<Item = String> {
         let of_builds = self.builds.iter().flat_map(|build| {
-            let download = build.download.iter().flat_map(|Download { archive, source, .. }| {
-                [layout::archive(archive.sha256), layout::attestation(archive.sha256), layout::source(source.sha256)]
-            });
+            let download =
+                build.download.iter().flat_map(|Download { archive, source, .. }| {
+                    [
+                        layout::archive(archive.sha256),
+                        layout::attestation(archive.sha256),
+                        layout::source(source.sha256),
+                    ]
+                });
             [layout::record(build.record), layout::log(build.log)].into_iter().chain(download)
         });
         let checks = self.verdicts.iter().filter_map(|verdict| verdict.check);
-        of_builds.chain(checks.flat_map(|check| [layout::record(check.record), layout::log(check.log)]))
+        of_builds
+            .chain(checks.flat_map(|check| [layout::record(check.record), layout::log(check.log)]))
     }
 }
 
 pub(crate) fn read_rotations(store: &Store) -> Result<Vec<Envelope>> {
     let Some((bytes, _)) = store.get(layout::ROTATIONS, 1 << 20)? else { return Ok(Vec::new()) };
-    let malformed = |e: serde_json::Error| Refusal::Malformed { what: layout::ROTATIONS.into(), reason: e.to_string() };
+    let malformed = |e: serde_json::Error| Refusal::Malformed {
+        what: layout::ROTATIONS.into(),
+        reason: e.to_string(),
+    };
     Ok(serde_json::from_slice(&bytes).map_err(malformed)?)
 }
 

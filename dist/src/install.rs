@@ -11,6 +11,8 @@ use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::{Digest, config};
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
+pub use crate::compat::install::*;
 use crate::error::parse_versioned;
 use crate::files::{self, FileLock};
 use crate::store::Store;
@@ -19,7 +21,8 @@ use crate::{Error, Result, archive};
 pub const FORMAT: u32 = 1;
 const RECEIPT: &str = "current.json";
 
-/// Downloads `key` into `downloads`, verifies it, and only then unpacks it. `folder` appears whole or not at all.
+/// Downloads `key` into `downloads`, verifies it, and only then unpacks it. `folder` appears whole
+/// or not at all.
 pub fn unpack_verified(
     store: &Store,
     key: &str,
@@ -71,10 +74,11 @@ pub struct VerifiedJulia {
     pub stamp: String,
 }
 
-/// The installs of one artifact: a folder for each archive, and a receipt that names the current one.
-pub struct Shelf(PathBuf);
+/// The installs of one artifact: a folder for each archive, and a receipt that names the current
+/// one.
+pub struct Installs(PathBuf);
 
-impl Shelf {
+impl Installs {
     pub fn new(installs: &Path, name: &str) -> Result<Self> {
         config::check_name(name).map_err(Error::Invalid)?;
         Ok(Self(installs.join(name.to_ascii_lowercase())))
@@ -104,12 +108,15 @@ impl Shelf {
         Ok(FileLock::share(&self.folder(archive).join(Bundle::FILE_NAME))?)
     }
 
-    /// Makes `receipt` current in one step, then removes the other installs that nothing is running from.
+    /// Makes `receipt` current in one step, then removes the other installs that nothing is running
+    /// from.
     pub fn commit(&self, receipt: &Receipt) -> Result<()> {
         files::replace(&self.0.join(RECEIPT), &serde_json::to_vec(receipt).expect("plain data"))?;
         for entry in fs::read_dir(&self.0)? {
             let folder = entry?.path();
-            let unused = || FileLock::try_take(&folder.join(Bundle::FILE_NAME)).is_ok_and(|lock| lock.is_some());
+            let unused = || {
+                FileLock::try_take(&folder.join(Bundle::FILE_NAME)).is_ok_and(|lock| lock.is_some())
+            };
             if folder.is_dir() && folder != self.folder(receipt.archive) && unused() {
                 // Renamed first, so that a half-removed folder is never taken for an install.
                 let doomed = folder.with_extension("old");

@@ -5,7 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
-use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes};
+use ed25519_dalek::pkcs8::{
+    DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
+};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use fs_err as fs;
 use jlkiln_matrix::Digest;
@@ -15,16 +17,27 @@ use crate::{Error, Result, files};
 
 const MAX_KEY_FILE: u64 = 64 << 10;
 
-/// The PEM block in `text`, whatever a shell or a secret store did to its line breaks and indentation.
+/// The PEM block in `text`, whatever a shell or a secret store did to its line breaks and
+/// indentation.
 fn tidy(text: &str, label: &str) -> Option<String> {
-    let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
-    let body: String = text.split_once(&begin)?.1.split_once(&end)?.0.replace("\\n", "").split_whitespace().collect();
-    let lines: Vec<&str> = body.as_bytes().chunks(64).filter_map(|line| std::str::from_utf8(line).ok()).collect();
+    let begin = format!("-----BEGIN {label}-----");
+    let end = format!("-----END {label}-----");
+    let body: String = text
+        .split_once(&begin)?
+        .1
+        .split_once(&end)?
+        .0
+        .replace("\\n", "")
+        .split_whitespace()
+        .collect();
+    let lines: Vec<&str> =
+        body.as_bytes().chunks(64).filter_map(|line| std::str::from_utf8(line).ok()).collect();
     Some(format!("{begin}\n{}\n{end}\n", lines.join("\n")))
 }
 
 fn read(path: &Path) -> Result<String> {
-    files::read_text(path, MAX_KEY_FILE).map_err(|error| Error::Invalid(format!("cannot read the key: {error}")))
+    files::read_text(path, MAX_KEY_FILE)
+        .map_err(|error| Error::Invalid(format!("cannot read the key: {error}")))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +46,8 @@ pub struct PublicKey(VerifyingKey);
 
 impl PublicKey {
     pub fn load(path: &Path) -> Result<Self> {
-        Self::try_from(read(path)?).map_err(|reason| Error::Invalid(format!("{}: {reason}", path.display())))
+        Self::try_from(read(path)?)
+            .map_err(|reason| Error::Invalid(format!("{}: {reason}", path.display())))
     }
 
     pub fn to_pem(&self) -> String {
@@ -41,7 +55,8 @@ impl PublicKey {
     }
 
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        Signature::from_slice(signature).is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
+        Signature::from_slice(signature)
+            .is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
     }
 }
 
@@ -57,9 +72,12 @@ impl TryFrom<String> for PublicKey {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         if text.contains("PRIVATE KEY") {
-            return Err("this is a private key. Keep it secret, and name the `.pub` file beside it.");
+            return Err(
+                "this is a private key. Keep it secret, and name the `.pub` file beside it.",
+            );
         }
-        let key = tidy(&text, "PUBLIC KEY").and_then(|pem| VerifyingKey::from_public_key_pem(&pem).ok());
+        let key =
+            tidy(&text, "PUBLIC KEY").and_then(|pem| VerifyingKey::from_public_key_pem(&pem).ok());
         key.map(Self).ok_or("this is not an Ed25519 public key in PEM form. Get the `.pub` file from the publisher.")
     }
 }
@@ -83,7 +101,9 @@ impl SecretKey {
     pub fn parse(text: &str, origin: &str) -> Result<Self> {
         let key = tidy(text, "PRIVATE KEY").and_then(|pem| SigningKey::from_pkcs8_pem(&pem).ok());
         key.map(Self).ok_or_else(|| {
-            Error::Invalid(format!("{origin} is not an Ed25519 private key in PEM form. `jlkiln keygen` makes one."))
+            Error::Invalid(format!(
+                "{origin} is not an Ed25519 private key in PEM form. `jlkiln keygen` makes one."
+            ))
         })
     }
 
@@ -91,9 +111,11 @@ impl SecretKey {
         Self::parse(&read(path)?, &path.display().to_string())
     }
 
-    /// Writes the key for its owner's eyes only, and the public key beside it. It never overwrites a key.
+    /// Writes the key for its owner's eyes only, and the public key beside it. It never overwrites
+    /// a key.
     pub fn save(&self, path: &Path) -> Result<PathBuf> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         let pem = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None }
             .to_pkcs8_pem(LineEnding::LF)
@@ -102,9 +124,10 @@ impl SecretKey {
         file.write_all(pem.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist_noclobber(path).map_err(|error| match error.error.kind() {
-            std::io::ErrorKind::AlreadyExists => {
-                Error::Invalid(format!("{} exists already. Name another file, so that no key is lost.", path.display()))
-            }
+            std::io::ErrorKind::AlreadyExists => Error::Invalid(format!(
+                "{} exists already. Name another file, so that no key is lost.",
+                path.display()
+            )),
             _ => Error::Io(error.error),
         })?;
         let public = public_path(path);

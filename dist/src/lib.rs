@@ -1,18 +1,21 @@
-//! Getting an image from its publisher to its user: archives, signatures, stores, the index, the site
-//! and installs.
+//! Getting an image from its publisher to its user: archives, signatures, stores, the index, the
+//! site and installs.
 //!
-//! Nothing here runs Julia or any other program, so this is the only crate that may hold a signing key.
+//! Nothing here runs Julia or any other program, so this is the only crate that may hold a signing
+//! key.
 
 pub mod archive;
 mod batch;
 pub mod choose;
 pub mod client;
+mod compat;
 pub mod dsse;
 mod error;
 pub mod files;
 pub mod index;
 pub mod install;
 pub mod keys;
+pub mod network;
 pub mod provenance;
 pub mod publish;
 pub mod site;

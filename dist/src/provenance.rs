@@ -10,37 +10,64 @@ use crate::store::{Body, Store, layout};
 use crate::{Refusal, Result};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+/// The one release whose records do not name it.
+const FIRST_RELEASE: &str = "0.1.0";
 
 /// Signs and stores the provenance of a passed build. Other records have none.
 pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result<()> {
     let (Some(job), Some(image)) = (record.build_job(), &record.image) else { return Ok(()) };
     let origin = &job.origin;
     let mut inputs = vec![
-        json!({ "name": "source", "digest": { "sha256": job.source.blob.sha256, "gitTree": job.source.tree_sha1 } }),
-        json!({ "name": "julia", "digest": { "sha256": job.julia.sha256.unwrap_or(job.julia.runtime) }, "annotations": job.julia }),
+        json!({
+            "name": "source",
+            "digest": { "sha256": job.source.blob.sha256, "gitTree": job.source.tree_sha1 },
+        }),
+        json!({
+            "name": "julia",
+            "digest": { "sha256": job.julia.sha256.unwrap_or(job.julia.runtime) },
+            "annotations": job.julia,
+        }),
     ];
-    inputs.extend(origin.lock.map(|lock| json!({ "name": "jlkiln.lock", "digest": { "sha256": lock } })));
-    inputs.extend(origin.commit.iter().map(|commit| {
-        let mut input =
-            json!({ "name": "commit", "digest": { "gitCommit": commit }, "annotations": { "dirty": origin.dirty } });
-        origin.repository.iter().for_each(|repository| input["uri"] = format!("git+{repository}").into());
-        input
-    }));
+    // An agent of the first release copied this digest from its submitter.
+    if let Some(drivers) = record.job.jlkiln_digest().filter(|_| record.jlkiln.is_some()) {
+        inputs.push(json!({ "name": "jlkiln", "digest": { "sha256": drivers } }));
+    }
+    if let Some(lock) = origin.lock {
+        inputs.push(json!({ "name": "jlkiln.lock", "digest": { "sha256": lock } }));
+    }
+    if let Some(commit) = &origin.commit {
+        let mut input = json!({
+            "name": "commit",
+            "digest": { "gitCommit": commit },
+            "annotations": { "dirty": origin.dirty },
+        });
+        if let Some(repository) = &origin.repository {
+            input["uri"] = format!("git+{repository}").into();
+        }
+        inputs.push(input);
+    }
     let statement = json!({
         "_type": "https://in-toto.io/Statement/v1",
-        "subject": [{ "name": format!("{}.tar.gz", job.target.artifact), "digest": { "sha256": image.archive.blob.sha256 } }],
+        "subject": [{
+            "name": format!("{}.tar.gz", job.target.artifact),
+            "digest": { "sha256": image.archive.blob.sha256 },
+        }],
         "predicateType": "https://slsa.dev/provenance/v1",
         "predicate": {
             "buildDefinition": {
                 "buildType": "urn:jlkiln:build:1",
-                "externalParameters": { "project": origin.project, "target": job.target, "options": job.options },
+                "externalParameters": {
+                    "project": origin.project,
+                    "target": job.target,
+                    "options": job.options,
+                },
                 "internalParameters": { "machine": record.machine, "isolation": record.isolation },
                 "resolvedDependencies": inputs,
             },
             "runDetails": {
                 "builder": {
                     "id": format!("urn:jlkiln:builder:{}", record.machine.os),
-                    "version": { "jlkiln": env!("CARGO_PKG_VERSION") },
+                    "version": { "jlkiln": record.jlkiln.as_deref().unwrap_or(FIRST_RELEASE) },
                 },
                 "metadata": { "invocationId": record.job.id(), "finishedOn": record.finished },
             },
@@ -52,7 +79,8 @@ pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result
 
 pub(crate) fn verify(store: &Store, archive: Digest, key: &PublicKey) -> Result<()> {
     let what = layout::attestation(archive);
-    let (bytes, _) = store.get(&what, 16 << 20)?.ok_or_else(|| Refusal::Missing { key: what.clone() })?;
+    let (bytes, _) =
+        store.get(&what, 16 << 20)?.ok_or_else(|| Refusal::Missing { key: what.clone() })?;
     let body = Envelope::parse(&what, &bytes)?.open(&what, PAYLOAD_TYPE, key)?;
     let statement: Value = serde_json::from_slice(&body).unwrap_or_default();
     if statement["subject"][0]["digest"]["sha256"] == archive.to_string() {

@@ -4,23 +4,31 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::{SignedDuration, Timestamp};
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::{Blob, Digest, Status};
 
 use crate::batch::Batch;
+#[doc(hidden)]
+pub use crate::compat::publish::*;
 use crate::index::{self, BuildEntry, Identity, Index, Verdict};
 use crate::keys::SecretKey;
 use crate::store::{Body, Condition, Store, layout};
-use crate::upkeep::Claim;
+use crate::upkeep::Reservation;
 use crate::{Error, Refusal, Result, files, provenance, site};
 
 pub const DEFAULT_VALID_DAYS: u32 = 90;
-const MAX_CONFLICTS: u32 = 100;
+/// The waits of a publisher that keeps losing the race for the index.
+const CONFLICT_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(5))
+    .with_max_delay(Duration::from_millis(500))
+    .with_jitter()
+    .with_max_times(100);
 
 /// What a run found for one cell. Records are named by digest, and lie in staging or in the store.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum CellResult {
     Checked { check: Digest },
     BuildFailed { cell: Cell, build: Digest },
     Untested { cell: Cell, reason: String, build: Option<Digest> },
@@ -46,7 +54,8 @@ impl Publisher<'_> {
         let key = self.key.public();
         let foreign = || {
             Error::Invalid(format!(
-                "the index in {} is not signed by key {key}: another key signs this store, or the index was changed. \
+                "the index in {} is not signed by key {key}: another key signs this store, \
+                 or the index was changed. \
                  Name the store's key with `--signing-key`, or choose another store.",
                 self.store
             ))
@@ -58,13 +67,18 @@ impl Publisher<'_> {
         }
     }
 
-    /// Fails unless the store can be written, and honours write conditions. Worth calling before a long build.
+    /// Fails unless the store can be written, and honours write conditions. Worth calling before a
+    /// long build.
     pub fn check_store(&self) -> Result<()> {
         let key = format!("{}probe-{}", layout::PENDING, files::random_id());
         self.store.put(&key, Body::Bytes(b"[1]"))?;
         // A publisher that cannot read would take the store for empty.
-        let unreadable =
-            || Error::Denied(format!("{} can be written, but not read. Allow s3:GetObject too.", self.store));
+        let unreadable = || {
+            Error::Denied(format!(
+                "{} can be written, but not read. Allow s3:GetObject too.",
+                self.store
+            ))
+        };
         let (_, stale) = self.store.get(&key, 16)?.ok_or_else(unreadable)?;
         self.store.put(&key, Body::Bytes(b"[2]"))?;
         let mut ignored = false;
@@ -74,7 +88,8 @@ impl Publisher<'_> {
         self.store.delete(&key)?;
         if ignored {
             return Err(Error::Invalid(format!(
-                "{} ignores write conditions, so two publishers at once would lose each other's results. \
+                "{} ignores write conditions, \
+                 so two publishers at once would lose each other's results. \
                  If only one ever publishes there, pass `--single-publisher` or set `publish.single_publisher`.",
                 self.store
             )));
@@ -82,18 +97,30 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    /// Publishes `outcomes`. Every object is hashed again on its way from `staging`, through `scratch`.
-    pub fn publish(&self, staging: &Store, outcomes: &[Outcome], scratch: &Path) -> Result<Index> {
+    /// Publishes `results`. Every object is hashed again on its way from `staging`, through
+    /// `scratch`.
+    pub fn publish(
+        &self,
+        staging: &Store,
+        results: &[CellResult],
+        scratch: &Path,
+    ) -> Result<Index> {
         let mut batch = Batch::new(staging, self.store);
-        let verdicts = outcomes.iter().map(|outcome| batch.verdict(outcome)).collect::<Result<Vec<_>>>()?;
+        let verdicts =
+            results.iter().map(|result| batch.verdict(result)).collect::<Result<Vec<_>>>()?;
         let objects: HashMap<String, Blob> = batch.objects();
-        let attestations =
-            batch.builds.iter().filter_map(|build| Some(layout::attestation(build.download.as_ref()?.archive.sha256)));
-        let _claim = Claim::new(self.store, objects.keys().cloned().chain(attestations).collect())?;
+        let attestations = batch
+            .builds
+            .iter()
+            .filter_map(|build| Some(layout::attestation(build.download.as_ref()?.archive.sha256)));
+        let _reservation =
+            Reservation::new(self.store, objects.keys().cloned().chain(attestations).collect())?;
         for (key, blob) in &objects {
             if !staging.exists(key)? {
                 // A reused result is in the store already, unless `gc` has taken it since.
-                self.store.exists(key)?.then_some(()).ok_or_else(|| Refusal::Missing { key: key.clone() })?;
+                if !self.store.exists(key)? {
+                    return Err(Refusal::Missing { key: key.clone() }.into());
+                }
             } else if let Some(folder) = staging.local_path() {
                 staging.verify(key, *blob)?;
                 self.store.put(key, Body::File(&folder.join(key)))?;
@@ -112,56 +139,74 @@ impl Publisher<'_> {
         self.update(self.key, |index| Ok(merge(index, &batch.builds, &verdicts)))
     }
 
-    /// Applies `change`, which says whether it changed anything, and signs the result with `signer`.
-    /// If another publisher gets there first, it starts again from their index.
+    /// Applies `change`, which says whether it changed anything, and signs the result with
+    /// `signer`. If another publisher gets there first, it starts again from their index.
     pub(crate) fn update(
         &self,
         signer: &SecretKey,
         mut change: impl FnMut(&mut Index) -> Result<bool>,
     ) -> Result<Index> {
-        for conflicts in 0..MAX_CONFLICTS {
-            let now = index::now();
-            let (mut index, revision) = match self.current()? {
-                Some(signed) => (signed.index, Some(signed.revision)),
-                None => (self.empty_index(now), None),
-            };
-            let last_period = index.expires.duration_since(index.signed);
-            let period = self.valid_days.map_or(last_period, days);
-            let moved = self.url.is_some_and(|url| url.trim_end_matches('/') != index.store.url);
-            self.url.iter().for_each(|url| index.store.url = url.trim_end_matches('/').into());
-            index.sequence += 1;
-            let ageing = index.expires.duration_since(now) < period / 2;
-            if change(&mut index)? || moved || ageing || period != last_period || revision.is_none() {
-                (index.signed, index.expires) = (now, now + period);
-                let condition = match &revision {
-                    _ if self.alone && self.store.local_path().is_none() => Condition::Always,
-                    Some(revision) => Condition::Unchanged(revision),
-                    None => Condition::Absent,
-                };
-                let bytes = index.sign(signer);
-                if bytes.len() as u64 > index::MAX_SIZE {
-                    return Err(Error::Invalid(
-                        "the index is full. Drop old results with `jlkiln gc --keep 5`.".into(),
-                    ));
-                }
-                if !self.store.put_if(layout::INDEX, Body::Bytes(&bytes), condition)? {
-                    let jitter = u64::from_str_radix(&files::random_id()[..4], 16).unwrap_or(0);
-                    std::thread::sleep(Duration::from_millis(jitter % (20 << conflicts.min(6))));
-                    continue;
-                }
-            } else {
-                index.sequence -= 1;
+        for wait in CONFLICT_BACKOFF.build() {
+            if let Some(index) = self.try_update(signer, &mut change)? {
+                site::refresh(self.store, &index, &signer.public())?;
+                return Ok(index);
             }
-            site::refresh(self.store, &index, &signer.public())?;
-            return Ok(index);
+            tracing::debug!(?wait, "another publisher changed the index first");
+            std::thread::sleep(wait);
         }
-        Err(Error::Unavailable(format!("other publishers kept changing the index in {}. Try again.", self.store)))
+        let fault = format!("other publishers kept changing the index in {}", self.store);
+        Err(Error::Unavailable(format!("{fault}. Try again.")))
+    }
+
+    /// `None` if another publisher wrote the index meanwhile.
+    fn try_update(
+        &self,
+        signer: &SecretKey,
+        change: &mut impl FnMut(&mut Index) -> Result<bool>,
+    ) -> Result<Option<Index>> {
+        let now = index::now();
+        let (mut index, revision) = match self.current()? {
+            Some(signed) => (signed.index, Some(signed.revision)),
+            None => (self.empty_index(now), None),
+        };
+        let last_period = index.expires.duration_since(index.signed);
+        let period = self.valid_days.map_or(last_period, days);
+        let is_ageing = index.expires.duration_since(now) < period / 2;
+        let url =
+            self.url.map_or(index.store.url.as_str(), |url| url.trim_end_matches('/')).to_owned();
+        let has_moved = url != index.store.url;
+        index.store.url = url;
+        index.sequence += 1;
+        let has_changed = change(&mut index)?;
+        if !(has_changed || has_moved || is_ageing || period != last_period || revision.is_none()) {
+            index.sequence -= 1;
+            return Ok(Some(index));
+        }
+
+        index.signed = now;
+        index.expires = now + period;
+        let bytes = index.sign(signer);
+        if bytes.len() as u64 > index::MAX_SIZE {
+            let advice = "Drop old results with `jlkiln gc --keep 5`.";
+            return Err(Error::Invalid(format!("the index is full. {advice}")));
+        }
+        let condition = match &revision {
+            _ if self.alone && self.store.local_path().is_none() => Condition::Always,
+            Some(revision) => Condition::Unchanged(revision),
+            None => Condition::Absent,
+        };
+        let is_written = self.store.put_if(layout::INDEX, Body::Bytes(&bytes), condition)?;
+        Ok(is_written.then_some(index))
     }
 
     fn empty_index(&self, now: Timestamp) -> Index {
         Index {
             format: index::FORMAT,
-            store: Identity { id: files::random_id(), name: self.name.into(), url: self.store.public_address() },
+            store: Identity {
+                id: files::random_id(),
+                name: self.name.into(),
+                url: self.store.public_address(),
+            },
             sequence: 0,
             signed: now,
             expires: now + days(DEFAULT_VALID_DAYS),
@@ -183,17 +228,19 @@ fn merge(index: &mut Index, builds: &[BuildEntry], verdicts: &[Verdict]) -> bool
     let known: HashSet<Digest> = index.builds.iter().map(|build| build.record).collect();
     index.builds.extend(builds.iter().filter(|build| !known.contains(&build.record)).cloned());
     // An untested verdict replaces no other kind, so each kind is compared with its own latest.
-    fn slot(verdict: &Verdict) -> (&Cell, bool) {
+    fn kind(verdict: &Verdict) -> (&Cell, bool) {
         (&verdict.cell, verdict.status == Status::Untested)
     }
-    let latest: HashMap<_, &Verdict> = index.verdicts.iter().map(|verdict| (slot(verdict), verdict)).collect();
+    let latest: HashMap<_, &Verdict> =
+        index.verdicts.iter().map(|verdict| (kind(verdict), verdict)).collect();
     let is_news = |new: &&Verdict| {
-        latest
-            .get(&slot(new))
-            .is_none_or(|old| Verdict { sequence: old.sequence, time: old.time, ..(*new).clone() } != **old)
+        latest.get(&kind(new)).is_none_or(|old| {
+            Verdict { sequence: old.sequence, time: old.time, ..(*new).clone() } != **old
+        })
     };
     let sequence = index.sequence;
-    let news: Vec<Verdict> = verdicts.iter().filter(is_news).map(|new| Verdict { sequence, ..new.clone() }).collect();
+    let news: Vec<Verdict> =
+        verdicts.iter().filter(is_news).map(|new| Verdict { sequence, ..new.clone() }).collect();
     index.verdicts.extend(news);
     before != (index.builds.len(), index.verdicts.len())
 }

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use jlkiln_matrix::job::JobId;
 use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::record::Isolation;
 use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Digest, Status};
 use serde::Serialize;
 
-use crate::index::{BuildEntry, Download, Index, Verdict};
+#[doc(hidden)]
+pub use crate::compat::table::*;
+use crate::index::{BuildEntry, CheckEntry, Download, Index, Verdict};
 use crate::store::layout;
 
 /// A verdict, seen in the light of all that came after it.
 #[derive(Clone, Copy, Debug)]
-pub struct Standing<'a> {
+pub struct TableEntry<'a> {
     pub verdict: &'a Verdict,
     pub status: Status,
     pub build: Option<&'a BuildEntry>,
@@ -20,23 +24,28 @@ pub struct Standing<'a> {
     pub note: Option<&'a str>,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> TableEntry<'a> {
     pub fn download(&self) -> Option<&'a Download> {
         self.build?.download.as_ref()
+    }
+
+    /// The download, if the cell passes with it.
+    pub fn offered(&self) -> Option<&'a Download> {
+        if self.status == Status::Pass { self.download() } else { None }
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Row<'a> {
     pub cell: &'a Cell,
-    pub current: Standing<'a>,
+    pub current: TableEntry<'a>,
     /// Oldest first.
-    pub history: Vec<Standing<'a>>,
+    pub history: Vec<TableEntry<'a>>,
 }
 
 /// A row as `status --json` and `table.json` give it.
 #[derive(Clone, Debug, Serialize)]
-pub struct Summary<'a> {
+pub struct CellSummary<'a> {
     #[serde(flatten)]
     pub cell: &'a Cell,
     pub status: Status,
@@ -52,10 +61,10 @@ pub struct Summary<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub fn summary(&self) -> Summary<'a> {
-        let Standing { verdict, status, build, note } = self.current;
-        let archive = self.current.download().filter(|_| status == Status::Pass).map(|download| download.archive);
-        Summary {
+    pub fn summary(&self) -> CellSummary<'a> {
+        let TableEntry { verdict, status, build, note } = self.current;
+        let archive = self.current.offered().map(|download| download.archive);
+        CellSummary {
             cell: self.cell,
             status,
             note,
@@ -69,31 +78,71 @@ impl<'a> Row<'a> {
     }
 }
 
+/// How all the runs of one check went.
+#[derive(Default)]
+struct Runs {
+    /// The strongest isolation that it passed under.
+    passed_under: Option<Isolation>,
+    has_failed: bool,
+}
+
+impl Runs {
+    fn add(&mut self, status: Status, check: CheckEntry) {
+        self.has_failed |= status.is_negative();
+        let isolation = check.isolation.unwrap_or(Isolation::Bubblewrap);
+        let is_strongest = self.passed_under.is_none_or(|known| isolation.is_at_least(known));
+        if status == Status::Pass && is_strongest {
+            self.passed_under = Some(isolation);
+        }
+    }
+
+    /// Whether another run went the other way. A pass under weaker isolation does not contradict a
+    /// failure: the program needs something that was then in reach.
+    fn contradict(&self, status: Status, check: CheckEntry) -> bool {
+        if status == Status::Pass {
+            return self.has_failed;
+        }
+        let isolation = check.isolation.unwrap_or(Isolation::Environment);
+        self.passed_under.is_some_and(|passed| passed.is_at_least(isolation))
+    }
+}
+
 /// One row for each cell, in the cells' order.
 pub fn rows(index: &Index) -> Vec<Row<'_>> {
-    let builds: HashMap<Digest, &BuildEntry> = index.builds.iter().map(|build| (build.record, build)).collect();
-    let revoked: HashMap<Digest, &str> = index.revoked.iter().map(|r| (r.archive, r.reason.as_str())).collect();
-    let mut outcomes = HashMap::new();
-    for (status, check) in index.verdicts.iter().filter_map(|verdict| Some((verdict.status, verdict.check?))) {
-        let (passed, failed) = outcomes.entry(check.job).or_insert((false, false));
-        *passed |= status == Status::Pass;
-        *failed |= status.is_negative();
+    let builds: HashMap<Digest, &BuildEntry> =
+        index.builds.iter().map(|build| (build.record, build)).collect();
+    let revoked: HashMap<Digest, &str> =
+        index.revoked.iter().map(|r| (r.archive, r.reason.as_str())).collect();
+    let mut runs: HashMap<JobId, Runs> = HashMap::new();
+    for verdict in &index.verdicts {
+        if let Some(check) = verdict.check {
+            runs.entry(check.job).or_default().add(verdict.status, check);
+        }
     }
-    let mut histories: BTreeMap<&Cell, Vec<Standing<'_>>> = BTreeMap::new();
+    let mut histories: BTreeMap<&Cell, Vec<TableEntry<'_>>> = BTreeMap::new();
     for verdict in &index.verdicts {
         let build = verdict.build.and_then(|record| builds.get(&record).copied());
-        let mut standing = Standing { verdict, status: verdict.status, build, note: verdict.note.as_deref() };
-        if let Some(reason) = standing.download().and_then(|download| revoked.get(&download.archive.sha256)) {
+        let mut entry =
+            TableEntry { verdict, status: verdict.status, build, note: verdict.note.as_deref() };
+        if let Some(reason) =
+            entry.download().and_then(|download| revoked.get(&download.archive.sha256))
+        {
             if verdict.status != Status::Untested {
-                (standing.status, standing.note) = (Status::Revoked, Some(*reason));
+                entry.status = Status::Revoked;
+                entry.note = Some(*reason);
             }
-        } else if verdict.check.is_some_and(|check| outcomes[&check.job] == (true, true)) {
-            (standing.status, standing.note) = (Status::Flaky, Some("the same bytes both passed and failed here"));
+        } else if verdict
+            .check
+            .is_some_and(|check| runs[&check.job].contradict(verdict.status, check))
+        {
+            entry.status = Status::Flaky;
+            entry.note = Some("the same bytes both passed and failed here");
         }
-        histories.entry(&verdict.cell).or_default().push(standing);
+        histories.entry(&verdict.cell).or_default().push(entry);
     }
     let row = |(cell, history): (_, Vec<_>)| {
-        let tested = history.iter().rev().find(|standing: &&Standing<'_>| standing.status != Status::Untested);
+        let tested =
+            history.iter().rev().find(|entry: &&TableEntry<'_>| entry.status != Status::Untested);
         Row { cell, current: *tested.unwrap_or(&history[history.len() - 1]), history }
     };
     histories.into_iter().map(row).collect()

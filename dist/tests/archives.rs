@@ -19,7 +19,8 @@ proptest! {
     #[test]
     fn unpacking_and_packing_again_gives_the_same_bytes_and_the_hash_that_git_gives(listing in listing()) {
         let folder = TempDir::new().unwrap();
-        let (file, tree) = (folder.path().join("a.tar.gz"), folder.path().join("tree"));
+        let file = folder.path().join("a.tar.gz");
+        let tree = folder.path().join("tree");
         let first = pack(&listing, &file).unwrap();
         unpack(std::fs::File::open(&file).unwrap(), &tree, first.unpacked_size).unwrap();
         let mut again = Listing::new();
@@ -60,6 +61,7 @@ fn a_link_out_of_the_folder_is_not_packed() {
 #[test]
 fn a_full_disk_is_an_error() {
     let noise = (0..9_000_000u64).map(|n| (n.wrapping_mul(n) >> 7) as u8).collect();
-    let error = pack(&Listing::from([("a".into(), Content::Bytes(noise))]), "/dev/full".as_ref()).unwrap_err();
+    let error = pack(&Listing::from([("a".into(), Content::Bytes(noise))]), "/dev/full".as_ref())
+        .unwrap_err();
     assert!(error.to_string().contains("No space left"), "{error}");
 }

@@ -1,9 +1,9 @@
 //! A cell's status, and which download a machine is offered.
 
-use jlkiln_dist::choose::{Wish, choose};
+use jlkiln_dist::choose::{ImageRequest, choose};
 use jlkiln_dist::index::Index;
 use jlkiln_dist::keys::SecretKey;
-use jlkiln_dist::publish::Outcome;
+use jlkiln_dist::publish::CellResult;
 use jlkiln_dist::store::Store;
 use jlkiln_dist::table::rows;
 use jlkiln_matrix::Status;
@@ -17,9 +17,13 @@ fn publish(mut results: Results) -> jlkiln_dist::Result<Index> {
 
 /// The chosen cell and whether it is exact, or why there is none.
 fn offer(index: &Index, on: &str, earlier: bool) -> String {
-    let wish = Wish { name: "app".into(), earlier, ..Wish::default() };
-    match choose(&rows(index), &machine(&cell(&format!("app {on}"))), &wish) {
-        Ok(choice) => format!("{} ({})", choice.cell, if choice.difference.is_none() { "exact" } else { "compatible" }),
+    let request = ImageRequest { name: "app".into(), earlier, ..ImageRequest::default() };
+    match choose(&rows(index), &machine(&cell(&format!("app {on}"))), &request) {
+        Ok(choice) => format!(
+            "{} ({})",
+            choice.cell,
+            if choice.difference.is_none() { "exact" } else { "compatible" }
+        ),
         Err(refusal) => refusal.to_string(),
     }
 }
@@ -28,7 +32,9 @@ fn offer(index: &Index, on: &str, earlier: bool) -> String {
 fn a_machine_gets_the_newest_toolkit_that_its_driver_runs() {
     let mut results = Results::default();
     results.glibc = Glibc(2, 34);
-    for text in ["app debian-12 1.12 12.9 550", "app debian-12 1.12 13.0 580", "app windows-2022 1.12"] {
+    for text in
+        ["app debian-12 1.12 12.9 550", "app debian-12 1.12 13.0 580", "app windows-2022 1.12"]
+    {
         results.pass(&cell(text), "x");
     }
     let index = publish(results).unwrap();
@@ -41,37 +47,54 @@ fn a_machine_gets_the_newest_toolkit_that_its_driver_runs() {
         "app on debian-12, Julia 1.12, CUDA 12.9, driver 550 (compatible)"
     );
     assert!(offer(&index, "debian-12 1.12", false).contains("no NVIDIA GPU"));
-    assert!(offer(&index, "debian-11 1.12 - 580", false).contains("needs glibc 2.34, and this machine has 2.31"));
+    assert!(
+        offer(&index, "debian-11 1.12 - 580", false)
+            .contains("needs glibc 2.34, and this machine has 2.31")
+    );
 }
 
 #[test]
 fn a_pass_elsewhere_does_not_outweigh_a_failure_here() {
-    let (mut results, here) = (Results::default(), cell("app debian-13 1.12"));
+    let mut results = Results::default();
+    let here = cell("app debian-13 1.12");
     results.pass(&here, "old");
     let new = results.pass(&cell("app debian-12 1.12"), "new");
     results.check(&here, &new, failure("glibc-execstack"));
     let index = publish(results).unwrap();
     let refusal = offer(&index, "debian-13 1.12", false);
-    assert!(refusal.contains("fail (glibc-execstack)") && refusal.contains("--earlier"), "{refusal}");
+    assert!(
+        refusal.contains("fail (glibc-execstack)") && refusal.contains("--earlier"),
+        "{refusal}"
+    );
     assert_eq!(offer(&index, "debian-13 1.12", true), "app on debian-13, Julia 1.12 (exact)");
 }
 
 #[test]
 fn untested_replaces_no_verdict_and_mixed_results_are_flaky() {
-    let (mut results, steady, shaky) = (Results::default(), cell("app debian-12 1.10"), cell("app debian-12 1.12"));
+    let mut results = Results::default();
+    let steady = cell("app debian-12 1.10");
+    let shaky = cell("app debian-12 1.12");
     results.pass(&steady, "x");
-    results.outcomes.push(Outcome::Untested { cell: steady, reason: "no machine".into(), build: None });
+    results.outcomes.push(CellResult::Untested {
+        cell: steady,
+        reason: "no machine".into(),
+        build: None,
+    });
     let built = results.build(&shaky, "y");
     results.check(&shaky, &built, failure("runtime-crash"));
     results.check(&shaky, &built, None);
     let index = publish(results).unwrap();
-    assert_eq!(rows(&index).iter().map(|row| row.current.status).collect::<Vec<_>>(), [Status::Pass, Status::Flaky]);
+    assert_eq!(
+        rows(&index).iter().map(|row| row.current.status).collect::<Vec<_>>(),
+        [Status::Pass, Status::Flaky]
+    );
     assert_eq!(offer(&index, "debian-12 1.12", false), "app on debian-12, Julia 1.10 (exact)");
 }
 
 #[test]
 fn a_check_of_other_bytes_is_not_published() {
-    let (mut results, app) = (Results::default(), cell("app debian-12 1.12"));
+    let mut results = Results::default();
+    let app = cell("app debian-12 1.12");
     let mut built = results.build(&app, "published");
     built.archive = results.build(&app, "checked").archive;
     results.check(&app, &built, None);

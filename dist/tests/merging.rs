@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jlkiln_dist::index::Index;
 use jlkiln_dist::keys::SecretKey;
-use jlkiln_dist::publish::Outcome;
+use jlkiln_dist::publish::CellResult;
 use jlkiln_dist::store::Store;
 use jlkiln_dist::table::rows;
 use jlkiln_matrix::Status;
@@ -24,15 +24,18 @@ proptest! {
     fn the_table_follows_each_cells_own_history_and_a_repeat_changes_nothing(
         events in prop::collection::vec((0..3usize, 0..2usize, prop::option::of(any::<bool>())), 1..9),
     ) {
-        let (folder, key, mut results) = (tempfile::tempdir().unwrap(), SecretKey::generate(), Results::default());
+        let folder = tempfile::tempdir().unwrap();
+        let key = SecretKey::generate();
+        let mut results = Results::default();
         let cells = ["a debian-12 1.12", "b debian-12 1.12", "a debian-12 1.10"].map(cell);
         let images = cells.each_ref().map(|cell| ["old", "new"].map(|says| results.build(cell, says)));
-        let (mut expected, mut seen) = (BTreeMap::new(), BTreeMap::new());
+        let mut expected = BTreeMap::new();
+        let mut seen = BTreeMap::new();
         for &(at, image, passed) in &events {
             let cell = cells[at].clone();
             let Some(passed) = passed else {
                 expected.entry(cell.clone()).or_insert(Status::Untested);
-                results.outcomes.push(Outcome::Untested { cell, reason: "no machine".into(), build: None });
+                results.outcomes.push(CellResult::Untested { cell, reason: "no machine".into(), build: None });
                 continue;
             };
             results.check(&cell, &images[at][image], failure("runtime-crash").filter(|_| !passed));
@@ -46,7 +49,7 @@ proptest! {
         let orders = [results.outcomes.iter().collect::<Vec<_>>(), by_cell.into_iter().map(|(_, outcome)| outcome).collect()];
         for (name, outcomes) in ["as they came", "cell by cell"].into_iter().zip(orders) {
             let store = Store::folder(&folder.path().join(name)).unwrap();
-            let publish = |outcome: &Outcome| {
+            let publish = |outcome: &CellResult| {
                 publisher(&store, &key).publish(&results.staging, std::slice::from_ref(outcome), folder.path()).unwrap()
             };
             let mut last: Option<Index> = None;

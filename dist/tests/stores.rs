@@ -1,6 +1,8 @@
 //! One suite, run against a folder and against real MinIO.
 
-use std::sync::{Mutex, PoisonError};
+use std::net::TcpListener;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use jlkiln_dist::client::Client;
 use jlkiln_dist::index::Index;
@@ -14,22 +16,14 @@ use jlkiln_testkit::s3::{self, BUCKET, S3Server};
 use jlkiln_testkit::web::{self, Server, curl};
 use tempfile::TempDir;
 
-/// A store at `endpoint`. Its client is made at once, while the variables name that endpoint.
 fn bucket(endpoint: &str, prefix: &str) -> Store {
-    static VARIABLES: Mutex<()> = Mutex::new(());
-    let _only_user = VARIABLES.lock().unwrap_or_else(PoisonError::into_inner);
-    for (name, value) in s3::variables(endpoint) {
-        // SAFETY: every reader of the environment in this test goes through Rust's own lock.
-        unsafe { std::env::set_var(name, value) };
-    }
-    let store = Store::open(&format!("s3://{BUCKET}/{prefix}")).unwrap();
-    let _ = store.exists("nothing");
-    store
+    Store::open_with(&format!("s3://{BUCKET}/{prefix}"), &s3::settings(endpoint)).unwrap()
 }
 
 fn verified(store: &Store, key: &SecretKey) -> Index {
     let memory = TempDir::new().unwrap();
-    let client = Client::open(store, &key.public(), None, &memory.path().join("seen.json")).unwrap();
+    let client =
+        Client::open(store, &key.public(), None, &memory.path().join("seen.json")).unwrap();
     let (_, faults) = client.verify_all().unwrap();
     assert!(faults.is_empty(), "{faults:?}");
     client.index
@@ -46,7 +40,8 @@ fn objects_behave(store: &Store) {
     assert!(store.get("a/b", 1).is_err());
 
     let folder = TempDir::new().unwrap();
-    let (big, copy) = (folder.path().join("big"), folder.path().join("copy"));
+    let big = folder.path().join("big");
+    let copy = folder.path().join("copy");
     let bytes: Vec<u8> = (0..40_000_000u32).map(|n| (n % 251) as u8).collect();
     std::fs::write(&big, &bytes).unwrap();
     store.put("a/big", Body::File(&big)).unwrap();
@@ -57,7 +52,12 @@ fn objects_behave(store: &Store) {
     }
     store.delete("a/b").unwrap();
     assert_eq!(
-        store.list("a/").unwrap().iter().map(|object| (&object.key[..], object.size)).collect::<Vec<_>>(),
+        store
+            .list("a/")
+            .unwrap()
+            .iter()
+            .map(|object| (&object.key[..], object.size))
+            .collect::<Vec<_>>(),
         [("a/big", 40_000_000)]
     );
 }
@@ -84,8 +84,10 @@ fn racing_publishers_lose_nothing(store: &Store) {
 }
 
 fn upkeep_keeps_what_is_needed(store: &Store) {
-    let (key, next, mut results, app) =
-        (SecretKey::generate(), SecretKey::generate(), Results::default(), cell("app debian-12 1.12"));
+    let key = SecretKey::generate();
+    let next = SecretKey::generate();
+    let mut results = Results::default();
+    let app = cell("app debian-12 1.12");
     let owner = publisher(store, &key);
     let old = results.pass(&app, "1");
     let last_pass = results.pass(&app, "2");
@@ -94,10 +96,15 @@ fn upkeep_keeps_what_is_needed(store: &Store) {
     let outcomes = results.outcomes.clone();
     let sequence = results.publish(&owner).unwrap().sequence;
     results.outcomes = outcomes[2..].into();
-    assert_eq!(results.publish(&owner).unwrap().sequence, sequence, "publishing again changes nothing");
+    assert_eq!(
+        results.publish(&owner).unwrap().sequence,
+        sequence,
+        "publishing again changes nothing"
+    );
 
-    let exists =
-        |built: &jlkiln_testkit::results::Built| store.exists(&layout::archive(built.archive.blob.sha256)).unwrap();
+    let exists = |built: &jlkiln_testkit::results::Built| {
+        store.exists(&layout::archive(built.archive.blob.sha256)).unwrap()
+    };
     for orphan in ["archives/orphan", "archives/claimed"] {
         store.put(orphan, Body::Bytes(b"x")).unwrap();
     }
@@ -118,7 +125,8 @@ fn upkeep_keeps_what_is_needed(store: &Store) {
     assert!(matches!(owner.renew(), Err(Error::Invalid(_))), "the old private key no longer signs");
 }
 
-const SUITE: [fn(&Store); 3] = [objects_behave, racing_publishers_lose_nothing, upkeep_keeps_what_is_needed];
+const SUITE: [fn(&Store); 3] =
+    [objects_behave, racing_publishers_lose_nothing, upkeep_keeps_what_is_needed];
 
 #[test]
 fn a_folder_passes_the_suite() {
@@ -136,17 +144,31 @@ fn minio_passes_the_suite_and_serves_the_right_headers() {
         publisher(&store, &SecretKey::generate()).check_store().unwrap();
         test(&store);
     }
-    let headers =
-        |key: &str| curl(&["--head", &format!("{}/{BUCKET}/suite%202/{key}", minio.endpoint)]).unwrap().to_lowercase();
-    assert!(headers("index.html").contains("text/html") && headers("index.json").contains("cache-control: no-cache"));
+    let headers = |key: &str| {
+        curl(&["--head", &format!("{}/{BUCKET}/suite%202/{key}", minio.endpoint)])
+            .unwrap()
+            .to_lowercase()
+    };
+    assert!(
+        headers("index.html").contains("text/html")
+            && headers("index.json").contains("cache-control: no-cache")
+    );
     assert!(headers("archives/claimed").contains("immutable"));
 }
 
 #[test]
 fn garage_is_found_to_ignore_write_conditions() {
-    let (garage, key, mut results) = (S3Server::garage(), SecretKey::generate(), Results::default());
+    let garage = S3Server::garage();
+    let key = SecretKey::generate();
+    let mut results = Results::default();
     let store = bucket(&garage.endpoint, "store");
-    assert!(publisher(&store, &key).check_store().unwrap_err().to_string().contains("--single-publisher"));
+    assert!(
+        publisher(&store, &key)
+            .check_store()
+            .unwrap_err()
+            .to_string()
+            .contains("--single-publisher")
+    );
     let alone = Publisher { alone: true, ..publisher(&store, &key) };
     alone.check_store().unwrap();
     results.pass(&cell("app debian-12 1.12"), "1");
@@ -165,40 +187,69 @@ fn the_answers_that_only_aws_gives_are_understood() {
             Some("unlisted") => (403, "AccessDenied"),
             _ => (403, "InvalidAccessKeyId"),
         };
-        web::reply(request, status, &[], format!("<Error><Code>{code}</Code><Message>no</Message></Error>"));
+        web::reply(
+            request,
+            status,
+            &[],
+            format!("<Error><Code>{code}</Code><Message>no</Message></Error>"),
+        );
     });
     let store = bucket(&aws.url, "store");
     let (_, revision) = store.get("present", 9).unwrap().unwrap();
     for key in ["contended", "vanished"] {
-        assert!(!store.put_if(key, Body::Bytes(b"x"), Condition::Unchanged(&revision)).unwrap(), "{key}");
+        assert!(
+            !store.put_if(key, Body::Bytes(b"x"), Condition::Unchanged(&revision)).unwrap(),
+            "{key}"
+        );
     }
     assert!(store.get("unlisted", 9).unwrap().is_none());
     assert!(matches!(store.put("unlisted", Body::Bytes(b"x")), Err(Error::Denied(_))));
-    assert!(matches!(store.get("other", 9), Err(Error::Denied(_))), "a wrong key is not a missing object");
+    assert!(
+        matches!(store.get("other", 9), Err(Error::Denied(_))),
+        "a wrong key is not a missing object"
+    );
 }
 
-/// A publisher that is killed does nothing more. Here a proxy refuses every write from some step on.
+/// A publisher that is killed does nothing more. Here a proxy refuses every write from some step
+/// on.
 #[test]
 fn a_publisher_stopped_at_any_step_leaves_a_store_that_verifies() {
     use std::sync::Arc;
     use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
-    let (folder, key, app) = (TempDir::new().unwrap(), SecretKey::generate(), cell("app debian-12 1.12"));
-    let (direct, behind) = (Store::folder(folder.path()).unwrap(), Store::folder(folder.path()).unwrap());
+    let folder = TempDir::new().unwrap();
+    let key = SecretKey::generate();
+    let app = cell("app debian-12 1.12");
+    let direct = Store::folder(folder.path()).unwrap();
+    let behind = Store::folder(folder.path()).unwrap();
     let writes_left = Arc::new(AtomicIsize::new(0));
     let budget = Arc::clone(&writes_left);
     let proxy = Server::start(move |mut request| {
         let body = web::body(&mut request);
-        let key =
-            request.url().split('?').next().unwrap().splitn(4, '/').nth(3).unwrap_or_default().replace("%7E", "~");
+        let key = request
+            .url()
+            .split('?')
+            .next()
+            .unwrap()
+            .splitn(4, '/')
+            .nth(3)
+            .unwrap_or_default()
+            .replace("%7E", "~");
         match request.method().as_str() {
-            "GET" if key.is_empty() => web::reply(request, 200, &[], "<ListBucketResult></ListBucketResult>"),
+            "GET" if key.is_empty() => {
+                web::reply(request, 200, &[], "<ListBucketResult></ListBucketResult>")
+            }
             "GET" => match behind.get(&key, 1 << 30).unwrap() {
                 Some((bytes, _)) => web::reply(request, 200, &[("ETag", "\"1\"")], bytes),
                 None => web::reply(request, 404, &[], "<Error><Code>NoSuchKey</Code></Error>"),
             },
             _ if budget.fetch_sub(1, SeqCst) <= 0 => web::reply(request, 400, &[], ""),
             method => {
-                if method == "PUT" { behind.put(&key, Body::Bytes(&body)) } else { behind.delete(&key) }.unwrap();
+                if method == "PUT" {
+                    behind.put(&key, Body::Bytes(&body))
+                } else {
+                    behind.delete(&key)
+                }
+                .unwrap();
                 web::reply(request, 200, &[], "");
             }
         }
@@ -215,4 +266,30 @@ fn a_publisher_stopped_at_any_step_leaves_a_store_that_verifies() {
         finished
     });
     assert!(finished.unwrap() > 8, "every step was tried");
+}
+
+#[test]
+fn a_transfer_to_or_from_a_silent_server_ends_when_it_is_interrupted() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", silent.local_addr().unwrap());
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("file");
+    std::fs::write(&file, "x").unwrap();
+    let blob = files::hash_file(&file).unwrap();
+    let download = |store: &Store| store.download("a", blob, &folder.path().join("copy"), &|_| {});
+    let upload = |store: &Store| store.put("a", Body::File(&file));
+    type Transfer<'a> = &'a dyn Fn(&Store) -> jlkiln_dist::Result<()>;
+    let cases: [(&str, Transfer<'_>); 3] =
+        [(&endpoint, &download), ("s3://images", &download), ("s3://images", &upload)];
+    for (location, transfer) in cases {
+        let settings = s3::settings(&endpoint);
+        let store = Store::open_with(location, &settings).unwrap();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(300));
+            settings.interrupt.0.store(true, Ordering::Relaxed);
+        });
+        let started = Instant::now();
+        assert!(matches!(transfer(&store), Err(Error::Cancelled)), "{location}");
+        assert!(started.elapsed() < Duration::from_secs(10), "it did not wait for a timeout");
+    }
 }

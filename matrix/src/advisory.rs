@@ -41,20 +41,25 @@ struct Database {
     toolkits: BTreeMap<Version, (Toolkit, Toolkit)>,
 }
 
-static DATABASE: LazyLock<Database> =
-    LazyLock::new(|| toml::from_str(include_str!("advisories.toml")).expect("the built-in advisories parse"));
+static DATABASE: LazyLock<Database> = LazyLock::new(|| {
+    toml::from_str(include_str!("advisories.toml")).expect("the built-in advisories parse")
+});
 
 /// Why the leaks of such a build are not repaired, if they are not.
 ///
 /// The repair leans on Julia's internals, so it is made only where a test covers it.
 pub fn repair_obstacle(options: &BuildOptions, julia: &Version) -> Option<String> {
     if options.trim {
-        Some("A trimmed app cannot be repaired. Keep this method out of what `main` can reach.".into())
+        Some(
+            "A trimmed app cannot be repaired. Keep this method out of what `main` can reach."
+                .into(),
+        )
     } else if options.compile == Compile::All {
         Some("No test covers the repair with `compile = \"all\"`. Remove that, and use a `workload` instead.".into())
     } else if !matches!(julia.series(), (1, 10) | (1, 12)) {
         Some(format!(
-            "No test covers the repair on Julia {julia}. Use 1.10 or 1.12, or move the method to an overlay table."
+            "No test covers the repair on Julia {julia}. Use 1.10 or 1.12, \
+             or move the method to an overlay table."
         ))
     } else {
         (options.leaks == Leaks::Fail)
@@ -93,18 +98,20 @@ impl Subject<'_> {
     fn against(&self, advisory: &Advisory) -> Option<Finding> {
         let version = self.manifest.get(&advisory.package)?.version.as_ref()?;
         let branch = self.cell.driver.as_ref().map(|driver| driver.branch());
-        let compiles_uncalled = self.julia.series() >= (1, 12) || self.options.compile == Compile::All;
+        let compiles_uncalled =
+            self.julia.series() >= (1, 12) || self.options.compile == Compile::All;
         let applies = within(&advisory.versions, version)
             && advisory.julia.as_ref().is_none_or(|ranges| within(ranges, self.julia))
             && advisory.kind.is_none_or(|kind| kind == self.options.kind)
             && (!advisory.linux || self.cell.os.platform() != Platform::WindowsX64)
             && (!advisory.leak || (compiles_uncalled && !self.options.trim))
             && advisory.driver_from.is_none_or(|from| branch.is_some_and(|branch| branch >= from))
-            && advisory.driver_below.is_none_or(|below| branch.is_some_and(|branch| branch < below))
             && advisory
-                .unless_preference
-                .as_ref()
-                .is_none_or(|(key, value)| self.preference(&advisory.package, key).as_ref() != Some(value));
+                .driver_below
+                .is_none_or(|below| branch.is_some_and(|branch| branch < below))
+            && advisory.unless_preference.as_ref().is_none_or(|(key, value)| {
+                self.preference(&advisory.package, key).as_ref() != Some(value)
+            });
         let repaired = advisory.leak && repair_obstacle(self.options, self.julia).is_none();
         applies.then(|| Finding {
             cause: advisory.cause.clone(),
@@ -120,7 +127,8 @@ impl Subject<'_> {
     fn toolkit(&self) -> Option<Finding> {
         let package = self.manifest.get("CUDA").or_else(|| self.manifest.get("CUDACore"))?;
         let version = package.version.as_ref()?;
-        let pinned = self.cell.cuda.or_else(|| self.preference("CUDA_Runtime_jll", "version")?.parse().ok());
+        let pinned =
+            self.cell.cuda.or_else(|| self.preference("CUDA_Runtime_jll", "version")?.parse().ok());
         let base = Finding { package: Some(package.name.clone()), ..Finding::default() };
         let Some(toolkit) = pinned else {
             return Some(Finding {
@@ -134,10 +142,14 @@ impl Subject<'_> {
             });
         };
         let (_, (oldest, newest)) = DATABASE.toolkits.range(..=version).next_back()?;
-        let (bound, limit) = if toolkit < *oldest { ("oldest", oldest) } else { ("newest", newest) };
+        let (bound, limit) =
+            if toolkit < *oldest { ("oldest", oldest) } else { ("newest", newest) };
         (!(oldest..=newest).contains(&&toolkit)).then(|| Finding {
             cause: "cuda-version-mismatch".into(),
-            message: format!("{} {version} does not support toolkit {toolkit}. Its {bound} is {limit}.", package.name),
+            message: format!(
+                "{} {version} does not support toolkit {toolkit}. Its {bound} is {limit}.",
+                package.name
+            ),
             advice: "Change `matrix.cuda`, or the compat bound on CUDA.jl.".into(),
             source: Some("https://github.com/JuliaGPU/CUDA.jl/blob/master/NEWS.md".into()),
             ..base
@@ -145,8 +157,10 @@ impl Subject<'_> {
     }
 
     fn executable_stack(&self) -> Option<Finding> {
-        let reported =
-            [(Version::new(1, 10, 0), Version::new(1, 10, 9)), (Version::new(1, 11, 0), Version::new(1, 11, 4))];
+        let reported = [
+            (Version::new(1, 10, 0), Version::new(1, 10, 9)),
+            (Version::new(1, 11, 0), Version::new(1, 11, 4)),
+        ];
         let strict = self.cell.os.glibc().is_some_and(|glibc| (glibc.0, glibc.1) >= (2, 41));
         (strict && within(&reported, self.julia)).then(|| Finding {
             cause: "glibc-execstack".into(),

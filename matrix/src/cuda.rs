@@ -16,7 +16,8 @@ pub fn oldest_driver(toolkit: Toolkit) -> u32 {
 /// Why `toolkit` cannot run on `driver`, if it cannot.
 pub fn driver_conflict(toolkit: Toolkit, driver: &Driver) -> Option<String> {
     let oldest = oldest_driver(toolkit);
-    // The first drivers of CUDA 11 ran only 11.0. Branch 450 is Linux's, and the next two are Windows'.
+    // The first drivers of CUDA 11 ran only 11.0. Branch 450 is Linux's, and the next two are
+    // Windows'.
     let first = if driver.branch() <= 450 { "450.80.02" } else { "452.39" };
     if toolkit > Toolkit(11, 0)
         && toolkit.0 == 11
@@ -24,7 +25,8 @@ pub fn driver_conflict(toolkit: Toolkit, driver: &Driver) -> Option<String> {
     {
         return Some(format!("CUDA {toolkit} needs driver {first} or later, not {driver}"));
     }
-    (driver.branch() < oldest).then(|| format!("CUDA {toolkit} needs driver {oldest} or later, not {driver}"))
+    (driver.branch() < oldest)
+        .then(|| format!("CUDA {toolkit} needs driver {oldest} or later, not {driver}"))
 }
 
 /// Why `toolkit` cannot compile for a GPU of `capability`, if it cannot.
@@ -48,15 +50,22 @@ pub fn gpu_conflict(toolkit: Toolkit, capability: Capability) -> Option<String> 
     if dropped.is_some_and(|major| toolkit.0 >= major) {
         Some(format!("CUDA {toolkit} no longer supports compute capability {capability}"))
     } else {
-        (toolkit < first).then(|| format!("compute capability {capability} needs CUDA {first} or later, not {toolkit}"))
+        (toolkit < first).then(|| {
+            format!("compute capability {capability} needs CUDA {first} or later, not {toolkit}")
+        })
     }
 }
 
 #[cfg(test)]
 #[test]
 fn cuda_11_needs_more_than_its_first_drivers() {
-    let runs = |minor, driver: &str| driver_conflict(Toolkit(11, minor), &driver.parse().unwrap()).is_none();
-    assert_eq!(["450", "450.80.02", "452", "452.39", "455.23"].map(|driver| runs(8, driver)), [true; 5]);
+    let runs = |minor, driver: &str| {
+        driver_conflict(Toolkit(11, minor), &driver.parse().unwrap()).is_none()
+    };
+    assert_eq!(
+        ["450", "450.80.02", "452", "452.39", "455.23"].map(|driver| runs(8, driver)),
+        [true; 5]
+    );
     assert_eq!(["440", "450.51.06", "451.82", "452.06"].map(|driver| runs(8, driver)), [false; 4]);
     assert!(runs(0, "450.51.06"));
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Digest;
 use crate::config::{BuildOptions, CheckOptions};
 use crate::digest::Archive;
+use crate::input::BuildInput;
 use crate::lock::JuliaPin;
 use crate::plan::{Cell, Target};
 use crate::project::Package;
@@ -45,7 +46,7 @@ pub struct BuildJob {
     pub timeout: u64,
     /// The environment under `project/`, and each developed package under `dev/`.
     pub source: Archive,
-    /// A digest of each thing that affects the image, by a name that says why it was rebuilt.
+    /// A digest of each thing that affects the image, by the key of its [`BuildInput`].
     pub inputs: BTreeMap<String, Digest>,
     /// Start from an empty workspace, with no cache of an earlier build.
     pub fresh: bool,
@@ -81,16 +82,42 @@ impl BuildJob {
     pub fn id(&self) -> JobId {
         JobId(Digest::of_json(&(&self.target, &self.inputs)))
     }
+
+    pub fn input(&self, input: BuildInput<'_>) -> Option<Digest> {
+        self.inputs.get(&input.key()).copied()
+    }
 }
 
 impl Job {
     pub fn id(&self) -> JobId {
         JobId(match self {
             Self::Build(job) => job.id().0,
-            Self::Check(job) => {
-                Digest::of_json(&(&job.cell, job.archive.blob.sha256, &job.options, &job.files.tree_sha1, job.checker))
-            }
+            Self::Check(job) => Digest::of_json(&(
+                &job.cell,
+                job.archive.blob.sha256,
+                &job.options,
+                &job.files.tree_sha1,
+                job.checker,
+            )),
         })
+    }
+
+    /// The digest of the Julia programs that it runs with, which differs from one jlkiln to the
+    /// next.
+    pub fn jlkiln_digest(&self) -> Option<Digest> {
+        match self {
+            Self::Build(job) => job.input(BuildInput::Jlkiln),
+            Self::Check(job) => Some(job.checker),
+        }
+    }
+
+    /// This job, as the jlkiln with this digest runs it. Each jlkiln gives it another id.
+    pub fn with_jlkiln(mut self, digest: Digest) -> Self {
+        match &mut self {
+            Self::Build(job) => _ = job.inputs.insert(BuildInput::Jlkiln.key(), digest),
+            Self::Check(job) => job.checker = digest,
+        }
+        self
     }
 }
 

@@ -1,24 +1,31 @@
-//! What to build and what happened: config, lock, versions, plan, orders, jobs, records and advisories.
+//! What to build and what happened: config, lock, versions, plan, orders and their schedule, jobs,
+//! records and advisories.
 //!
-//! Everything here is a pure function of its arguments. Nothing reads a file, a clock or the network.
+//! Everything here is a pure function of its arguments. Nothing reads a file, a clock or the
+//! network.
 
 #[macro_use]
 mod textual;
 
 pub mod advisory;
+mod compat;
 pub mod config;
 pub mod cuda;
 pub mod digest;
 pub mod finding;
+pub mod input;
 pub mod job;
 pub mod lock;
 pub mod machine;
 pub mod order;
 pub mod os;
+pub mod placement;
 pub mod plan;
 pub mod project;
 pub mod record;
+pub mod reuse;
 pub mod runners;
+pub mod schedule;
 pub mod spelling;
 pub mod text;
 pub mod version;

@@ -46,8 +46,11 @@ impl FromStr for JuliaSource {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|source| source.name().eq_ignore_ascii_case(text.trim()));
-        found.ok_or_else(|| format!("unknown source `{text}`. {}", spelling::hint(text, Self::ALL.map(Self::name))))
+        let found =
+            Self::ALL.into_iter().find(|source| source.name().eq_ignore_ascii_case(text.trim()));
+        found.ok_or_else(|| {
+            format!("unknown source `{text}`. {}", spelling::hint(text, Self::ALL.map(Self::name)))
+        })
     }
 }
 
@@ -118,19 +121,32 @@ impl Lock {
     pub fn to_text(&self) -> String {
         let mut sorted = self.clone();
         sorted.julias.sort_by_key(|julia| (julia.request.clone(), julia.pin.platform));
-        sorted.environments.sort_by_key(|locked| (locked.julia.clone(), locked.cuda, locked.backend));
+        sorted
+            .environments
+            .sort_by_key(|locked| (locked.julia.clone(), locked.cuda, locked.backend));
         let body = toml::to_string_pretty(&sorted).expect("a lock is plain data");
         format!(
-            "# Written by jlkiln. Commit it, and refresh it with `jlkiln lock --update`.\nformat = {FORMAT}\n\n{body}"
+            "# Written by jlkiln. Commit it, \
+             and refresh it with `jlkiln lock --update`.\nformat = {FORMAT}\n\n{body}"
         )
     }
 
     pub fn julia(&self, request: &JuliaRequest, platform: Platform) -> Option<&JuliaPin> {
-        self.julias.iter().find(|j| j.request == *request && j.pin.platform == platform).map(|j| &j.pin)
+        self.julias
+            .iter()
+            .find(|j| j.request == *request && j.pin.platform == platform)
+            .map(|j| &j.pin)
     }
 
-    pub fn environment(&self, julia: &Version, cuda: Option<Toolkit>, backend: Backend) -> Option<&LockedEnvironment> {
-        self.environments.iter().find(|locked| (&locked.julia, locked.cuda, locked.backend) == (julia, cuda, backend))
+    pub fn environment(
+        &self,
+        julia: &Version,
+        cuda: Option<Toolkit>,
+        backend: Backend,
+    ) -> Option<&LockedEnvironment> {
+        self.environments
+            .iter()
+            .find(|locked| (&locked.julia, locked.cuda, locked.backend) == (julia, cuda, backend))
     }
 }
 
@@ -140,6 +156,9 @@ pub fn drift<T: PartialEq>(old: &BTreeMap<String, T>, new: &BTreeMap<String, T>)
         None => Some(format!("{name} was added")),
         Some(was) => (was != now).then(|| format!("{name} changed")),
     });
-    let removed = old.keys().filter(|name| !new.contains_key(*name)).map(|name| format!("{name} was removed"));
+    let removed = old
+        .keys()
+        .filter(|name| !new.contains_key(*name))
+        .map(|name| format!("{name} was removed"));
     changed.chain(removed).collect()
 }

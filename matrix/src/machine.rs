@@ -38,7 +38,12 @@ impl Machine {
     }
 
     /// The same, from the parts of a cell that matter. A toolkit or a driver calls for a GPU.
-    pub fn cannot_serve(&self, os: &Os, cuda: Option<Toolkit>, driver: Option<&Driver>) -> Option<String> {
+    pub fn cannot_serve(
+        &self,
+        os: &Os,
+        cuda: Option<Toolkit>,
+        driver: Option<&Driver>,
+    ) -> Option<String> {
         if self.os != *os {
             return Some(format!("this machine runs {}, not {os}", self.os));
         }
@@ -53,16 +58,19 @@ impl Machine {
         }
     }
 
-    /// Why this machine cannot start an image whose lowest CPU target is `baseline`, if that is known.
+    /// Why this machine cannot start an image whose lowest CPU target is `baseline`, if that is
+    /// known.
     pub fn cpu_mismatch(&self, baseline: &str) -> Option<String> {
         let needed = match baseline.split(',').next()? {
             "x86-64-v2" | "nehalem" | "westmere" | "sandybridge" | "ivybridge" => 2,
-            "x86-64-v3" | "haswell" | "broadwell" | "skylake" | "alderlake" | "znver1" | "znver2" | "znver3" => 3,
-            "x86-64-v4" | "skylake-avx512" | "cascadelake" | "icelake-client" | "icelake-server" | "tigerlake"
-            | "sapphirerapids" | "znver4" | "znver5" => 4,
+            "x86-64-v3" | "haswell" | "broadwell" | "skylake" | "alderlake" | "znver1"
+            | "znver2" | "znver3" => 3,
+            "x86-64-v4" | "skylake-avx512" | "cascadelake" | "icelake-client"
+            | "icelake-server" | "tigerlake" | "sapphirerapids" | "znver4" | "znver5" => 4,
             _ => 1,
         };
-        (self.cpu_level? < needed).then(|| format!("it needs a {baseline} processor, and this is {}", self.cpu))
+        (self.cpu_level? < needed)
+            .then(|| format!("it needs a {baseline} processor, and this is {}", self.cpu))
     }
 
     /// Why this machine cannot run GPU code that was built with `toolkit`, if it cannot.
@@ -109,8 +117,16 @@ mod tests {
         let refusals = [
             (&hopper, cell("debian-13", "", ""), "not debian-13"),
             (&hopper, cell("debian-12", "12.9", "550"), "not 550"),
-            (&machine(Capability(7, 0), "580.65.06"), cell("debian-12", "13.0", ""), "no longer supports"),
-            (&machine(Capability(9, 0), "550.54.14"), cell("debian-12", "13.0", ""), "needs driver 580"),
+            (
+                &machine(Capability(7, 0), "580.65.06"),
+                cell("debian-12", "13.0", ""),
+                "no longer supports",
+            ),
+            (
+                &machine(Capability(9, 0), "550.54.14"),
+                cell("debian-12", "13.0", ""),
+                "needs driver 580",
+            ),
             (&machine(Capability(9, 0), ""), cell("debian-12", "", "580"), "no NVIDIA GPU"),
         ];
         for (machine, cell, reason) in refusals {

@@ -1,48 +1,83 @@
-//! An order is a plan with its jobs made out: all that the machines of a farm, and then the publisher, need.
+//! An order is a plan with its jobs written out. It is all that the machines which run the jobs
+//! need, and then the publisher.
+//!
+//! Format 1 stores an order's builds as `lots`, and a build's checks as `slots`. Those fields keep
+//! their released names. Code reaches them through the methods here.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
+pub use crate::compat::order::*;
 use crate::config::CheckOptions;
 use crate::digest::Archive;
 use crate::job::{BuildJob, CheckJob, Job};
 use crate::os::Os;
-use crate::plan::{Cell, Target};
+use crate::plan::{self, Cell, Target};
 use crate::{Digest, Finding, Status};
 
 /// The format of everything that a farm's machines pass to one another.
 pub const FORMAT: u32 = 1;
 
 /// Its digest is its id, so whoever is told the id need not trust the place that holds it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub project: String,
-    /// Tells apart orders for the same work, when the results of one must not stand for the other.
+    /// Tells apart orders for the same work, when the answers to one must not count for the other.
     pub salt: String,
-    pub lots: Vec<Lot>,
+    #[doc(hidden)]
+    pub lots: Vec<BuildItem>,
     /// The cells that a rule excludes, each with the rule.
     pub unsupported: Vec<(Cell, String)>,
+    /// Where the user's sources lie. A check on a machine that has these folders must not see them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub source_folders: Vec<PathBuf>,
 }
 
-/// One build, and the cells that check its image.
+/// One build of an order, and the checks of its image.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lot {
+pub struct BuildItem {
     pub target: Target,
     /// The listed system with the oldest libc.
     pub os: Os,
-    pub build: Build,
+    pub build: BuildDecision,
     /// Why the last image of this target is not reused.
     pub change: Option<String>,
-    /// Absent if the build is [`Build::Unprepared`].
+    /// Absent if the build is [`BuildDecision::Unprepared`].
     pub smoke: Option<Smoke>,
-    pub slots: Vec<Slot>,
+    #[doc(hidden)]
+    pub slots: Vec<CheckItem>,
 }
 
+impl BuildItem {
+    pub fn new(planned: &plan::Build, build: BuildDecision, checks: Vec<CheckItem>) -> Self {
+        Self {
+            target: planned.target.clone(),
+            os: planned.os.clone(),
+            build,
+            change: None,
+            smoke: None,
+            slots: checks,
+        }
+    }
+
+    pub fn checks(&self) -> &[CheckItem] {
+        &self.slots
+    }
+
+    /// The systems that the image is checked on.
+    pub fn systems(&self) -> impl Iterator<Item = &Os> {
+        self.checks().iter().map(|check| &check.cell.os)
+    }
+}
+
+/// Whether a machine is asked to build.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Build {
+pub enum BuildDecision {
     Wanted(Box<BuildJob>),
     /// It is known to fail, so no machine is asked.
     Refused {
@@ -51,9 +86,9 @@ pub enum Build {
         findings: Vec<Finding>,
         log: String,
     },
-    /// The record of an image that the signed index vouches for.
+    /// The record of an image that the signed index lists.
     Reused(Digest),
-    /// No job could be made out, for this reason.
+    /// No job could be written, for this reason.
     Unprepared(String),
 }
 
@@ -68,37 +103,75 @@ pub struct Smoke {
 impl Smoke {
     /// `build` is the digest of the record that made `archive`.
     pub fn job(&self, cell: &Cell, build: Digest, archive: &Archive) -> Job {
-        let Self { options, files, checker } = self.clone();
-        Job::Check(Box::new(CheckJob { cell: cell.clone(), build, archive: archive.clone(), options, files, checker }))
+        Job::Check(Box::new(CheckJob {
+            cell: cell.clone(),
+            build,
+            archive: archive.clone(),
+            options: self.options.clone(),
+            files: self.files.clone(),
+            checker: self.checker,
+        }))
     }
 }
 
+/// One check of an order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slot {
+pub struct CheckItem {
     pub cell: Cell,
     /// The advisories that rule this cell out.
     pub obstacles: Vec<Finding>,
-    /// The record of an earlier pass of the same bytes.
+    /// The record of an earlier pass of the same bytes, which holds on every machine.
     pub reused: Option<Digest>,
+    /// The record of an earlier pass that holds only on some machines. The one that takes the
+    /// check decides, by [`crate::reuse::pass_holds`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_pass: Option<Digest>,
 }
 
-impl Slot {
+impl CheckItem {
+    pub fn new(cell: Cell) -> Self {
+        Self { cell, obstacles: Vec::new(), reused: None, earlier_pass: None }
+    }
+
+    /// Whether a machine must be asked.
     pub fn is_open(&self) -> bool {
         self.obstacles.is_empty() && self.reused.is_none()
     }
 }
 
-/// A place in an order, counted from 1 in text: `3` is the third build, and `3.2` its second check.
+/// A build or a check, by its position in an order.
+///
+/// In text it is counted from 1: `3` is the third build, and `3.2` is its second check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Task {
+    #[doc(hidden)]
     pub lot: usize,
+    #[doc(hidden)]
     pub slot: Option<usize>,
+}
+
+impl Task {
+    pub fn build(index: usize) -> Self {
+        Self { lot: index, slot: None }
+    }
+
+    /// The check at `index` of the same build.
+    pub fn check(self, index: usize) -> Self {
+        Self { slot: Some(index), ..self }
+    }
+
+    /// The build that this task is, or that it checks.
+    pub fn its_build(self) -> Self {
+        Self { slot: None, ..self }
+    }
 }
 
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.lot + 1)?;
-        self.slot.iter().try_for_each(|slot| write!(f, ".{}", slot + 1))
+        match self.slot {
+            None => write!(f, "{}", self.lot + 1),
+            Some(check) => write!(f, "{}.{}", self.lot + 1, check + 1),
+        }
     }
 }
 
@@ -108,49 +181,86 @@ impl FromStr for Task {
     fn from_str(text: &str) -> Result<Self, String> {
         let index = |digits: &str| {
             let index = digits.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-            index.ok_or_else(|| format!("`{text}` is not a task such as 3 or 3.2. `jlkiln stage` lists them."))
+            index.ok_or_else(|| {
+                format!("`{text}` is not a task such as 3 or 3.2. `jlkiln stage` lists them.")
+            })
         };
-        let (lot, slot) = text.split_once('.').map_or((text, None), |(lot, slot)| (lot, Some(slot)));
-        Ok(Self { lot: index(lot)?, slot: slot.map(index).transpose()? })
+        match text.split_once('.') {
+            None => Ok(Self::build(index(text)?)),
+            Some((build, check)) => Ok(Self::build(index(build)?).check(index(check)?)),
+        }
     }
 }
 
 serde_as_text!(Task);
 
 impl Order {
-    /// What machines are asked to do. A check is listed whether or not its build will pass.
-    pub fn tasks(&self) -> Vec<Task> {
-        let mut tasks = Vec::new();
-        for (index, lot) in self.lots.iter().enumerate() {
-            let task = |slot| Task { lot: index, slot };
-            match lot.build {
-                Build::Wanted(_) => tasks.push(task(None)),
-                Build::Reused(_) => {}
-                Build::Refused { .. } | Build::Unprepared(_) => continue,
-            }
-            tasks.extend((0..lot.slots.len()).filter(|slot| lot.slots[*slot].is_open()).map(Some).map(task));
-        }
-        tasks
+    pub fn push(&mut self, item: BuildItem) {
+        self.lots.push(item);
+    }
+
+    /// Each build, with its task.
+    pub fn builds(&self) -> impl Iterator<Item = (Task, &BuildItem)> {
+        self.lots.iter().enumerate().map(|(index, item)| (Task::build(index), item))
+    }
+
+    /// Each check of the build of `task`, with its own task.
+    pub fn checks(&self, task: Task) -> impl Iterator<Item = (Task, &CheckItem)> {
+        let checks = self.build_item(task).checks().iter().enumerate();
+        checks.map(move |(index, check)| (task.check(index), check))
+    }
+
+    /// The build that `task` is, or that it checks.
+    pub fn build_item(&self, task: Task) -> &BuildItem {
+        &self.lots[task.lot]
+    }
+
+    /// `None` for a build.
+    pub fn check_item(&self, task: Task) -> Option<&CheckItem> {
+        Some(&self.build_item(task).checks()[task.slot?])
     }
 
     /// The cell that `task` checks, or `None` for a build.
     pub fn cell(&self, task: Task) -> Option<&Cell> {
-        task.slot.map(|slot| &self.lots[task.lot].slots[slot].cell)
+        Some(&self.check_item(task)?.cell)
+    }
+
+    /// The system that `task` runs on, where every listed one is at hand.
+    pub fn system(&self, task: Task) -> &Os {
+        self.cell(task).map_or(&self.build_item(task).os, |cell| &cell.os)
+    }
+
+    /// What machines are asked to do. A check is listed whether or not its build will pass.
+    pub fn tasks(&self) -> Vec<Task> {
+        let mut tasks = Vec::new();
+        for (build, item) in self.builds() {
+            match item.build {
+                BuildDecision::Wanted(_) => tasks.push(build),
+                BuildDecision::Reused(_) => {}
+                BuildDecision::Refused { .. } | BuildDecision::Unprepared(_) => continue,
+            }
+            let open = self.checks(build).filter(|(_, check)| check.is_open());
+            tasks.extend(open.map(|(task, _)| task));
+        }
+        tasks
     }
 
     pub fn describe(&self, task: Task) -> String {
-        self.cell(task).map_or_else(|| self.lots[task.lot].target.to_string(), Cell::to_string)
+        match self.cell(task) {
+            Some(cell) => cell.to_string(),
+            None => self.build_item(task).target.to_string(),
+        }
     }
 }
 
-/// What came back for one job.
+/// What a machine sends back for one task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Answer {
-    /// The digest of its record, which holds the verdict.
+    /// The job ran, and its record says whether it passed.
     Ran(Digest),
     /// No machine took it, or it was cancelled.
     Untested(String),
-    /// The farm let it down.
+    /// A machine or a server failed. That says nothing about the project.
     Broken(String),
 }

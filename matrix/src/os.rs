@@ -49,13 +49,17 @@ impl Platform {
 
     /// The library whose digest names a build of Julia.
     pub fn runtime_path(self) -> &'static str {
-        if self.is_windows() { "bin/libjulia-internal.dll" } else { "lib/julia/libjulia-internal.so" }
+        if self.is_windows() {
+            "bin/libjulia-internal.dll"
+        } else {
+            "lib/julia/libjulia-internal.so"
+        }
     }
 
     /// A CPU target that starts on every processor of the platform.
     ///
-    /// On x86-64 it has a second variant with AVX2 and FMA, as stock Julia does. In a plain `generic`
-    /// image, Base's own maths, such as `exp`, takes over twice as long.
+    /// On x86-64 it has a second variant with AVX2 and FMA, as stock Julia does. In a plain
+    /// `generic` image, Base's own maths, such as `exp`, takes over twice as long.
     pub fn portable_cpu_target(self) -> &'static str {
         match self {
             Self::LinuxX64 | Self::WindowsX64 => "generic;haswell,-rdrnd",
@@ -106,7 +110,8 @@ const OTHER_FAMILIES: &[&str] = &[
     "sles",
 ];
 
-/// A system such as `ubuntu-24.04`. As in GitHub's runner names, `-arm` at the end means 64-bit Arm.
+/// A system such as `ubuntu-24.04`. As in GitHub's runner names, `-arm` at the end means 64-bit
+/// Arm.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Os(String);
 
@@ -117,9 +122,9 @@ impl Os {
         let name = os.without_arch();
         let (family, release) = name.split_once('-').unwrap_or((name, ""));
         let plausible = match family {
-            "ubuntu" => release
-                .split_once('.')
-                .is_some_and(|(year, month)| year.parse().is_ok_and(|y: u8| y >= 18) && matches!(month, "04" | "10")),
+            "ubuntu" => release.split_once('.').is_some_and(|(year, month)| {
+                year.parse().is_ok_and(|y: u8| y >= 18) && matches!(month, "04" | "10")
+            }),
             "debian" => release.parse().is_ok_and(|n: u8| (9..30).contains(&n)),
             _ => OTHER_FAMILIES.contains(&family),
         };
@@ -143,7 +148,8 @@ impl Os {
         Self(format!("windows-{release}"))
     }
 
-    /// Orders systems by the age of their libc, oldest first. A build on the oldest starts on the others.
+    /// Orders systems by the age of their libc, oldest first. A build on the oldest starts on the
+    /// others.
     pub fn age(&self) -> impl Ord + use<> {
         (self.glibc().is_none(), self.glibc())
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Kind, Matrix, Selector};
+use crate::config::{Artifact, Config, Kind, Matrix, Selector};
 use crate::cuda;
 use crate::os::{Os, Platform};
 use crate::version::{Driver, JuliaRequest, Toolkit};
@@ -41,8 +41,10 @@ impl Cell {
     /// A name for files and links. `~` is in no part of it, so two cells never share one.
     pub fn slug(&self) -> String {
         let cuda = self.cuda.map(|cuda| format!("~cuda-{cuda}")).unwrap_or_default();
-        let driver = self.driver.as_ref().map(|driver| format!("~driver-{driver}")).unwrap_or_default();
-        format!("{}~{}~julia-{}{cuda}{driver}", self.artifact, self.os, self.julia).replace('+', "_")
+        let driver =
+            self.driver.as_ref().map(|driver| format!("~driver-{driver}")).unwrap_or_default();
+        format!("{}~{}~julia-{}{cuda}{driver}", self.artifact, self.os, self.julia)
+            .replace('+', "_")
     }
 }
 
@@ -104,30 +106,32 @@ pub struct Plan {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the matrix has more than {MAX_CELLS} cells. Shorten an axis, or list the cells under `include`.")]
+#[error(
+    "the matrix has more than {MAX_CELLS} cells. Shorten an axis, \
+     or list the cells under `include`."
+)]
 pub struct TooManyCells;
 
 impl Plan {
     /// `this_os` stands in for a missing `os` axis.
     pub fn new(config: &Config, this_os: &Os) -> Result<Self, TooManyCells> {
         let (cells, excluded) = expand(config, this_os)?;
-        let artifacts: BTreeMap<&str, _> = config.artifacts.iter().map(|a| (a.name.as_str(), a)).collect();
+        let artifacts: BTreeMap<&str, _> =
+            config.artifacts.iter().map(|a| (a.name.as_str(), a)).collect();
         let mut plan = Self::default();
         let mut builds: BTreeMap<Target, usize> = BTreeMap::new();
         for cell in cells {
             let artifact = artifacts[cell.artifact.as_str()];
-            let conflict = cell.cuda.zip(cell.driver.as_ref()).and_then(|(t, d)| cuda::driver_conflict(t, d));
-            let too_old = (artifact.trim && cell.julia.minor().is_some_and(|minor| minor < 12))
-                .then(|| format!("a trimmed app needs Julia 1.12 or later, not {}", cell.julia));
-            let platform = cell.os.platform();
-            let no_linker = (platform.is_windows() && artifact.backend(platform).is_native())
-                .then(|| "the native backend links only for Linux. Remove `backend`".into());
-            if let Some(reason) = conflict.or(too_old).or(no_linker) {
+            if let Some(reason) = rule_against(&cell, artifact) {
                 plan.skipped.push(Skipped { cell, reason, excluded: false });
                 continue;
             }
             let build = *builds.entry(cell.target()).or_insert_with(|| {
-                plan.builds.push(Build { target: cell.target(), kind: artifact.kind, os: cell.os.clone() });
+                plan.builds.push(Build {
+                    target: cell.target(),
+                    kind: artifact.kind,
+                    os: cell.os.clone(),
+                });
                 plan.builds.len() - 1
             });
             if cell.os.age() < plan.builds[build].os.age() {
@@ -136,48 +140,85 @@ impl Plan {
             plan.checks.push(Check { cell, build });
         }
         let reason = "excluded by `matrix.exclude`";
-        plan.skipped.extend(excluded.into_iter().map(|cell| Skipped { cell, reason: reason.into(), excluded: true }));
+        plan.skipped.extend(excluded.into_iter().map(|cell| Skipped {
+            cell,
+            reason: reason.into(),
+            excluded: true,
+        }));
         Ok(plan)
     }
 
     pub fn targets_for(&self, platform: Platform) -> Vec<&Target> {
-        self.builds.iter().map(|build| &build.target).filter(|target| target.platform == platform).collect()
+        self.builds
+            .iter()
+            .map(|build| &build.target)
+            .filter(|target| target.platform == platform)
+            .collect()
     }
 
     /// The cells of each build, in the order of [`Self::builds`].
     pub fn cells_by_build(&self) -> Vec<Vec<&Cell>> {
         let mut cells = vec![Vec::new(); self.builds.len()];
-        self.checks.iter().for_each(|check| cells[check.build].push(&check.cell));
+        for check in &self.checks {
+            cells[check.build].push(&check.cell);
+        }
         cells
     }
 }
 
-/// The kept and the excluded cells. As in GitHub's matrix, `exclude` applies first. An `include` entry
-/// then adds its values to every cell whose own axes it agrees with, or else becomes a cell itself.
+/// Why `cell` cannot work, if that is plain from the config.
+fn rule_against(cell: &Cell, artifact: &Artifact) -> Option<String> {
+    if let (Some(toolkit), Some(driver)) = (cell.cuda, &cell.driver)
+        && let Some(conflict) = cuda::driver_conflict(toolkit, driver)
+    {
+        return Some(conflict);
+    }
+    if artifact.trim && cell.julia.minor().is_some_and(|minor| minor < 12) {
+        return Some(format!("a trimmed app needs Julia 1.12 or later, not {}", cell.julia));
+    }
+    let platform = cell.os.platform();
+    if platform.is_windows() && artifact.backend(platform).is_native() {
+        return Some("the native backend links only for Linux. Remove `backend`".into());
+    }
+    None
+}
+
+/// The kept and the excluded cells. As in GitHub's matrix, `exclude` applies first. An `include`
+/// entry then adds its values to every cell whose own axes it agrees with, or else becomes a cell
+/// itself.
 fn expand(config: &Config, this_os: &Os) -> Result<(Vec<Cell>, Vec<Cell>), TooManyCells> {
     let matrix = &config.matrix;
     let all = product(config, this_os, &Selector::default(), true)?;
-    let (mut finder, mut is_excluded) = (Finder::new(&all), vec![false; all.len()]);
+    let mut finder = Finder::new(&all);
+    let mut is_excluded = vec![false; all.len()];
     for selector in matrix.exclude.iter().collect::<HashSet<_>>() {
         finder.find(selector).iter().for_each(|index| is_excluded[*index] = true);
     }
     let those = |excluded: bool| {
-        all.iter().zip(&is_excluded).filter(move |(_, is)| **is == excluded).map(|(cell, _)| cell.clone())
+        all.iter()
+            .zip(&is_excluded)
+            .filter(move |(_, is)| **is == excluded)
+            .map(|(cell, _)| cell.clone())
     };
-    let (mut excluded, originals): (Vec<Cell>, Vec<Cell>) = (those(true).collect(), those(false).collect());
-    let (mut cells, mut finder) = (originals.clone(), Finder::new(&originals));
+    let mut excluded: Vec<Cell> = those(true).collect();
+    let originals: Vec<Cell> = those(false).collect();
+    let mut cells = originals.clone();
+    let mut finder = Finder::new(&originals);
     for entry in &matrix.include {
         let on_axes = Selector {
-            cuda: entry.cuda.filter(|_| !matrix.cuda.is_empty()),
-            driver: entry.driver.clone().filter(|_| !matrix.driver.is_empty()),
+            cuda: if matrix.cuda.is_empty() { None } else { entry.cuda },
+            driver: if matrix.driver.is_empty() { None } else { entry.driver.clone() },
             ..entry.clone()
         };
         let extended = finder.find(&on_axes);
-        for &index in extended.iter().take_while(|_| on_axes != *entry) {
-            let cell = &mut cells[index];
-            cell.cuda = entry.cuda.or(cell.cuda);
-            if matrix.driver.is_empty() {
-                cell.driver = entry.driver.clone().or(cell.driver.take());
+        let adds_a_value = on_axes != *entry;
+        if adds_a_value {
+            for &index in extended {
+                let cell = &mut cells[index];
+                cell.cuda = entry.cuda.or(cell.cuda);
+                if matrix.driver.is_empty() {
+                    cell.driver = entry.driver.clone().or(cell.driver.take());
+                }
             }
         }
         if extended.is_empty() {
@@ -193,8 +234,14 @@ fn expand(config: &Config, this_os: &Os) -> Result<(Vec<Cell>, Vec<Cell>), TooMa
     Ok((cells, excluded))
 }
 
-/// Every cell with the values of `fixed`. Without `gpu_axes`, a cell has no GPU value that `fixed` lacks.
-fn product(config: &Config, this_os: &Os, fixed: &Selector, gpu_axes: bool) -> Result<Vec<Cell>, TooManyCells> {
+/// Every cell with the values of `fixed`. Without `gpu_axes`, a cell has no GPU value that `fixed`
+/// lacks.
+fn product(
+    config: &Config,
+    this_os: &Os,
+    fixed: &Selector,
+    gpu_axes: bool,
+) -> Result<Vec<Cell>, TooManyCells> {
     fn axis<T: Clone>(fixed: &Option<T>, listed: &[T]) -> Vec<T> {
         fixed.clone().map_or_else(|| listed.to_vec(), |value| vec![value])
     }
@@ -207,7 +254,8 @@ fn product(config: &Config, this_os: &Os, fixed: &Selector, gpu_axes: bool) -> R
     let artifacts: Vec<String> = fixed.artifact.clone().map_or_else(names, |name| vec![name]);
     let systems = axis(&fixed.os, if os.is_empty() { std::slice::from_ref(this_os) } else { os });
     let julias = axis(&fixed.julia, julia);
-    let (toolkits, drivers) = (optional(&fixed.cuda, cuda, gpu_axes), optional(&fixed.driver, driver, gpu_axes));
+    let toolkits = optional(&fixed.cuda, cuda, gpu_axes);
+    let drivers = optional(&fixed.driver, driver, gpu_axes);
     let lengths = [artifacts.len(), systems.len(), julias.len(), toolkits.len(), drivers.len()];
     if lengths.into_iter().fold(1, usize::saturating_mul) > MAX_CELLS {
         return Err(TooManyCells);
@@ -231,7 +279,8 @@ fn product(config: &Config, this_os: &Os, fixed: &Selector, gpu_axes: bool) -> R
     Ok(cells)
 }
 
-/// Finds the cells that a selector names without looking at each, so that long lists cost no more than their length.
+/// Finds the cells that a selector names without looking at each, so that long lists cost no more
+/// than their length.
 struct Finder<'a> {
     cells: &'a [Cell],
     /// For each set of axes that was asked about, the cells by their values on those axes.
@@ -245,7 +294,8 @@ impl<'a> Finder<'a> {
 
     fn find(&mut self, selector: &Selector) -> &[usize] {
         let Selector { artifact, os, julia, cuda, driver } = selector;
-        let axes = [artifact.is_some(), os.is_some(), julia.is_some(), cuda.is_some(), driver.is_some()];
+        let axes =
+            [artifact.is_some(), os.is_some(), julia.is_some(), cuda.is_some(), driver.is_some()];
         let groups = self.by_axes.entry(axes).or_insert_with(|| {
             let mut groups: HashMap<Selector, Vec<usize>> = HashMap::new();
             for (index, cell) in self.cells.iter().enumerate() {
@@ -253,8 +303,8 @@ impl<'a> Finder<'a> {
                     artifact: axes[0].then(|| cell.artifact.clone()),
                     os: axes[1].then(|| cell.os.clone()),
                     julia: axes[2].then(|| cell.julia.clone()),
-                    cuda: cell.cuda.filter(|_| axes[3]),
-                    driver: cell.driver.clone().filter(|_| axes[4]),
+                    cuda: if axes[3] { cell.cuda } else { None },
+                    driver: if axes[4] { cell.driver.clone() } else { None },
                 };
                 groups.entry(values).or_default().push(index);
             }

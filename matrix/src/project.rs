@@ -36,7 +36,8 @@ pub struct Project {
 impl Project {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let mut project: Self = parse(text)?;
-        // A package that is in both lists is a weak dependency. It is in `[deps]` only for Julias without extensions.
+        // A package that is in both lists is a weak dependency. It is in `[deps]` only for Julias
+        // without extensions.
         project.deps.retain(|name, _| !project.weakdeps.contains_key(name));
         Ok(project)
     }
@@ -82,7 +83,11 @@ impl Package {
 
     /// The version, or else whatever tells this package from another copy of it.
     pub fn label(&self) -> String {
-        self.version.as_ref().map(Version::to_string).or_else(|| self.tree.clone()).unwrap_or_else(|| "-".into())
+        self.version
+            .as_ref()
+            .map(Version::to_string)
+            .or_else(|| self.tree.clone())
+            .unwrap_or_else(|| "-".into())
     }
 }
 
@@ -107,8 +112,9 @@ impl Manifest {
         } else {
             (None, parse(text)?)
         };
-        let named =
-            |(name, list): (String, Vec<Package>)| list.into_iter().map(move |p| Package { name: name.clone(), ..p });
+        let named = |(name, list): (String, Vec<Package>)| {
+            list.into_iter().map(move |p| Package { name: name.clone(), ..p })
+        };
         Ok(Self { julia_version, packages: entries.into_iter().flat_map(named).collect() })
     }
 
@@ -120,9 +126,13 @@ impl Manifest {
 /// One line for each package that is not the same in `old` and `new`.
 pub fn differences(old: &[Package], new: &[Package]) -> Vec<String> {
     fn by_name(list: &[Package]) -> BTreeMap<(&str, &str), &Package> {
-        list.iter().filter(|p| !p.is_stdlib()).map(|p| ((p.name.as_str(), p.uuid.as_str()), p)).collect()
+        list.iter()
+            .filter(|p| !p.is_stdlib())
+            .map(|p| ((p.name.as_str(), p.uuid.as_str()), p))
+            .collect()
     }
-    let (mut old, new) = (by_name(old), by_name(new));
+    let mut old = by_name(old);
+    let new = by_name(new);
     let mut lines = Vec::new();
     for (key, now) in new {
         match old.remove(&key) {
@@ -130,7 +140,9 @@ pub fn differences(old: &[Package], new: &[Package]) -> Vec<String> {
             Some(was) if was.label() != now.label() => {
                 lines.push(format!("{} {} → {}", now.name, was.label(), now.label()))
             }
-            Some(was) if was.tree != now.tree => lines.push(format!("{} {} has other sources", now.name, now.label())),
+            Some(was) if was.tree != now.tree => {
+                lines.push(format!("{} {} has other sources", now.name, now.label()))
+            }
             Some(_) => {}
         }
     }

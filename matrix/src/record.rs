@@ -10,9 +10,10 @@ use crate::digest::Archive;
 use crate::job::{BuildJob, CheckJob, Job};
 use crate::lock::JuliaPin;
 use crate::machine::Machine;
+use crate::os::Platform;
 use crate::project::Package;
 use crate::version::{Glibc, Toolkit};
-use crate::{Blob, Finding};
+use crate::{Blob, Digest, Finding};
 
 pub const FORMAT: u32 = 1;
 
@@ -65,6 +66,9 @@ pub struct Record {
     pub findings: Vec<Finding>,
     pub machine: Machine,
     pub isolation: Isolation,
+    /// The version of the jlkiln that ran the job. The first release left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jlkiln: Option<String>,
     pub finished: Timestamp,
     pub seconds: f64,
     /// The most memory that the job's processes held together, in bytes.
@@ -108,16 +112,40 @@ impl Record {
     }
 }
 
+/// A record, and the digest under which it is stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredRecord {
+    pub digest: Digest,
+    pub record: Record,
+}
+
 /// How well a job was kept from the rest of its machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Isolation {
     /// Only the system's own folders and the job's are visible.
     Bubblewrap,
-    /// Private mount, process and network namespaces, with known folders covered.
+    /// A private mount namespace, with known folders covered. A check has a private network too, if
+    /// `ip` is installed. The host's processes stay visible.
     Unshare,
     /// A clean environment and an empty home, nothing more.
     Environment,
+}
+
+impl Isolation {
+    pub fn strongest_on(platform: Platform) -> Self {
+        if platform.is_windows() { Self::Environment } else { Self::Bubblewrap }
+    }
+
+    /// Whether this hides all that `other` hides.
+    pub fn is_at_least(self, other: Self) -> bool {
+        let strength = |isolation| match isolation {
+            Self::Environment => 0,
+            Self::Unshare => 1,
+            Self::Bubblewrap => 2,
+        };
+        strength(self) >= strength(other)
+    }
 }
 
 impl fmt::Display for Isolation {

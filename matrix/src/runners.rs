@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+#[doc(hidden)]
+pub use crate::compat::runners::*;
 use crate::config::Runners;
 use crate::order::{Order, Task};
 use crate::os::Os;
@@ -15,7 +17,7 @@ pub const MAX_JOBS: usize = 256;
 
 /// One job on one runner.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Entry {
+pub struct RunnerJob {
     pub name: String,
     pub labels: Vec<String>,
     /// With spaces between them.
@@ -24,21 +26,27 @@ pub struct Entry {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Matrices {
-    pub builds: Vec<Entry>,
-    pub checks: Vec<Entry>,
+    pub builds: Vec<RunnerJob>,
+    pub checks: Vec<RunnerJob>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the plan needs {0} different kinds of job, and GitHub runs at most {MAX_JOBS} in one workflow. \
+    "the plan needs {0} different kinds of job, \
+     and GitHub runs at most {MAX_JOBS} in one workflow. \
      List fewer systems or drivers, or use `jlkiln submit`, which has no such limit."
 )]
 pub struct TooManyRunners(usize);
 
-/// The labels that tell a self-hosted runner of `os` from the others. `gpu` holds the driver, if one is named.
+/// The labels that tell a self-hosted runner of `os` from the others. `gpu` holds the driver, if
+/// one is named.
 pub fn labels(os: &Os, gpu: Option<Option<&Driver>>) -> Vec<String> {
-    let gpu = gpu.into_iter().flat_map(|driver| [Some("gpu".into()), driver.map(|driver| format!("driver-{driver}"))]);
-    [os.to_string()].into_iter().chain(gpu.flatten()).collect()
+    let mut labels = vec![os.to_string()];
+    if let Some(driver) = gpu {
+        labels.push("gpu".into());
+        labels.extend(driver.map(|driver| format!("driver-{driver}")));
+    }
+    labels
 }
 
 impl Runners {
@@ -50,13 +58,14 @@ impl Runners {
         [vec!["self-hosted".into()], labels(os, gpu), self.labels.clone()].concat()
     }
 
-    /// Each task is a job of its own while they fit. Past that, tasks for the same runners share a job.
+    /// Each task is a job of its own while they fit. Past that, tasks for the same runners share a
+    /// job.
     pub fn matrices(&self, order: &Order) -> Result<Matrices, TooManyRunners> {
         let mut groups: BTreeMap<(bool, Vec<String>), Vec<Task>> = BTreeMap::new();
         for task in order.tasks() {
             let cell = order.cell(task);
-            let os = cell.map_or(&order.lots[task.lot].os, |cell| &cell.os);
-            groups.entry((cell.is_some(), self.labels(os, cell))).or_default().push(task);
+            let labels = self.labels(order.system(task), cell);
+            groups.entry((cell.is_some(), labels)).or_default().push(task);
         }
         if groups.len() > MAX_JOBS {
             return Err(TooManyRunners(groups.len()));
@@ -68,7 +77,7 @@ impl Runners {
         let mut matrices = Matrices::default();
         for ((is_check, labels), tasks) in groups {
             let list = if is_check { &mut matrices.checks } else { &mut matrices.builds };
-            list.extend(tasks.chunks(share).map(|tasks| Entry {
+            list.extend(tasks.chunks(share).map(|tasks| RunnerJob {
                 name: match tasks.len() - 1 {
                     0 => order.describe(tasks[0]),
                     more => format!("{}, and {more} more", order.describe(tasks[0])),

@@ -9,7 +9,11 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
             let lower = candidate.to_lowercase();
             let edits = strsim::damerau_levenshtein(&word, &lower);
             let similarity = strsim::jaro_winkler(&word, &lower);
-            (edits <= word.len().div_ceil(3) || similarity > 0.84).then_some((edits, -similarity, candidate))
+            (edits <= word.len().div_ceil(3) || similarity > 0.84).then_some((
+                edits,
+                -similarity,
+                candidate,
+            ))
         })
         .min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))
         .map(|(_, _, candidate)| candidate)

@@ -1,49 +1,16 @@
-//! Text files as editors and shells save them.
+//! Text as editors and shells save it, and as people read it.
 
-/// The encodings that Windows tools produce, besides plain UTF-8.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
-    Utf8,
-    Utf16Le,
-    Utf16Be,
-}
-
-/// The encoding of a file that starts with `head`, and the length of its byte order mark.
-pub fn sniff(head: &[u8]) -> (Encoding, usize) {
-    match head {
-        [0xef, 0xbb, 0xbf, ..] => (Encoding::Utf8, 3),
-        [0xff, 0xfe, ..] => (Encoding::Utf16Le, 2),
-        [0xfe, 0xff, ..] => (Encoding::Utf16Be, 2),
-        [1..=255, 0, 1..=255, 0, ..] => (Encoding::Utf16Le, 0),
-        [0, 1..=255, 0, 1..=255, ..] => (Encoding::Utf16Be, 0),
-        _ => (Encoding::Utf8, 0),
-    }
-}
-
-/// Decodes `bytes`, which hold no byte order mark. Bytes that are not UTF-8 are read as Latin-1.
-pub fn decode_as(encoding: Encoding, bytes: &[u8]) -> String {
-    let unit = match encoding {
-        Encoding::Utf16Le => u16::from_le_bytes,
-        Encoding::Utf16Be => u16::from_be_bytes,
-        Encoding::Utf8 => {
-            let mut text = String::with_capacity(bytes.len());
-            for chunk in bytes.utf8_chunks() {
-                text.push_str(chunk.valid());
-                text.extend(chunk.invalid().iter().map(|&byte| char::from(byte)));
-            }
-            return text;
-        }
-    };
-    char::decode_utf16(bytes.as_chunks().0.iter().map(|&pair| unit(pair)))
-        .map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
-        .collect()
-}
+use crate::compat::decode_as_first_release;
+#[doc(hidden)]
+pub use crate::compat::text::*;
 
 /// A whole file as UTF-8 with `\n` line ends and no byte order mark.
 pub fn decode(bytes: &[u8]) -> String {
-    let (encoding, mark) = sniff(bytes);
-    let text = decode_as(encoding, &bytes[mark..]);
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+    let text = match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) if !text.contains('\0') => text,
+        _ => decode_as_first_release(bytes).into(),
+    };
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// A byte count for people: `512 B`, `55.2 MB`.
@@ -58,13 +25,18 @@ pub fn size(bytes: u64) -> String {
 
 /// At most `limit` bytes of `text`, with an ellipsis where it was cut.
 pub fn clip(text: &str, limit: usize) -> String {
-    if text.len() <= limit { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(limit)]) }
+    if text.len() <= limit {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(limit)])
+    }
 }
 
-/// `word` as one word of a shell command.
+/// `word` as one word of a shell command. A Windows path gets `/`, which its shells take too.
 pub fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_./:~@+".contains(c) || (cfg!(windows) && c == '\\');
-    if word.chars().all(is_plain) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let word = word.replace(std::path::MAIN_SEPARATOR, "/");
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    quoter.quote(&word).expect("every character is allowed").into()
 }
 
 #[cfg(test)]
@@ -88,5 +60,6 @@ mod tests {
         for form in forms {
             assert_eq!(decode(&form), "name = \"é\"\nx = 1\n");
         }
+        assert_eq!(decode(b"\xc3\xa9 # \xe9"), "é # é", "one stray byte spoils no other");
     }
 }

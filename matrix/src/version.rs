@@ -5,7 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 
 fn numbers(text: &str) -> Option<Vec<u32>> {
-    text.split('.').map(|part| part.bytes().all(|b| b.is_ascii_digit()).then(|| part.parse().ok())?).collect()
+    text.split('.')
+        .map(|part| part.bytes().all(|b| b.is_ascii_digit()).then(|| part.parse().ok())?)
+        .collect()
 }
 
 fn bare(text: &str) -> &str {
@@ -40,14 +42,15 @@ impl Ord for Version {
             let letters = text.trim_end_matches(|c: char| c.is_ascii_digit());
             Some((letters, text[letters.len()..].parse().unwrap_or(0), text))
         }
-        (self.major, self.minor, self.patch, self.pre.is_none(), tag(&self.pre), tag(&self.build)).cmp(&(
-            other.major,
-            other.minor,
-            other.patch,
-            other.pre.is_none(),
-            tag(&other.pre),
-            tag(&other.build),
-        ))
+        (self.major, self.minor, self.patch, self.pre.is_none(), tag(&self.pre), tag(&self.build))
+            .cmp(&(
+                other.major,
+                other.minor,
+                other.patch,
+                other.pre.is_none(),
+                tag(&other.pre),
+                tag(&other.build),
+            ))
     }
 }
 
@@ -66,7 +69,8 @@ impl FromStr for Version {
         }
         let (rest, build) = split(bare(text), '+');
         let (core, pre) = split(rest, '-');
-        let plain = |tag: &String| tag.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'.' || b == b'-');
+        let plain =
+            |tag: &String| tag.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'.' || b == b'-');
         match numbers(core) {
             Some(parts) if parts.len() <= 3 && pre.iter().chain(&build).all(plain) => {
                 let part = |i: usize| parts.get(i).copied().unwrap_or(0);
@@ -100,7 +104,9 @@ impl JuliaRequest {
 
     pub fn matches(&self, version: &Version) -> bool {
         match self {
-            Self::Any => version.major == 1 && version.minor >= Self::OLDEST_MINOR && version.pre.is_none(),
+            Self::Any => {
+                version.major == 1 && version.minor >= Self::OLDEST_MINOR && version.pre.is_none()
+            }
             Self::Series(minor) => version.series() == (1, *minor) && version.pre.is_none(),
             Self::Exact(exact) => exact == version,
         }
@@ -120,15 +126,23 @@ impl FromStr for JuliaRequest {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let unknown = || format!("`{text}` is not a Julia version. Write a series such as \"1.12\", or \"1.12.5\".");
+        let unknown = || {
+            format!(
+                "`{text}` is not a Julia version. Write a series such as \"1.12\", or \"1.12.5\"."
+            )
+        };
         let request = match numbers(bare(text)).as_deref() {
             Some([1]) => Self::Any,
             Some([1, minor]) => Self::Series(*minor),
-            _ => Self::Exact(text.parse().ok().filter(|v: &Version| v.major == 1).ok_or_else(unknown)?),
+            _ => Self::Exact(
+                text.parse().ok().filter(|v: &Version| v.major == 1).ok_or_else(unknown)?,
+            ),
         };
         match request.minor() {
             Some(1) => Err(format!("Julia {text} is too old. Did you mean `1.10`?")),
-            Some(minor) if minor < Self::OLDEST_MINOR => Err(format!("Julia {text} is too old. Use 1.10 or later.")),
+            Some(minor) if minor < Self::OLDEST_MINOR => {
+                Err(format!("Julia {text} is too old. Use 1.10 or later."))
+            }
             _ => Ok(request),
         }
     }
@@ -153,9 +167,15 @@ impl FromStr for Toolkit {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match numbers(bare(text)).as_deref() {
-            Some([major @ 11..100, minor] | [major @ 11..100, minor, _]) => Ok(Self(*major, *minor)),
-            Some([major @ 11..100]) => Err(format!("CUDA `{text}` has no minor version. Did you mean `{major}.0`?")),
-            _ => Err(format!("`{text}` is not a CUDA toolkit from 11.0 on. Write one such as \"12.9\".")),
+            Some([major @ 11..100, minor] | [major @ 11..100, minor, _]) => {
+                Ok(Self(*major, *minor))
+            }
+            Some([major @ 11..100]) => {
+                Err(format!("CUDA `{text}` has no minor version. Did you mean `{major}.0`?"))
+            }
+            _ => Err(format!(
+                "`{text}` is not a CUDA toolkit from 11.0 on. Write one such as \"12.9\"."
+            )),
         }
     }
 }
@@ -247,7 +267,15 @@ mod tests {
 
     #[test]
     fn build_numbers_and_prereleases_are_ordered() {
-        let ascending = ["13.1.0-beta3", "13.1.0-rc2", "13.1.0-rc10", "13.1.0", "13.1.0+2", "13.1.0+10", "13.1.1"];
+        let ascending = [
+            "13.1.0-beta3",
+            "13.1.0-rc2",
+            "13.1.0-rc10",
+            "13.1.0",
+            "13.1.0+2",
+            "13.1.0+10",
+            "13.1.1",
+        ];
         let versions: Vec<Version> = ascending.iter().map(|v| v.parse().unwrap()).collect();
         assert!(versions.windows(2).all(|pair| pair[0] < pair[1]));
     }

@@ -50,7 +50,9 @@ fn include_extends_matching_cells_or_adds_its_own() {
 
 #[test]
 fn typed_forms_mean_the_same_as_clean_ones() {
-    let clean = config("os = [\"ubuntu-24.04\"]\njulia = [\"1.10\"]\ncuda = [\"12.0\"]\ndriver = [\"550\"]");
+    let clean = config(
+        "os = [\"ubuntu-24.04\"]\njulia = [\"1.10\"]\ncuda = [\"12.0\"]\ndriver = [\"550\"]",
+    );
     assert_eq!(config("os = \"Ubuntu-24.04\"\njulia = [1.10]\ncuda = 12.0\ndriver = [550]"), clean);
 }
 
@@ -66,8 +68,16 @@ fn a_mistake_is_located_and_corrected() {
         ),
         ("[matrix]\njulia = [\n\"1.12\",\n1.1]\n", 4, "Did you mean `1.10`?"),
         ("[matrix]\njulia = []\n", 2, "at least one Julia"),
-        ("[matrix]\njulia = \"1.12\"\nexclude = [{ artifact = \"solvr\" }]\n", 3, "Did you mean `solver`?"),
-        ("[matrix]\njulia = \"1.12\"\n[[artifact]]\nname = \"a\"\nkind = \"sysimg\"\n", 5, "Did you mean `sysimage`?"),
+        (
+            "[matrix]\njulia = \"1.12\"\nexclude = [{ artifact = \"solvr\" }]\n",
+            3,
+            "Did you mean `solver`?",
+        ),
+        (
+            "[matrix]\njulia = \"1.12\"\n[[artifact]]\nname = \"a\"\nkind = \"sysimg\"\n",
+            5,
+            "Did you mean `sysimage`?",
+        ),
         (
             "[matrix]\njulia = \"1.12\"\n[[artifact]]\nname = \"a\"\nkind = \"app\"\nleaks = \"repiar\"\n",
             6,
@@ -78,13 +88,21 @@ fn a_mistake_is_located_and_corrected() {
             6,
             "only an app",
         ),
-        ("[matrix]\njulia = \"1.12\"\n[[artifact]]\nname = \"../a\"\nkind = \"app\"\n", 4, "not an artifact name"),
+        (
+            "[matrix]\njulia = \"1.12\"\n[[artifact]]\nname = \"../a\"\nkind = \"app\"\n",
+            4,
+            "not an artifact name",
+        ),
         (
             "[matrix]\njulia = \"1.12\"\n[[artifact]]\nname = \"a\"\nkind = \"app\"\nworkload = \"../w.jl\"\n",
             6,
             "inside",
         ),
-        ("[matrix]\njulia = \"1.12\"\n[[artifact]]\nname = \"solver\"\nkind = \"app\"\n", 7, "two artifacts"),
+        (
+            "[matrix]\njulia = \"1.12\"\n[[artifact]]\nname = \"solver\"\nkind = \"app\"\n",
+            7,
+            "two artifacts",
+        ),
     ];
     for (text, line, hint) in cases {
         let error = Config::parse(&format!("{text}{ARTIFACT}")).unwrap_err();
@@ -95,7 +113,8 @@ fn a_mistake_is_located_and_corrected() {
 
 #[test]
 fn an_oversized_matrix_is_refused_before_it_is_expanded() {
-    let list = |from: u32| format!("{:?}", (from..from + 400).map(|n| n.to_string()).collect::<Vec<_>>());
+    let list =
+        |from: u32| format!("{:?}", (from..from + 400).map(|n| n.to_string()).collect::<Vec<_>>());
     let julias = format!("{:?}", (0..400).map(|n| format!("1.12.{n}")).collect::<Vec<_>>());
     let config = config(&format!("julia = {julias}\ndriver = {}", list(500)));
     assert!(Plan::new(&config, &"debian-12".parse().unwrap()).is_err());

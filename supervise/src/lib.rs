@@ -90,7 +90,8 @@ pub enum Stream {
 pub trait Watcher {
     fn output(&mut self, stream: Stream, bytes: &[u8]);
 
-    /// Gets the living processes and their memory. Returns `true` to be shown them again as soon as possible.
+    /// Gets the living processes and their memory. Returns `true` to be shown them again as soon as
+    /// possible.
     fn sample(&mut self, _processes: &[Process], _memory: u64) -> bool {
         false
     }

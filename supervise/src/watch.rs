@@ -16,7 +16,12 @@ const CHAIN: usize = 4;
 const GRACE: Duration = Duration::from_secs(3);
 
 /// Runs `command` with no input until its whole tree is gone.
-pub fn run(mut command: Command, limits: &Limits, cancel: &Cancel, watcher: &mut dyn Watcher) -> io::Result<Report> {
+pub fn run(
+    mut command: Command,
+    limits: &Limits,
+    cancel: &Cancel,
+    watcher: &mut dyn Watcher,
+) -> io::Result<Report> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut tree = Tree::spawn(command)?;
     let (sender, chunks) = mpsc::sync_channel(16);
@@ -53,7 +58,11 @@ pub fn run(mut command: Command, limits: &Limits, cancel: &Cancel, watcher: &mut
         }
         // Most chains and short programs show themselves in the first moments.
         let early = started.elapsed() < Duration::from_secs(2) || watch.root.is_some();
-        let crowded = processes.iter().filter(|p| limits.respawner.is_some_and(|name| p.name == name)).count() > 1;
+        let crowded = processes
+            .iter()
+            .filter(|p| limits.respawner.is_some_and(|name| p.name == name))
+            .count()
+            > 1;
         watch.relay(Duration::from_millis(if early {
             10
         } else if urgent || crowded {
@@ -80,7 +89,11 @@ pub fn run(mut command: Command, limits: &Limits, cancel: &Cancel, watcher: &mut
     Ok(Report { ending, elapsed, peak_memory: watch.peak_memory, ended: process::draw(&left) })
 }
 
-fn forward(pipe: Option<impl Read + Send + 'static>, stream: Stream, sender: SyncSender<(Stream, Vec<u8>)>) {
+fn forward(
+    pipe: Option<impl Read + Send + 'static>,
+    stream: Stream,
+    sender: SyncSender<(Stream, Vec<u8>)>,
+) {
     let Some(mut pipe) = pipe else { return };
     std::thread::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
@@ -113,8 +126,8 @@ impl Watch<'_> {
     /// Passes output on for `period`.
     fn relay(&mut self, period: Duration) {
         let until = Instant::now() + period;
-        while let Some(left) =
-            until.checked_duration_since(Instant::now()).filter(|_| self.output <= self.limits.output)
+        while self.output <= self.limits.output
+            && let Some(left) = until.checked_duration_since(Instant::now())
         {
             match self.chunks.recv_timeout(left) {
                 Ok((stream, bytes)) => self.take(stream, &bytes),
@@ -136,7 +149,9 @@ impl Watch<'_> {
     fn verdict(&mut self, processes: &[Process], memory: u64) -> Option<Ending> {
         let used: Duration = processes.iter().map(|process| process.processor_time).sum();
         // An idle Julia still wakes now and then, so progress means more than a fiftieth of a core.
-        if used.abs_diff(self.active.1) > (self.active.0.elapsed() / 50).max(Duration::from_millis(20)) {
+        if used.abs_diff(self.active.1)
+            > (self.active.0.elapsed() / 50).max(Duration::from_millis(20))
+        {
             self.active = (Instant::now(), used);
         }
         let running = self.root.is_none();
@@ -146,7 +161,10 @@ impl Watch<'_> {
             (processes.len() > limits.processes, Ending::ProcessLimit),
             (memory > limits.memory, Ending::MemoryLimit),
             (self.output > limits.output, Ending::OutputLimit),
-            (running && limits.idle.is_some_and(|idle| self.active.0.elapsed() > idle), Ending::Idle),
+            (
+                running && limits.idle.is_some_and(|idle| self.active.0.elapsed() > idle),
+                Ending::Idle,
+            ),
             (running && self.started.elapsed() > limits.time, self.at_time_limit()),
         ]
         .into_iter()
@@ -155,18 +173,21 @@ impl Watch<'_> {
 
     /// A time limit that is shorter than the idle limit must still tell a hang from slow work.
     fn at_time_limit(&self) -> Ending {
-        let mostly_idle = self.limits.idle.is_some() && self.active.0.elapsed() > self.limits.time / 2;
+        let mostly_idle =
+            self.limits.idle.is_some() && self.active.0.elapsed() > self.limits.time / 2;
         if mostly_idle { Ending::Idle } else { Ending::TimedOut }
     }
 
     /// A chain is either nested, or a relay in which each copy starts the next and leaves.
     fn is_respawning(&mut self, processes: &[Process]) -> bool {
         let Some(program) = self.limits.respawner else { return false };
-        let copies: Vec<u32> = processes.iter().filter(|p| process::is_copy(p, program)).map(|p| p.id).collect();
+        let copies: Vec<u32> =
+            processes.iter().filter(|p| process::is_copy(p, program)).map(|p| p.id).collect();
         if self.root.is_some() && copies.iter().any(|id| !self.late_copies.contains(id)) {
             self.generations += 1;
             self.late_copies.extend(&copies);
         }
-        self.generations >= CHAIN - 1 || (copies.len() >= CHAIN && process::longest_chain(processes, program) >= CHAIN)
+        self.generations >= CHAIN - 1
+            || (copies.len() >= CHAIN && process::longest_chain(processes, program) >= CHAIN)
     }
 }

@@ -45,13 +45,19 @@ fn exits_and_crashes_are_told_apart() {
 
 #[test]
 fn a_missing_program_is_an_error() {
-    let result = run(Command::new("no-such-program"), &limits(), &Cancel::default(), &mut (Vec::new(), Vec::new()));
+    let result = run(
+        Command::new("no-such-program"),
+        &limits(),
+        &Cancel::default(),
+        &mut (Vec::new(), Vec::new()),
+    );
     assert_eq!(result.unwrap_err().kind(), std::io::ErrorKind::NotFound);
 }
 
 #[test]
 fn a_hang_is_not_slow_work() {
-    let short = Limits { time: Duration::from_secs(6), idle: Some(Duration::from_secs(3)), ..limits() };
+    let short =
+        Limits { time: Duration::from_secs(6), idle: Some(Duration::from_secs(3)), ..limits() };
     assert_eq!(ending("sleep", short.clone()), Ending::Idle);
     assert_eq!(ending("spin", short), Ending::TimedOut);
 }
@@ -60,8 +66,14 @@ fn a_hang_is_not_slow_work() {
 fn each_limit_has_its_own_ending() {
     assert_eq!(ending("hog", Limits { memory: 200 << 20, ..limits() }), Ending::MemoryLimit);
     assert_eq!(ending("crowd", Limits { processes: 8, ..limits() }), Ending::ProcessLimit);
-    assert_eq!(ending("nest 6", Limits { respawner: Some("misbehave"), ..limits() }), Ending::Respawning);
-    assert_eq!(ending("nest 2", Limits { respawner: Some("misbehave"), ..limits() }), Ending::Exited(0));
+    assert_eq!(
+        ending("nest 6", Limits { respawner: Some("misbehave"), ..limits() }),
+        Ending::Respawning
+    );
+    assert_eq!(
+        ending("nest 2", Limits { respawner: Some("misbehave"), ..limits() }),
+        Ending::Exited(0)
+    );
     let (report, output) = watch("flood", Limits { output: 1000, ..limits() });
     assert_eq!((report.ending, output.len()), (Ending::OutputLimit, 1000));
 }
@@ -85,7 +97,10 @@ fn cancelling_ends_the_tree() {
     }
     let cancel = Cancel::default();
     let mut watcher = CancelOnOutput(cancel.clone(), String::new());
-    assert_eq!(run(misbehave("listen"), &limits(), &cancel, &mut watcher).unwrap().ending, Ending::Cancelled);
+    assert_eq!(
+        run(misbehave("listen"), &limits(), &cancel, &mut watcher).unwrap().ending,
+        Ending::Cancelled
+    );
     assert_ends(&watcher.1);
 }
 
@@ -108,7 +123,8 @@ fn loaded_libraries_are_seen() {
         fn output(&mut self, _: Stream, _: &[u8]) {}
         fn sample(&mut self, processes: &[jlkiln_supervise::Process], _: u64) -> bool {
             let mut libraries = processes.iter().flat_map(jlkiln_supervise::libraries);
-            if libraries.any(|path| path.to_string_lossy().to_lowercase().ends_with("\\ws2_32.dll")) {
+            if libraries.any(|path| path.to_string_lossy().to_lowercase().ends_with("\\ws2_32.dll"))
+            {
                 self.1 = true;
                 self.0.request();
             }

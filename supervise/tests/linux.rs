@@ -1,4 +1,5 @@
-//! Signals, sessions and shells. Every fixture ends by itself within seconds, whatever the supervisor does.
+//! Signals, sessions and shells. Every fixture ends by itself within seconds, whatever the
+//! supervisor does.
 #![cfg(target_os = "linux")]
 
 use std::path::Path;
@@ -32,7 +33,8 @@ fn exits_and_crashes_are_told_apart() {
 
 #[test]
 fn a_hang_is_not_slow_work() {
-    let short = Limits { time: Duration::from_secs(3), idle: Some(Duration::from_secs(2)), ..limits() };
+    let short =
+        Limits { time: Duration::from_secs(3), idle: Some(Duration::from_secs(2)), ..limits() };
     assert_eq!(ending("sleep 15", short.clone()), Ending::Idle);
     assert_eq!(ending("timeout 15 sh -c 'while :; do :; done'", short), Ending::TimedOut);
 }
@@ -43,7 +45,8 @@ fn each_limit_has_its_own_ending() {
     assert_eq!(ending(hog, Limits { memory: 100 << 20, ..limits() }), Ending::MemoryLimit);
     let crowd = "for i in $(seq 30); do sleep 10 & done; wait";
     assert_eq!(ending(crowd, Limits { processes: 10, ..limits() }), Ending::ProcessLimit);
-    let (report, output) = shell("yes | head -c 50000000", &Limits { output: 1000, ..limits() }, &Cancel::default());
+    let (report, output) =
+        shell("yes | head -c 50000000", &Limits { output: 1000, ..limits() }, &Cancel::default());
     assert_eq!((report.ending, output.len()), (Ending::OutputLimit, 1000));
 }
 
@@ -52,9 +55,13 @@ fn a_chain_is_caught_even_if_it_would_exit_with_zero() {
     let watched = || Limits { respawner: Some("sh"), ..limits() };
     let nested = r#"sleep 0.1; [ "${N:-0}" -lt 8 ] && N=$((N + 1)) sh -c "$1" sh "$1"; exit 0"#;
     assert_eq!(ending(nested, watched()), Ending::Respawning);
-    let relay = r#"sleep 0.1; [ "${N:-0}" -lt 20 ] && N=$((N + 1)) setsid -f sh -c "$1" sh "$1"; exit 0"#;
+    let relay =
+        r#"sleep 0.1; [ "${N:-0}" -lt 20 ] && N=$((N + 1)) setsid -f sh -c "$1" sh "$1"; exit 0"#;
     assert_eq!(ending(relay, watched()), Ending::Respawning);
-    assert_eq!(ending("for i in 1 2 3 4 5; do sh -c 'sleep 0.3; :' & done; wait", watched()), Ending::Exited(0));
+    assert_eq!(
+        ending("for i in 1 2 3 4 5; do sh -c 'sleep 0.3; :' & done; wait", watched()),
+        Ending::Exited(0)
+    );
 }
 
 #[test]

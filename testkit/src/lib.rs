@@ -19,22 +19,29 @@ pub fn repository() -> &'static Path {
 
 /// Where `cargo xtask test` installs programs, and tests keep Julia between runs.
 pub fn tools() -> PathBuf {
-    std::env::var_os("JLKILN_TEST_TOOLS").map_or_else(|| repository().join("target/tools"), PathBuf::from)
+    std::env::var_os("JLKILN_TEST_TOOLS")
+        .map_or_else(|| repository().join("target/tools"), PathBuf::from)
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders =
-        [tools().join("conda/bin")].into_iter().chain(std::env::split_paths(&path)).chain(["/usr/sbin".into()]);
+    let folders = [tools().join("conda/bin")]
+        .into_iter()
+        .chain(std::env::split_paths(&path))
+        .chain(["/usr/sbin".into()]);
     folders.map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 
 pub fn program(name: &str) -> PathBuf {
-    find_program(name).unwrap_or_else(|| panic!("`{name}` is not installed. `cargo xtask test` installs it."))
+    find_program(name)
+        .unwrap_or_else(|| panic!("`{name}` is not installed. `cargo xtask test` installs it."))
 }
 
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr()).expect("a free port").port()
+    TcpListener::bind("127.0.0.1:0")
+        .and_then(|socket| socket.local_addr())
+        .expect("a free port")
+        .port()
 }
 
 /// Waits for `ready`, and fails the test after five minutes.

@@ -5,7 +5,7 @@ use std::path::Path;
 use jlkiln_dist::archive::{self, Content, Listing};
 use jlkiln_dist::index::{self, Index};
 use jlkiln_dist::keys::SecretKey;
-use jlkiln_dist::publish::{Outcome, Publisher};
+use jlkiln_dist::publish::{CellResult, Publisher};
 use jlkiln_dist::store::{Body, Store, layout};
 use jlkiln_matrix::config::{Artifact, Kind};
 use jlkiln_matrix::digest::Archive;
@@ -42,7 +42,10 @@ pub fn machine(cell: &Cell) -> Machine {
         cores: 8,
         memory: 32 << 30,
         gpus: cell.needs_gpu().then_some(gpu).into_iter().collect(),
-        driver: cell.driver.clone().or_else(|| "580.65.06".parse().ok().filter(|_| cell.needs_gpu())),
+        driver: match &cell.driver {
+            None if cell.needs_gpu() => "580.65.06".parse().ok(),
+            named => named.clone(),
+        },
         root_on: None,
     }
 }
@@ -60,9 +63,11 @@ pub struct Built {
 pub struct Results {
     folder: TempDir,
     pub staging: Store,
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<CellResult>,
     /// The glibc that the next images need.
     pub glibc: Glibc,
+    /// The isolation that the next jobs run under.
+    pub isolation: Isolation,
 }
 
 impl Default for Results {
@@ -73,6 +78,7 @@ impl Default for Results {
             folder,
             outcomes: Vec::new(),
             glibc: Glibc(2, 17),
+            isolation: Isolation::Bubblewrap,
         }
     }
 }
@@ -97,16 +103,25 @@ impl Results {
         archive
     }
 
-    fn stage(&self, cell: &Cell, job: Job, failure: Option<Finding>, image: Option<Image>) -> Digest {
-        let log =
-            format!("== run\n{}\n", failure.as_ref().and_then(|found| found.evidence.as_deref()).unwrap_or("fine"));
+    fn stage(
+        &self,
+        cell: &Cell,
+        job: Job,
+        failure: Option<Finding>,
+        image: Option<Image>,
+    ) -> Digest {
+        let log = format!(
+            "== run\n{}\n",
+            failure.as_ref().and_then(|found| found.evidence.as_deref()).unwrap_or("fine")
+        );
         let record = Record {
             format: record::FORMAT,
             job,
             status: if failure.is_some() { Status::Fail } else { Status::Pass },
             findings: failure.into_iter().collect(),
             machine: machine(cell),
-            isolation: Isolation::Bubblewrap,
+            isolation: self.isolation,
+            jlkiln: Some(env!("CARGO_PKG_VERSION").into()),
             finished: index::now(),
             seconds: 1.5,
             peak_memory: 300 << 20,
@@ -115,12 +130,17 @@ impl Results {
             observed: None,
         };
         let bytes = record.to_bytes();
-        for (key, bytes) in
-            [(layout::log(record.log.sha256), log.as_bytes()), (layout::record(Digest::of(&bytes)), &bytes)]
-        {
+        for (key, bytes) in [
+            (layout::log(record.log.sha256), log.as_bytes()),
+            (layout::record(Digest::of(&bytes)), &bytes),
+        ] {
             self.staging.put(&key, Body::Bytes(bytes)).expect("it is staged");
         }
         Digest::of(&bytes)
+    }
+
+    pub fn record(&self, digest: Digest) -> Record {
+        jlkiln_dist::client::read_record(&self.staging, digest).expect("it is staged")
     }
 
     /// An app that prints `says`, then runs its arguments as a command. `extra` is packed with it.
@@ -137,8 +157,14 @@ impl Results {
             build_root: "/nowhere".into(),
         };
         let mut listing = Listing::from([
-            (format!("bin/{name}"), Content::Script(format!("#!/bin/sh\necho {says}\nexec \"$@\"\n"))),
-            (Bundle::FILE_NAME.into(), Content::Bytes(serde_json::to_vec(&bundle).expect("plain data"))),
+            (
+                format!("bin/{name}"),
+                Content::Script(format!("#!/bin/sh\necho {says}\nexec \"$@\"\n")),
+            ),
+            (
+                Bundle::FILE_NAME.into(),
+                Content::Bytes(serde_json::to_vec(&bundle).expect("plain data")),
+            ),
         ]);
         listing.extend(extra.map(|file| ("extra".into(), Content::File(file.into()))));
         self.build_of(cell, self.pack(&listing, layout::archive))
@@ -152,7 +178,11 @@ impl Results {
     pub fn build_of(&self, cell: &Cell, archive: Archive) -> Built {
         let job = BuildJob {
             target: cell.target(),
-            origin: Origin { project: "Example".into(), commit: Some("0123456789".repeat(4)), ..Origin::default() },
+            origin: Origin {
+                project: "Example".into(),
+                commit: Some("0123456789".repeat(4)),
+                ..Origin::default()
+            },
             julia: pin(cell),
             options: Artifact::new(&cell.artifact, Kind::App).build_options(cell.os.platform()),
             timeout: 60,
@@ -183,7 +213,9 @@ impl Results {
             files: built.archive.clone(),
             checker: Digest::of(""),
         };
-        self.outcomes.push(Outcome::Checked { check: self.stage(cell, Job::Check(Box::new(job)), failure, None) });
+        self.outcomes.push(CellResult::Checked {
+            check: self.stage(cell, Job::Check(Box::new(job)), failure, None),
+        });
     }
 
     /// A build, and a check of it that passes.
@@ -194,10 +226,19 @@ impl Results {
     }
 
     pub fn publish(&mut self, publisher: &Publisher<'_>) -> jlkiln_dist::Result<Index> {
-        publisher.publish(&self.staging, &std::mem::take(&mut self.outcomes), &self.folder.path().join("copies"))
+        publisher.publish(
+            &self.staging,
+            &std::mem::take(&mut self.outcomes),
+            &self.folder.path().join("copies"),
+        )
     }
 }
 
 pub fn failure(cause: &str) -> Option<Finding> {
-    Some(Finding { cause: cause.into(), message: "It failed.".into(), advice: "Mend it.".into(), ..Finding::default() })
+    Some(Finding {
+        cause: cause.into(),
+        message: "It failed.".into(),
+        advice: "Mend it.".into(),
+        ..Finding::default()
+    })
 }

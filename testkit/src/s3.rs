@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use jlkiln_dist::store::{S3Credentials, S3Settings, Settings};
 use tempfile::TempDir;
 
 use crate::web::curl;
@@ -26,43 +27,92 @@ pub fn variables(endpoint: &str) -> [(&'static str, String); 7] {
     .map(|(name, value)| (name, value.into()))
 }
 
+/// The same as [`variables`], for a store that a test opens itself.
+pub fn settings(endpoint: &str) -> Settings {
+    let s3 = S3Settings {
+        endpoint: Some(endpoint.into()),
+        region: Some("us-east-1".into()),
+        credentials: Some(S3Credentials::Key { id: ACCESS.into(), secret: SECRET.into() }),
+    };
+    Settings { s3, ..Settings::default() }
+}
+
 pub struct S3Server {
     pub endpoint: String,
-    _daemon: Daemon,
+    /// How it is started, and started again.
+    command: Command,
+    daemon: Option<Daemon>,
     _data: TempDir,
 }
 
 impl S3Server {
+    pub fn kill(&mut self) {
+        self.daemon = None;
+    }
+
+    /// Starts it again at the same address, with the same data.
+    pub fn start(&mut self) {
+        self.daemon = Some(Daemon::start(&mut self.command));
+    }
+
+    pub fn wait_until_up(&self) {
+        let health = format!("{}/minio/health/cluster", self.endpoint);
+        wait_until("MinIO", || curl(&[&health]).is_ok());
+    }
+
     /// MinIO, with a bucket that anyone may read.
     pub fn minio() -> Self {
-        let (data, address) = (TempDir::new().expect("a folder"), format!("127.0.0.1:{}", free_port()));
-        let daemon = Daemon::start(
-            Command::new(program("minio"))
-                .args(["server", "--quiet", "--address", &address])
-                .arg(data.path().join("data"))
-                .env("HOME", data.path())
-                .envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")))
-                .envs([("MINIO_ROOT_USER", ACCESS), ("MINIO_ROOT_PASSWORD", SECRET), ("MINIO_CI_CD", "on")]),
-        );
-        let (endpoint, user) = (format!("http://{address}"), format!("{ACCESS}:{SECRET}"));
+        let data = TempDir::new().expect("a folder");
+        let address = format!("127.0.0.1:{}", free_port());
+        let mut command = Command::new(program("minio"));
+        command
+            .args(["server", "--quiet", "--address", &address])
+            .arg(data.path().join("data"))
+            .env("HOME", data.path())
+            .envs(
+                ["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"]
+                    .map(|name| (name, "off")),
+            )
+            .envs([
+                ("MINIO_ROOT_USER", ACCESS),
+                ("MINIO_ROOT_PASSWORD", SECRET),
+                ("MINIO_CI_CD", "on"),
+            ]);
+        let daemon = Daemon::start(&mut command);
+        let endpoint = format!("http://{address}");
+        let user = format!("{ACCESS}:{SECRET}");
         let put = |path: &str, body: &str| {
             let digest = format!("x-amz-content-sha256: {}", jlkiln_matrix::Digest::of(body));
-            let signed =
-                ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &user, "--header", &digest, "--request", "PUT"];
+            let signed = [
+                "--aws-sigv4",
+                "aws:amz:us-east-1:s3",
+                "--user",
+                &user,
+                "--header",
+                &digest,
+                "--request",
+                "PUT",
+            ];
             curl(&[&signed[..], &["--data", body, &format!("{endpoint}/{path}")]].concat())
         };
         wait_until("MinIO", || put(BUCKET, "").is_ok());
         let policy = serde_json::json!({ "Version": "2012-10-17", "Statement": [{
-            "Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": format!("arn:aws:s3:::{BUCKET}/*"),
+            "Effect": "Allow",
+            "Principal": "*",
+            "Action": "s3:GetObject",
+            "Resource": format!("arn:aws:s3:::{BUCKET}/*"),
         }]});
         put(&format!("{BUCKET}?policy="), &policy.to_string()).expect("MinIO takes the policy");
-        Self { endpoint, _daemon: daemon, _data: data }
+        Self { endpoint, command, daemon: Some(daemon), _data: data }
     }
 
     /// Garage, which ignores write conditions without saying so.
     pub fn garage() -> Self {
-        let (data, port, rpc) = (TempDir::new().expect("a folder"), free_port(), free_port());
-        let (folder, config) = (data.path().display(), data.path().join("garage.toml"));
+        let data = TempDir::new().expect("a folder");
+        let port = free_port();
+        let rpc = free_port();
+        let folder = data.path().display();
+        let config = data.path().join("garage.toml");
         let settings = format!(
             "metadata_dir = '{folder}/meta'\ndata_dir = '{folder}/data'\ndb_engine = 'sqlite'\nreplication_factor = 1\n\
              rpc_bind_addr = '127.0.0.1:{rpc}'\nrpc_public_addr = '127.0.0.1:{rpc}'\nrpc_secret = '{SECRET}'\n\
@@ -86,8 +136,17 @@ impl S3Server {
             format!("bucket allow --read --write {BUCKET} --key {ACCESS}"),
         ] {
             let output = run(&line);
-            assert!(output.status.success(), "garage {line}: {}", String::from_utf8_lossy(&output.stderr));
+            assert!(
+                output.status.success(),
+                "garage {line}: {}",
+                String::from_utf8_lossy(&output.stderr)
+            );
         }
-        Self { endpoint: format!("http://127.0.0.1:{port}"), _daemon: daemon, _data: data }
+        Self {
+            endpoint: format!("http://127.0.0.1:{port}"),
+            command: command("server"),
+            daemon: Some(daemon),
+            _data: data,
+        }
     }
 }

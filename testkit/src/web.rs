@@ -16,7 +16,8 @@ pub struct Server {
 impl Server {
     pub fn start(handle: impl Fn(Request) + Send + 'static) -> Self {
         let inner = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("a free port"));
-        let (url, listener) = (format!("http://{}", inner.server_addr()), Arc::clone(&inner));
+        let url = format!("http://{}", inner.server_addr());
+        let listener = Arc::clone(&inner);
         std::thread::spawn(move || listener.incoming_requests().for_each(handle));
         Self { url, inner }
     }
@@ -27,9 +28,12 @@ impl Server {
         Self::start(move |request| {
             let key = request.url().trim_start_matches('/').to_owned();
             match std::fs::read(folder.join(&key)) {
-                Ok(bytes) => {
-                    reply(request, 200, &[("Content-Type", jlkiln_dist::store::layout::content_type(&key))], bytes)
-                }
+                Ok(bytes) => reply(
+                    request,
+                    200,
+                    &[("Content-Type", jlkiln_dist::store::layout::content_type(&key))],
+                    bytes,
+                ),
                 Err(_) => reply(request, 404, &[], ""),
             }
         })
@@ -43,7 +47,11 @@ impl Drop for Server {
 }
 
 pub fn header(request: &Request, name: &'static str) -> Option<String> {
-    request.headers().iter().find(|header| header.field.equiv(name)).map(|header| header.value.to_string())
+    request
+        .headers()
+        .iter()
+        .find(|header| header.field.equiv(name))
+        .map(|header| header.value.to_string())
 }
 
 pub fn body(request: &mut Request) -> Vec<u8> {
@@ -54,19 +62,24 @@ pub fn body(request: &mut Request) -> Vec<u8> {
 
 pub fn reply(request: Request, status: u16, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) {
     let body = body.into();
-    let headers =
-        headers.iter().map(|(name, value)| Header::from_bytes(*name, *value).expect("a plain header")).collect();
+    let headers = headers
+        .iter()
+        .map(|(name, value)| Header::from_bytes(*name, *value).expect("a plain header"))
+        .collect();
     let length = Some(body.len());
     let _ = request.respond(
-        Response::new(StatusCode(status), headers, Cursor::new(body), length, None).with_chunked_threshold(usize::MAX),
+        Response::new(StatusCode(status), headers, Cursor::new(body), length, None)
+            .with_chunked_threshold(usize::MAX),
     );
 }
 
 /// Runs curl, and returns what it printed if the server answered with success.
 pub fn curl(arguments: &[&str]) -> Result<String, String> {
     let mut command = Command::new(crate::program("curl"));
-    let output =
-        command.args(["--silent", "--fail-with-body", "--noproxy", "*", "--max-time", "60"]).args(arguments).output();
+    let output = command
+        .args(["--silent", "--fail-with-body", "--noproxy", "*", "--max-time", "60"])
+        .args(arguments)
+        .output();
     let output = output.expect("curl starts");
     let text = String::from_utf8_lossy(&output.stdout).into();
     if output.status.success() { Ok(text) } else { Err(text) }

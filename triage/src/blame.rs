@@ -4,11 +4,14 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::CauseId;
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-/// A package's source file: in a depot, a development folder or the standard library, or by its layout.
+/// A package's source file: in a depot, a development folder or the standard library, or by its
+/// layout.
 static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"[/\\](?:packages[/\\](\w+)[/\\]\w{4,5}|(?:dev|stdlib[/\\]v[\d.]+)[/\\](\w+))[/\\]((?:src|ext|lib|deps)[/\\][^\s:]+\.jl):(\d+)",
@@ -19,9 +22,12 @@ static INITIALISING: LazyLock<Regex> =
 static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"@ ([A-Z]\w+)[\w.]* "));
 static PRECOMPILING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"loading of extension \w+ of (\w+)|Failed to precompile (\w+) \["));
-static UNDER_WAY: LazyLock<Regex> = LazyLock::new(|| pattern(r"Precompiling ([A-Z]\w+)|(\w+) → \w+"));
-/// The constraint that caps a version from above is the one to relax, not the one that Julia's version sets.
-static CAPPING: LazyLock<Regex> = LazyLock::new(|| pattern(r"restricted by compatibility requirements with (\w+) \["));
+static UNDER_WAY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"Precompiling ([A-Z]\w+)|(\w+) → \w+"));
+/// The constraint that caps a version from above is the one to relax, not the one that Julia's
+/// version sets.
+static CAPPING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"restricted by compatibility requirements with (\w+) \["));
 
 /// Packages that only report another's failure.
 const MESSENGERS: [&str; 11] = [
@@ -66,15 +72,20 @@ pub(crate) fn blame(cause: &str, earlier: &str, after: &str) -> Blame {
         Some((name.start(), name.as_str(), found[3].replace('\\', "/"), found[4].parse().ok()))
     });
     let innermost =
-        [source.as_ref().map(|(at, name, ..)| (*at, *name)), first_name(&FRAME, &after)].into_iter().flatten().min();
-    let package = (cause == "unsatisfiable-requirements")
-        .then(|| first_name(&CAPPING, &after))
-        .flatten()
+        [source.as_ref().map(|(at, name, ..)| (*at, *name)), first_name(&FRAME, &after)]
+            .into_iter()
+            .flatten()
+            .min();
+    let is_conflict = cause == CauseId::UnsatisfiableRequirements.as_str();
+    let is_hang = cause == CauseId::BuildHang.as_str();
+    let capping = if is_conflict { first_name(&CAPPING, &after) } else { None };
+    let under_way = if is_hang { first_name(&UNDER_WAY, earlier) } else { None };
+    let package = capping
         .or_else(|| first_name(&INITIALISING, before))
         .or(innermost)
         .or_else(|| first_name(&INITIALISING, &after))
         .or_else(|| first_name(&PRECOMPILING, &after))
-        .or_else(|| first_name(&UNDER_WAY, earlier).filter(|_| cause == "build-hang"))
+        .or(under_way)
         .map(|(_, name)| name);
     let place = source.as_ref().filter(|(_, name, ..)| Some(*name) == package);
     Blame {

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use jlkiln_matrix::text::{self, Encoding};
+use anstream::adapter::StripStr;
+use encoding_rs::{Decoder, UTF_8};
 use regex::bytes::Regex;
 
 /// What stands before the message on a line: timestamps, job names and box drawing.
@@ -14,72 +15,40 @@ static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("a valid pattern")
 });
 
-/// The longest stretch that is held back while its line has not ended.
-const MAX_HELD: usize = 1 << 16;
-
-/// Turns a stream in any common encoding into UTF-8 without escape sequences, in bounded memory.
-#[derive(Default)]
+/// Turns a stream into UTF-8 without escape sequences, in bounded memory. A byte order mark at its
+/// start says if it is UTF-16.
 pub struct Cleaner {
-    encoding: Option<Encoding>,
-    /// Input that cannot be decoded until more comes.
-    undecoded: Vec<u8>,
-    escape: Escape,
+    decoder: Decoder,
+    stripper: StripStr,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Escape {
-    #[default]
-    Outside,
-    Begun,
-    Control,
-    /// Such as a window title or a link, with the bytes that it may still run for.
-    Command(usize),
+impl Default for Cleaner {
+    fn default() -> Self {
+        Self { decoder: UTF_8.new_decoder(), stripper: StripStr::new() }
+    }
 }
 
 impl Cleaner {
-    /// Appends the clean form of `bytes` to `output`. An empty `bytes` marks the end.
+    /// Appends the clean form of `bytes` to `output`.
     pub fn push(&mut self, bytes: &[u8], output: &mut Vec<u8>) {
-        if self.encoding == Some(Encoding::Utf8) {
-            return self.strip(bytes, output);
-        }
-        self.undecoded.extend_from_slice(bytes);
-        if self.encoding.is_none() && (self.undecoded.len() >= 4 || bytes.is_empty()) {
-            let (encoding, mark) = text::sniff(&self.undecoded);
-            self.encoding = Some(encoding);
-            self.undecoded.drain(..mark);
-        }
-        let Some(encoding) = self.encoding else { return };
-        let whole = if encoding == Encoding::Utf8 { self.undecoded.len() } else { self.undecoded.len() & !1 };
-        let ready: Vec<u8> = self.undecoded.drain(..whole).collect();
-        match encoding {
-            Encoding::Utf8 => self.strip(&ready, output),
-            _ => self.strip(text::decode_as(encoding, &ready).as_bytes(), output),
-        }
-    }
-
-    fn strip(&mut self, mut bytes: &[u8], output: &mut Vec<u8>) {
-        while let [byte, rest @ ..] = bytes {
-            if self.escape == Escape::Outside {
-                let end = memchr::memchr(0x1b, bytes).unwrap_or(bytes.len());
-                output.extend_from_slice(&bytes[..end]);
-                self.escape = if end < bytes.len() { Escape::Begun } else { Escape::Outside };
-                bytes = bytes.get(end + 1..).unwrap_or_default();
-                continue;
+        let room = self.decoder.max_utf8_buffer_length(bytes.len());
+        let mut text = String::with_capacity(room.expect("the bytes fit in memory"));
+        let _ = self.decoder.decode_to_string(bytes, &mut text, false);
+        for line in text.split_inclusive('\n') {
+            for piece in self.stripper.strip_next(line.trim_end_matches('\n')) {
+                output.extend_from_slice(piece.as_bytes());
             }
-            self.escape = match (self.escape, byte) {
-                (Escape::Begun, b'[') | (Escape::Control, 0x20..=0x3f) | (Escape::Begun, b'(') => Escape::Control,
-                (Escape::Begun, b']') => Escape::Command(MAX_HELD),
-                (Escape::Command(_), 0x1b) => Escape::Begun,
-                (Escape::Command(left @ 1..), byte) if !matches!(byte, 7 | b'\n') => Escape::Command(left - 1),
-                _ => Escape::Outside,
-            };
-            bytes = rest;
+            // An escape sequence that was cut off must not swallow the rest of the log.
+            if line.ends_with('\n') {
+                self.stripper = StripStr::new();
+                output.push(b'\n');
+            }
         }
     }
 }
 
-/// Appends `lines` without their prefixes, and with each run of white space as one byte: a line break if
-/// the run held one, else a space.
+/// Appends `lines` without their prefixes, and with each run of white space as one byte: a line
+/// break if the run held one, else a space.
 pub(crate) fn flatten(lines: &[u8], output: &mut Vec<u8>) {
     let mut start = 0;
     for end in memchr::memchr2_iter(b'\n', b'\r', lines).chain([lines.len()]) {

@@ -6,7 +6,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use jlkiln_matrix::{Finding, Severity, text};
 use regex::Regex;
 
-use crate::blame::blame;
+use crate::blame::{Blame, blame};
 use crate::clean::{Cleaner, flatten};
 use crate::rules::{Cause, Signature, Strength, causes, finding};
 
@@ -26,22 +26,31 @@ struct Rule {
 
 struct Rules {
     rules: Vec<Rule>,
-    /// Each rule's `text`, then each rule's `cleared_by`, all without spaces: a line may wrap anywhere.
+    /// Each rule's `text`, then each rule's `cleared_by`, all without spaces: a line may wrap
+    /// anywhere.
     finder: AhoCorasick,
     /// For each of the finder's texts, its rule, and whether it clears it.
     meanings: Vec<(usize, bool)>,
 }
 
 static RULES: LazyLock<Rules> = LazyLock::new(|| {
-    let of = |cause: &'static Cause| cause.signatures.iter().map(move |signature| (cause, signature));
-    let rules: Vec<Rule> =
-        causes().flat_map(of).map(|(cause, signature)| Rule { cause, signature, compiled: OnceLock::new() }).collect();
+    let of =
+        |cause: &'static Cause| cause.signatures.iter().map(move |signature| (cause, signature));
+    let rules: Vec<Rule> = causes()
+        .flat_map(of)
+        .map(|(cause, signature)| Rule { cause, signature, compiled: OnceLock::new() })
+        .collect();
     let finding = rules.iter().enumerate().map(|(i, rule)| (&rule.signature.text, (i, false)));
-    let clearing =
-        rules.iter().enumerate().filter_map(|(i, rule)| Some((rule.signature.cleared_by.as_ref()?, (i, true))));
+    let clearing = rules
+        .iter()
+        .enumerate()
+        .filter_map(|(i, rule)| Some((rule.signature.cleared_by.as_ref()?, (i, true))));
     let (texts, meanings): (Vec<String>, _) =
         finding.chain(clearing).map(|(text, m)| (text.replace(' ', ""), m)).unzip();
-    let finder = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(texts).expect("a few short texts");
+    let finder = AhoCorasick::builder()
+        .kind(Some(AhoCorasickKind::DFA))
+        .build(texts)
+        .expect("a few short texts");
     Rules { rules, finder, meanings }
 });
 
@@ -67,7 +76,14 @@ pub struct Diagnoser {
 impl Default for Diagnoser {
     fn default() -> Self {
         let hits = RULES.rules.iter().map(|_| None).collect();
-        Self { cleaner: Cleaner::default(), clean: Vec::new(), window: Vec::new(), searched: 0, dropped: 0, hits }
+        Self {
+            cleaner: Cleaner::default(),
+            clean: Vec::new(),
+            window: Vec::new(),
+            searched: 0,
+            dropped: 0,
+            hits,
+        }
     }
 }
 
@@ -83,7 +99,8 @@ impl Diagnoser {
         for piece in bytes.chunks(BLOCK) {
             self.cleaner.push(piece, &mut self.clean);
             if self.clean.len() >= BLOCK {
-                let whole = memchr::memrchr2(b'\n', b'\r', &self.clean).map_or(self.clean.len(), |end| end + 1);
+                let whole = memchr::memrchr2(b'\n', b'\r', &self.clean)
+                    .map_or(self.clean.len(), |end| end + 1);
                 flatten(&self.clean[..whole], &mut self.window);
                 self.clean.drain(..whole);
                 self.search(self.window.len().saturating_sub(AFTER));
@@ -91,17 +108,20 @@ impl Diagnoser {
         }
     }
 
-    /// The root cause first. Nothing at all means that the cause is unknown, or that nothing failed.
+    /// The root cause first. Nothing at all means that the cause is unknown, or that nothing
+    /// failed.
     pub fn finish(mut self) -> Vec<Finding> {
-        self.cleaner.push(&[], &mut self.clean);
         flatten(&self.clean, &mut self.window);
         self.search(self.window.len());
         let strength = |rule: &Rule, hit: &Hit| match rule.signature {
             signature if hit.count < signature.repeats => Strength::Hint,
             signature => signature.strength,
         };
-        let hits =
-            RULES.rules.iter().zip(self.hits).filter_map(|(rule, hit)| hit.map(|hit| (strength(rule, &hit), hit)));
+        let hits = RULES
+            .rules
+            .iter()
+            .zip(self.hits)
+            .filter_map(|(rule, hit)| hit.map(|hit| (strength(rule, &hit), hit)));
         let mut hits: Vec<(Strength, Hit)> = hits.collect();
         hits.sort_by_key(|(strength, hit)| (*strength, hit.position));
         let strongest = hits.first().map(|(strength, _)| *strength);
@@ -112,14 +132,16 @@ impl Diagnoser {
                 // What only follows from the root cause may still say whose fault that is.
                 findings[0].package = findings[0].package.take().or(hit.finding.package);
             } else {
-                let severity = if strength == Strength::Hint { Severity::Warning } else { Severity::Error };
+                let severity =
+                    if strength == Strength::Hint { Severity::Warning } else { Severity::Error };
                 findings.push(Finding { severity, ..hit.finding });
             }
         }
         findings
     }
 
-    /// Handles the signatures that start in the window before `end`, then drops what no later one needs.
+    /// Handles the signatures that start in the window before `end`, then drops what no later one
+    /// needs.
     fn search(&mut self, end: usize) {
         if end <= self.searched {
             return;
@@ -132,11 +154,14 @@ impl Diagnoser {
             length += usize::from(byte != b' ' && byte != b'\n');
         }
         // Matches come in the order of their ends, so one pass maps them all back into the window.
-        let (mut dense_at, mut at) = (0, self.searched);
+        let mut dense_at = 0;
+        let mut at = self.searched;
         for found in RULES.finder.find_overlapping_iter(&dense[..length]) {
             let (index, clears) = RULES.meanings[found.pattern().as_usize()];
             let rule = &RULES.rules[index];
-            if !clears && self.hits[index].as_ref().is_some_and(|hit| hit.count >= rule.signature.repeats) {
+            if !clears
+                && self.hits[index].as_ref().is_some_and(|hit| hit.count >= rule.signature.repeats)
+            {
                 continue;
             }
             while dense_at < found.end() {
@@ -144,13 +169,19 @@ impl Diagnoser {
                 at += 1;
             }
             let mut solid = (0..at).rev().filter(|&i| !matches!(self.window[i], b' ' | b'\n'));
-            let Some(start) = solid.nth(found.len() - 1).filter(|start| *start < end) else { continue };
+            let Some(start) = solid.nth(found.len() - 1).filter(|start| *start < end) else {
+                continue;
+            };
             match &mut self.hits[index] {
                 hit if clears => *hit = None,
                 Some(hit) => hit.count += 1,
                 hit => {
                     let position = self.dropped + start as u64;
-                    *hit = examine(rule, &self.window, start, at).map(|finding| Hit { position, count: 1, finding });
+                    *hit = examine(rule, &self.window, start, at).map(|finding| Hit {
+                        position,
+                        count: 1,
+                        finding,
+                    });
                 }
             }
         }
@@ -166,40 +197,54 @@ fn examine(rule: &Rule, window: &[u8], start: usize, end: usize) -> Option<Findi
     let signature = rule.signature;
     let [pattern, near, unless] = rule.compiled.get_or_init(|| {
         let compile = |text: &String| Regex::new(text).expect("the built-in patterns compile");
-        [&signature.pattern, &signature.near, &signature.unless].map(|text| text.as_ref().map(compile))
+        [&signature.pattern, &signature.near, &signature.unless]
+            .map(|text| text.as_ref().map(compile))
     });
-    let slice = |from: usize, to: usize| String::from_utf8_lossy(&window[from..to.min(window.len())]);
-    let (mut symbol, mut package) = (None, signature.package.clone());
+    let slice =
+        |from: usize, to: usize| String::from_utf8_lossy(&window[from..to.min(window.len())]);
+    let mut symbol = None;
+    let mut package = signature.package.clone();
     if let Some(pattern) = pattern {
         // A line break is either a wrapped space or a wrapped word, so both readings are tried.
-        let (lead, tail) = (slice(start.saturating_sub(REACH), start), slice(end, end + REACH));
+        let lead = slice(start.saturating_sub(REACH), start);
+        let tail = slice(end, end + REACH);
         let groups = [" ", ""].into_iter().find_map(|joint| {
             let lead = lead.replace('\n', joint);
             let text = format!("{lead}{}{}", signature.text, tail.replace('\n', joint));
-            let covers = |found: &regex::Captures<'_>| found.get_match().range().contains(&lead.len());
+            let covers =
+                |found: &regex::Captures<'_>| found.get_match().range().contains(&lead.len());
             let found = pattern.captures_iter(&text).find(covers)?;
-            Some(["symbol", "package"].map(|group| found.name(group).map(|name| name.as_str().to_owned())))
+            Some(
+                ["symbol", "package"]
+                    .map(|group| found.name(group).map(|name| name.as_str().to_owned())),
+            )
         })?;
         let [named_symbol, named_package] = groups;
         (symbol, package) = (named_symbol, named_package.or(package));
     }
     if near.is_some() || unless.is_some() {
         let surroundings = slice(start.saturating_sub(BEFORE), end + AFTER);
-        let holds = |regex: &Regex| [" ", ""].iter().any(|joint| regex.is_match(&surroundings.replace('\n', joint)));
+        let holds = |regex: &Regex| {
+            [" ", ""].iter().any(|joint| regex.is_match(&surroundings.replace('\n', joint)))
+        };
         if near.as_ref().is_some_and(|near| !holds(near)) || unless.as_ref().is_some_and(holds) {
             return None;
         }
     }
     let reach = start.saturating_sub(160);
     let line_start = memchr::memrchr(b'\n', &window[reach..start]).map_or(reach, |i| reach + i + 1);
-    let blamed = blame(&rule.cause.id, &slice(reach, start), &slice(start, end + AFTER));
-    let evidence: Vec<String> = slice(line_start, end + 900).lines().take(6).map(Into::into).collect();
-    let same_package = package.is_none() || package == blamed.package;
+    let mut blamed = blame(&rule.cause.id, &slice(reach, start), &slice(start, end + AFTER));
+    let evidence: Vec<String> =
+        slice(line_start, end + 900).lines().take(6).map(Into::into).collect();
+    // The signature knows best, and a line in another package would only mislead.
+    if package.is_some() && package != blamed.package {
+        blamed = Blame { package, ..Blame::default() };
+    }
     Some(Finding {
         symbol,
-        package: package.or(blamed.package),
-        file: blamed.file.filter(|_| same_package),
-        line: blamed.line.filter(|_| same_package),
+        package: blamed.package,
+        file: blamed.file,
+        line: blamed.line,
         evidence: Some(text::clip(&evidence.join("\n"), 800)),
         ..finding(&rule.cause.id)
     })

@@ -3,10 +3,14 @@
 //! Nothing here reads a file or a stream: the caller feeds bytes to a [`Diagnoser`].
 
 mod blame;
+mod cause_id;
 mod clean;
 mod diagnoser;
 mod rules;
+mod signs;
 
+pub use cause_id::CauseId;
 pub use clean::Cleaner;
 pub use diagnoser::{Diagnoser, diagnose};
-pub use rules::{Cause, Signature, causes, finding, reference};
+pub use rules::{Cause, Logged, Policy, Signature, causes, finding, policy, reference};
+pub use signs::Sign;

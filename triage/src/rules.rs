@@ -33,6 +33,33 @@ pub struct Cause {
     pub sources: Vec<String>,
     #[serde(default, rename = "signature")]
     pub signatures: Vec<Signature>,
+    #[serde(default)]
+    pub policy: Policy,
+}
+
+/// What jlkiln does about a cause, beyond reporting it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// The leak scan knows better than an advisory, so an advisory with this cause stops no build.
+    pub scan_decides: bool,
+    /// When a check fails for having logged it, although the program exited with 0.
+    pub logged: Logged,
+    /// A server that is away gives this cause too, so the log is searched for a failed download.
+    pub may_be_download: bool,
+    /// It already explains a missing file, so that file is not taken for a baked-in path.
+    pub explains_missing_file: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Logged {
+    /// Only if Julia also says that an extension or an `__init__` failed.
+    #[default]
+    FailsWhileLoading,
+    /// For a cell without a GPU it is only a warning.
+    FailsOnGpu,
+    Fails,
 }
 
 /// How much a signature says. Only the strongest kind in a log counts as its cause.
@@ -52,8 +79,8 @@ pub enum Strength {
     Hint,
 }
 
-/// Patterns are matched against text with no colour codes, timestamps or box drawing, in which each run
-/// of white space is one space.
+/// Patterns are matched against text with no colour codes, timestamps or box drawing, in which each
+/// run of white space is one space.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Signature {
@@ -76,11 +103,17 @@ pub struct Signature {
     pub package: Option<String>,
 }
 
-static FAMILIES: LazyLock<Vec<Family>> =
-    LazyLock::new(|| FILES.iter().map(|text| toml::from_str(text).expect("the built-in rules parse")).collect());
+static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
+    FILES.iter().map(|text| toml::from_str(text).expect("the built-in rules parse")).collect()
+});
 
 pub fn causes() -> impl Iterator<Item = &'static Cause> {
     FAMILIES.iter().flat_map(|family| &family.causes)
+}
+
+/// The policy for the cause of `finding`. A cause from a later release has the default one.
+pub fn policy(finding: &Finding) -> Policy {
+    causes().find(|known| known.id == finding.cause).map(|known| known.policy).unwrap_or_default()
 }
 
 /// An error finding with the catalogue's words for `cause`.
@@ -99,14 +132,16 @@ pub fn finding(cause: &str) -> Finding {
 /// The manual's page of causes.
 pub fn reference() -> String {
     let mut page = String::from(
-        "# Causes\n\nEvery `cause` that jlkiln reports. `cargo xtask docs` writes this page from `triage/rules/`.\n\
+        "# Causes\n\nEvery `cause` that jlkiln reports. \
+         `cargo xtask docs` writes this page from `triage/rules/`.\n\
          The families are model-labelled, from the public reports that each one cites.\n",
     );
     for family in FAMILIES.iter() {
         let _ = writeln!(page, "\n## {}", family.title);
         for cause in &family.causes {
             let _ = writeln!(page, "\n### {}\n\n{} {}", cause.id, cause.summary, cause.advice);
-            let mut texts: Vec<String> = cause.signatures.iter().map(|s| format!("`` {} ``", s.text.trim())).collect();
+            let mut texts: Vec<String> =
+                cause.signatures.iter().map(|s| format!("`` {} ``", s.text.trim())).collect();
             texts.dedup();
             if !texts.is_empty() {
                 let _ = writeln!(page, "\nIn a log: {}.", texts.join(", "));

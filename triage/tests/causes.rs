@@ -7,7 +7,11 @@ const LOGS: &[(&str, &str, &str)] = &[
         "",
         "compiling imageLLVM ERROR: Cannot select: intrinsic %llvm.nvvm.shfl.sync.idx.i32\n[7] signal 6 (-6): Aborted",
     ),
-    ("gpu-intrinsic-leak-nvptx", "", "<inline asm>:1:2: error: invalid instruction mnemonic 'trap'\n"),
+    (
+        "gpu-intrinsic-leak-nvptx",
+        "",
+        "<inline asm>:1:2: error: invalid instruction mnemonic 'trap'\n",
+    ),
     (
         "gpu-intrinsic-leak-amdgpu",
         "Waves",
@@ -19,7 +23,11 @@ const LOGS: &[(&str, &str, &str)] = &[
         "GPUCompiler",
         "ld.lld: error: undefined symbol: gpu_report_exception\nld returned 1 exit status",
     ),
-    ("gpu-runtime-symbols", "GPUCompiler", "JIT session error: Symbols not found: [ julia.gpu.state_getter ]"),
+    (
+        "gpu-runtime-symbols",
+        "GPUCompiler",
+        "JIT session error: Symbols not found: [ julia.gpu.state_getter ]",
+    ),
     (
         "gpu-cache-pollution",
         "",
@@ -35,13 +43,21 @@ const LOGS: &[(&str, &str, &str)] = &[
         "CUDA_Driver_jll",
         "Forward-compatible driver found at /a\nForward-compatible driver found at /a\nForward-compatible driver found at /a",
     ),
-    ("cuda-runtime-not-found", "CUDA", "┌ Error: CUDA.jl could not find an appropriate CUDA runtime to use."),
+    (
+        "cuda-runtime-not-found",
+        "CUDA",
+        "┌ Error: CUDA.jl could not find an appropriate CUDA runtime to use.",
+    ),
     (
         "cuda-version-mismatch",
         "CUDA",
         "This version of CUDA.jl requires an NVIDIA driver for CUDA 12.x or higher (yours only supports up to CUDA 11.4)",
     ),
-    ("cuda-gpu-arch-unsupported", "CUDA", "ptxas fatal   : Value 'sm_61' is not defined for option 'gpu-name'"),
+    (
+        "cuda-gpu-arch-unsupported",
+        "CUDA",
+        "ptxas fatal   : Value 'sm_61' is not defined for option 'gpu-name'",
+    ),
     (
         "cuda-library-shadowing",
         "CUDA",
@@ -52,7 +68,11 @@ const LOGS: &[(&str, &str, &str)] = &[
         "CUDA",
         "jl_gc_pool_alloc_inner: Assertion `ptls->gc_state == 0' failed.\nsignal 6 (-6): Aborted\ncuDriverGetVersion at /x.jl:3",
     ),
-    ("out-of-memory", "", "ERROR: failed process: Process(`julia --output-o=a.o`, ProcessSignaled(9)) [0]"),
+    (
+        "out-of-memory",
+        "",
+        "ERROR: failed process: Process(`julia --output-o=a.o`, ProcessSignaled(9)) [0]",
+    ),
     (
         "image-too-large",
         "",
@@ -63,7 +83,11 @@ const LOGS: &[(&str, &str, &str)] = &[
         "",
         "a.o: undefined reference to `__truncsfbf2'\ncollect2: error: ld returned 1 exit status",
     ),
-    ("missing-c-compiler", "", "ERROR: LoadError: could not find a compiler, looked for g++, clang++, gcc and clang"),
+    (
+        "missing-c-compiler",
+        "",
+        "ERROR: LoadError: could not find a compiler, looked for g++, clang++, gcc and clang",
+    ),
     (
         "cpu-intrinsic-unselectable",
         "",
@@ -100,9 +124,21 @@ const LOGS: &[(&str, &str, &str)] = &[
         "Gtk",
         "ERROR: LoadError: InitError: Cannot open display:\n @ Gtk /d/packages/Gtk/AbCdE/src/Gtk.jl:9\nFailed to precompile App [1]",
     ),
-    ("trim-verifier", "", "Verifier error #1: unresolved call from statement f(x)\nTrim verify finished with 1 error."),
-    ("compiler-crash", "", "LLVM ERROR: Broken module found, compilation aborted!\nsignal 22: SIGABRT"),
-    ("trim-runtime-error", "", "fatal: error thrown and no exception handler available.\nCore.BoundsError(a=(), i=1)"),
+    (
+        "trim-verifier",
+        "",
+        "Verifier error #1: unresolved call from statement f(x)\nTrim verify finished with 1 error.",
+    ),
+    (
+        "compiler-crash",
+        "",
+        "LLVM ERROR: Broken module found, compilation aborted!\nsignal 22: SIGABRT",
+    ),
+    (
+        "trim-runtime-error",
+        "",
+        "fatal: error thrown and no exception handler available.\nCore.BoundsError(a=(), i=1)",
+    ),
     ("cpu-target-mismatch", "", "ERROR: Unable to find compatible target in cached code image."),
     (
         "sysimage-julia-mismatch",
@@ -140,7 +176,11 @@ const LOGS: &[(&str, &str, &str)] = &[
         "Shapes",
         "┌ Error: Error during loading of extension ShapesPlotsExt of Shapes, use `Base.retry_load_extensions()` to retry.",
     ),
-    ("stale-sysimage", "", "Julia sysimage for this environment is out-of-date and not used for REPL."),
+    (
+        "stale-sysimage",
+        "",
+        "Julia sysimage for this environment is out-of-date and not used for REPL.",
+    ),
     ("init-failure", "Net", "ERROR: InitError: no luck\nduring initialization of module Net"),
     ("no-entry-point", "", "ERROR: LoadError: Tool has no app entry point: define"),
 ];
@@ -148,7 +188,8 @@ const LOGS: &[(&str, &str, &str)] = &[
 fn root_cause(bytes: &[u8], piece: usize) -> Option<(String, String)> {
     let mut diagnoser = Diagnoser::default();
     bytes.chunks(piece).for_each(|chunk| diagnoser.feed(chunk));
-    let errors: Vec<_> = diagnoser.finish().into_iter().filter(|finding| finding.is_error()).collect();
+    let errors: Vec<_> =
+        diagnoser.finish().into_iter().filter(|finding| finding.is_error()).collect();
     assert!(errors.len() <= 1, "a cascade is one finding: {errors:#?}");
     errors.into_iter().next().map(|finding| (finding.cause, finding.package.unwrap_or_default()))
 }
@@ -161,21 +202,41 @@ fn each_line(log: &str, dress: impl Fn(&str) -> String) -> Vec<u8> {
 fn each_cause_is_found_however_the_log_was_saved() {
     for (cause, package, log) in LOGS {
         let wrap = |line: &str| {
-            line.chars().collect::<Vec<_>>().chunks(37).map(|part| String::from_iter(part) + "\n").collect()
+            line.chars()
+                .collect::<Vec<_>>()
+                .chunks(37)
+                .map(|part| String::from_iter(part) + "\n")
+                .collect()
         };
         let forms = [
             ("plain", log.as_bytes().to_vec()),
-            ("timestamps", each_line(log, |line| format!("2026-01-02T03:04:05.6789012Z {line}\r\n"))),
-            ("colours", each_line(log, |line| format!("\x1b[91m{}\x1b[0m\n", line.replace(": ", ":\x1b[22m ")))),
+            (
+                "timestamps",
+                each_line(log, |line| format!("2026-01-02T03:04:05.6789012Z {line}\r\n")),
+            ),
+            (
+                "colours",
+                each_line(log, |line| {
+                    format!("\x1b[91m{}\x1b[0m\n", line.replace(": ", ":\x1b[22m "))
+                }),
+            ),
             ("spinner", each_line(log, |line| format!("⠋ [00m:01s] working\r\x1b[2K│  {line}\n"))),
             ("one line", each_line(log, |line| format!("{line} "))),
             ("wrapped", each_line(log, wrap)),
-            ("utf-16", format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
+            (
+                "utf-16",
+                format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            ),
         ];
         for (form, bytes) in forms {
-            let found = root_cause(&bytes, 7).unwrap_or_else(|| panic!("{cause} is missed in the {form} form"));
+            let found = root_cause(&bytes, 7)
+                .unwrap_or_else(|| panic!("{cause} is missed in the {form} form"));
             assert_eq!(found.0, *cause, "in the {form} form");
-            assert!(form == "wrapped" || found.1 == *package, "{cause} blames {:?} in the {form} form", found.1);
+            assert!(
+                form == "wrapped" || found.1 == *package,
+                "{cause} blames {:?} in the {form} form",
+                found.1
+            );
         }
     }
 }
@@ -185,7 +246,8 @@ fn every_cause_with_a_signature_has_a_sample_and_a_source() {
     for cause in causes().filter(|cause| !cause.signatures.is_empty()) {
         assert!(LOGS.iter().any(|(id, ..)| *id == cause.id), "{} has no sample", cause.id);
         assert!(!cause.sources.is_empty(), "{} has no source", cause.id);
-        let patterns = cause.signatures.iter().flat_map(|s| [&s.pattern, &s.near, &s.unless]).flatten();
+        let patterns =
+            cause.signatures.iter().flat_map(|s| [&s.pattern, &s.near, &s.unless]).flatten();
         patterns.for_each(|pattern| _ = regex::Regex::new(pattern).unwrap());
     }
 }
@@ -220,5 +282,8 @@ fn a_signature_is_found_wherever_a_block_ends() {
 
 #[test]
 fn the_reference_is_up_to_date() {
-    assert!(include_str!("../../docs/causes.md") == jlkiln_triage::reference(), "run `cargo xtask docs`");
+    assert!(
+        include_str!("../../docs/causes.md") == jlkiln_triage::reference(),
+        "run `cargo xtask docs`"
+    );
 }

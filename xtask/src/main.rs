@@ -26,9 +26,12 @@ usage: cargo xtask COMMAND
 fn cargo(arguments: &[&str]) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.args(arguments).current_dir(repository());
-    // Cargo describes xtask itself in these, and a build script that watches them would run again each time.
+    // Cargo describes xtask itself in these, and a build script that watches them would run again
+    // each time.
     for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+        if name.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
             command.env_remove(name);
         }
     }
@@ -44,7 +47,11 @@ fn run(command: &mut Command) -> Result<()> {
 /// What `command` prints.
 fn output(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(String::from_utf8(output.stdout)?.trim_end().into())
 }
 
@@ -67,10 +74,19 @@ fn main() -> Result<()> {
         ["lint"] => {
             layering::check()?;
             run(&mut cargo(&["fmt", "--all", "--check"]))?;
-            run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"]))?;
+            run(&mut cargo(&[
+                "clippy",
+                "--workspace",
+                "--all-targets",
+                "--locked",
+                "--",
+                "-D",
+                "warnings",
+            ]))?;
             run(&mut cargo(&["check", "--workspace", "--locked"]))?;
             // The other crates' tests need Linux.
-            for scope in [&["--workspace"][..], &["--package", "jlkiln-supervise", "--all-targets"]] {
+            for scope in [&["--workspace"][..], &["--package", "jlkiln-supervise", "--all-targets"]]
+            {
                 run(&mut windows::command("build", scope)?)?;
             }
             Ok(())

@@ -13,25 +13,39 @@ use serde_json::{Value, json};
 
 use crate::{cargo, output, run};
 
-/// The crates that the program is built from, in CycloneDX form. Those that only tests need are left out.
+/// The crates that the program is built from, in CycloneDX form. Those that only tests need are
+/// left out.
 fn sbom(target: &str) -> Result<Value> {
     let mut command = MetadataCommand::new();
-    command.current_dir(repository()).other_options(["--locked".into(), "--filter-platform".into(), target.into()]);
+    command.current_dir(repository()).other_options([
+        "--locked".into(),
+        "--filter-platform".into(),
+        target.into(),
+    ]);
     let metadata = command.exec()?;
     let graph = metadata.resolve.as_ref().context("cargo gave no dependency graph")?;
-    let nodes: BTreeMap<&PackageId, &Node> = graph.nodes.iter().map(|node| (&node.id, node)).collect();
+    let nodes: BTreeMap<&PackageId, &Node> =
+        graph.nodes.iter().map(|node| (&node.id, node)).collect();
     let needs = |id: &PackageId| -> Vec<&PackageId> {
         let deps = nodes[id].deps.iter();
         deps.filter(|dep| dep.dep_kinds.iter().any(|use_| use_.kind != DependencyKind::Development))
             .map(|dep| &dep.pkg)
             .collect()
     };
-    let root = &metadata.packages.iter().find(|package| package.name == "jlkiln").context("no jlkiln crate")?.id;
-    let (mut used, mut pending) = (BTreeSet::new(), vec![root]);
+    let root = &metadata
+        .packages
+        .iter()
+        .find(|package| package.name == "jlkiln")
+        .context("no jlkiln crate")?
+        .id;
+    let mut used = BTreeSet::new();
+    let mut pending = vec![root];
     while let Some(id) = pending.pop() {
         pending.extend(if used.insert(id) { needs(id) } else { Vec::new() });
     }
-    let url = |id: &PackageId| format!("pkg:cargo/{}@{}", metadata[id].name, metadata[id].version).replace('+', "%2B");
+    let url = |id: &PackageId| {
+        format!("pkg:cargo/{}@{}", metadata[id].name, metadata[id].version).replace('+', "%2B")
+    };
     let component = |id: &PackageId| {
         let Package { name, version, license, .. } = &metadata[id];
         let licences: Vec<Value> =
@@ -39,8 +53,7 @@ fn sbom(target: &str) -> Result<Value> {
         let kind = if id == root { "application" } else { "library" };
         json!({ "type": kind, "bom-ref": url(id), "purl": url(id), "name": name, "version": version, "licenses": licences })
     };
-    let edges =
-        |id: &PackageId| json!({ "ref": url(id), "dependsOn": needs(id).into_iter().map(url).collect::<Vec<_>>() });
+    let edges = |id: &PackageId| json!({ "ref": url(id), "dependsOn": needs(id).into_iter().map(url).collect::<Vec<_>>() });
     Ok(json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.5",
@@ -54,7 +67,8 @@ fn sbom(target: &str) -> Result<Value> {
 /// Writes the three files into `folder`, and returns their paths.
 fn assemble(program: &Path, target: &str, folder: &Path) -> Result<[PathBuf; 3]> {
     let stem = format!("jlkiln-{}-{target}", env!("CARGO_PKG_VERSION"));
-    let [packed, bill, sums] = ["tar.gz", "cdx.json", "sha256"].map(|end| folder.join(format!("{stem}.{end}")));
+    let [packed, bill, sums] =
+        ["tar.gz", "cdx.json", "sha256"].map(|end| folder.join(format!("{stem}.{end}")));
     files::replace(&bill, &serde_json::to_vec_pretty(&sbom(target)?)?)?;
 
     let mut listing = Listing::from([
@@ -71,7 +85,11 @@ fn assemble(program: &Path, target: &str, folder: &Path) -> Result<[PathBuf; 3]>
     archive::pack(&listing, &packed)?;
 
     let line = |file: &PathBuf| -> Result<String> {
-        Ok(format!("{}  {}\n", files::hash_file(file)?.sha256, file.strip_prefix(folder)?.display()))
+        Ok(format!(
+            "{}  {}\n",
+            files::hash_file(file)?.sha256,
+            file.strip_prefix(folder)?.display()
+        ))
     };
     files::replace(&sums, (line(&packed)? + &line(&bill)?).as_bytes())?;
     Ok([packed, bill, sums])
@@ -83,7 +101,8 @@ fn host() -> Result<String> {
 
 pub fn main() -> Result<()> {
     run(&mut cargo(&["build", "--release", "--locked", "--package", "jlkiln"]))?;
-    let program = crate::target_folder().join(format!("release/jlkiln{}", std::env::consts::EXE_SUFFIX));
+    let program =
+        crate::target_folder().join(format!("release/jlkiln{}", std::env::consts::EXE_SUFFIX));
     for file in assemble(&program, &host()?, &crate::target_folder().join("package"))? {
         println!("{}", file.display());
     }
@@ -93,11 +112,18 @@ pub fn main() -> Result<()> {
 #[test]
 fn a_release_has_checksums_and_lists_only_what_ships() {
     let folder = tempfile::tempdir().unwrap();
-    let [packed, bill, sums] = assemble(Path::new("/bin/true"), &host().unwrap(), folder.path()).unwrap();
-    run(Command::new("sha256sum").args(["--check", "--quiet"]).arg(sums).current_dir(folder.path())).unwrap();
+    let [packed, bill, sums] =
+        assemble(Path::new("/bin/true"), &host().unwrap(), folder.path()).unwrap();
+    run(Command::new("sha256sum")
+        .args(["--check", "--quiet"])
+        .arg(sums)
+        .current_dir(folder.path()))
+    .unwrap();
     let names = output(Command::new("tar").arg("tzf").arg(packed)).unwrap();
     assert!(
-        ["/jlkiln\n", "/LICENSE", "/deploy/jlkiln-agent.service"].iter().all(|name| names.contains(name)),
+        ["/jlkiln\n", "/LICENSE", "/deploy/jlkiln-agent.service"]
+            .iter()
+            .all(|name| names.contains(name)),
         "{names}"
     );
     let bill = std::fs::read_to_string(bill).unwrap();

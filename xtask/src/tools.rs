@@ -38,7 +38,15 @@ fn missing<'a>(wanted: &[(&str, &'a str)]) -> Vec<&'a str> {
 pub fn conda_create(prefix: &Path) -> Command {
     let mut command = Command::new("micromamba");
     command
-        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+        .args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+        ])
         .arg(prefix);
     command
 }
@@ -51,10 +59,16 @@ pub fn install() -> Result<()> {
         }
         run(Command::new("apt-get").args(["update", "-q"]))?;
         let install = ["install", "-q", "-y", "--no-install-recommends"];
-        run(Command::new("apt-get").args(install).args(debian).env("DEBIAN_FRONTEND", "noninteractive"))?;
+        run(Command::new("apt-get")
+            .args(install)
+            .args(debian)
+            .env("DEBIAN_FRONTEND", "noninteractive"))?;
     }
     if find_program("micromamba").is_none() {
-        bail!("the tests get Julia and MinIO through micromamba. Run: \"$SHELL\" <(curl -L micro.mamba.pm/install.sh)");
+        bail!(
+            "the tests get Julia and MinIO through micromamba. Run: \
+             \"$SHELL\" <(curl -L micro.mamba.pm/install.sh)"
+        );
     }
     if !missing(&CONDA).is_empty() {
         run(conda_create(&tools().join("conda")).args(CONDA.map(|(_, package)| package)))?;

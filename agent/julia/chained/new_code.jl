@@ -26,7 +26,9 @@ function instance_for(@nospecialize(signature::Type))::Union{MethodInstance,Noth
     return found == C_NULL ? nothing : unsafe_pointer_to_objref(found)
 end
 
-instances_for(signatures::Vector{Type})::Vector{MethodInstance} = filter(!isnothing, Any[instance_for(s) for s in signatures])
+function instances_for(signatures::Vector{Type})::Vector{MethodInstance}
+    return filter(!isnothing, Any[instance_for(signature) for signature in signatures])
+end
 
 "Whether a package wanted code for `instance` and did not get it, because it has no cache or one without code."
 function awaits_code(instance::MethodInstance, heaps_without_code::Vector{Pair{Address,Address}})::Bool
@@ -101,7 +103,9 @@ end
     end
 
     "Infer `roots` and all that they call. Gives each `CodeInstance` with its code, and each exported function."
-    function infer_new_code!(scan::Scan, donors::Donors, roots::Vector{Any}, traced::Vector{MethodInstance})::Vector{Any}
+    function infer_new_code!(
+        scan::Scan, donors::Donors, roots::Vector{Any}, traced::Vector{MethodInstance},
+    )::Vector{Any}
         queue = compilation_queue(donors)
         append!(queue.tocompile, roots)
         code = Any[]

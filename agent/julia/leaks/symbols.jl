@@ -9,30 +9,25 @@ end
 
 const NVPTX = "gpu-intrinsic-leak-nvptx"
 const AMDGPU = "gpu-intrinsic-leak-amdgpu"
-const METAL = "gpu-intrinsic-leak-metal"
-const SPIRV = "gpu-intrinsic-leak-spirv"
-const RUNTIME = "gpu-runtime-symbols"
 const UNRESOLVED = "unresolved-symbol"
 
-const DEVICE_INTRINSICS = (
-    r"^llvm\.(nvvm|ptx)\." => NVPTX,
-    r"^llvm\.(amdgcn|r600)\." => AMDGPU,
-    r"^llvm\.(spv|genx)\." => SPIRV,
-    r"^(llvm\.)?air\." => METAL,
-    r"^julia\.gpu\." => RUNTIME,
-    # The host's libc has a function of this name too, but only device code links to it through LLVM.
-    r"^vprintf$" => NVPTX,
-)
+"The patterns in `device_symbols.toml` that are of intrinsics, or those that are not. Each has its cause."
+function device_symbols(intrinsic::Bool)::Vector{Pair{Regex,String}}
+    rules = Pair{Regex,String}[]
+    for family in Base.parsed_toml(joinpath(@__DIR__, "device_symbols.toml"))["family"]
+        if get(family, "intrinsic", false) == intrinsic
+            push!(rules, Regex(family["pattern"]::String) => family["cause"]::String)
+        end
+    end
+    return rules
+end
+
+const DEVICE_INTRINSICS = device_symbols(true)
 
 "These only name the vendor. A symbol leaks because the host has no definition of it."
-const DEVICE_LIBRARIES = (
-    r"^(cuda[A-Z]|__nv|__cuda|__assertfail|(sm|ptx|target)_(major|minor|features)$)" => NVPTX,
-    r"^__(ocml|ockl|oclc|hip|hsa|amd)" => AMDGPU,
-    r"^(_Z\d+)?__spirv_|^_Z\d+(get_(global|local|group|num|work|sub_group)_|barrier|work_group_|mem_fence)" => SPIRV,
-    r"^_?(gpu_|deferred_codegen)" => RUNTIME,
-)
+const DEVICE_LIBRARIES = device_symbols(false)
 
-function first_match(rules::Tuple, text::String)::Union{String,Nothing}
+function first_match(rules::Vector{Pair{Regex,String}}, text::String)::Union{String,Nothing}
     for (pattern, cause) in rules
         occursin(pattern, text) && return cause
     end
@@ -63,12 +58,12 @@ function external_leak(name::String)::Union{Leak,Nothing}
     return Leak(something(first_match(DEVICE_LIBRARIES, name), UNRESOLVED), name)
 end
 
-const DEVICE_ASSEMBLY = (
+const DEVICE_ASSEMBLY = [
     r"(^|[\s;{])([sv]|ds|buffer|global|flat)_[a-z][a-z0-9_]+(\s|;|$)"m => AMDGPU,
     r"(^|[\s;{])[a-z][a-z0-9_]*(\.[a-zA-Z0-9_:]+)*\.(([usfb]|bf)(8|16|32|64)(x2)?|pred|sync|cta|gl|sys|aligned|arrive|wait|uni)\b"m => NVPTX,
     r"(^|[\s;{])(exit|trap|brkpt|pmevent \d+|(cp\.async|fence|barrier|griddepcontrol|wgmma)\.[\w.: \$]+)\s*;"m => NVPTX,
     r"(^|[\s;{])\.(reg|pragma|shared|param)\s|%(n?tid|n?ctaid|laneid|warpid|smid|clock|globaltimer|lanemask|envreg)"m => NVPTX,
-)
+]
 
 function assembly_leak(text::String)::Union{Leak,Nothing}
     cause = first_match(DEVICE_ASSEMBLY, text)

@@ -5,16 +5,19 @@ use std::collections::hash_map::Entry;
 
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::advisory::Subject;
+use jlkiln_matrix::lock::Lock;
+use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::project::Manifest;
 use jlkiln_matrix::version::{JuliaRequest, Version};
-use jlkiln_triage::finding;
+use jlkiln_triage::CauseId;
 
 use super::Project;
-use super::environment::Preferences;
+use super::preferences::Preferences;
 use crate::{Error, Result};
 
 impl Project {
-    /// Needs no Julia and no network. The user's manifest is judged if there is one, and else the lock's.
+    /// Needs no Julia and no network. The user's manifest is judged if there is one, and else the
+    /// lock's.
     pub fn audit(&self) -> Result<Vec<Finding>> {
         let lock = self.read_lock()?.unwrap_or_default();
         let preferences = Preferences::of(&self.folder)?;
@@ -22,38 +25,25 @@ impl Project {
         let mut manifests = HashMap::new();
         for check in self.plan()?.checks {
             let cell = &check.cell;
-            let known = match manifests.entry((cell.julia.clone(), cell.cuda)) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(slot) => {
-                    let stated = lock.julia(&cell.julia, cell.os.platform()).map(|pin| pin.version.clone());
-                    let stated = stated.or_else(|| match &cell.julia {
-                        JuliaRequest::Exact(version) => Some(version.clone()),
-                        // The newest release of the series is what a run would take.
-                        request => request.minor().map(|minor| Version::new(1, minor, u32::MAX)),
-                    });
-                    let backend = self.config.artifact(&cell.artifact).backend(cell.os.platform()).for_locking();
-                    let locked = stated.as_ref().and_then(|julia| lock.environment(julia, cell.cuda, backend));
-                    let manifest = match (self.user_manifest(stated.as_ref())?, locked) {
-                        (Some(manifest), _) => manifest,
-                        (None, Some(locked)) => {
-                            Manifest::parse(&locked.manifest).map_err(|e| Error::in_file(&self.lock_file(), e))?
-                        }
-                        (None, None) => Manifest::default(),
-                    };
-                    let julia = stated.or(manifest.julia_version.clone()).unwrap_or(Version::new(1, 12, 0));
+            let (julia, manifest) = match manifests.entry((cell.julia.clone(), cell.cuda)) {
+                Entry::Occupied(known) => &*known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    let (julia, manifest) = self.expected_versions(&lock, cell)?;
                     findings.extend(other_series(&manifest, &julia));
-                    slot.insert((julia, manifest))
+                    &*unknown.insert((julia, manifest))
                 }
             };
             let options = self.config.artifact(&cell.artifact).build_options(cell.os.platform());
             let subject = Subject {
                 cell,
                 options: &options,
-                julia: &known.0,
-                manifest: &known.1,
+                julia,
+                manifest,
                 preferences: &preferences.honoured,
             };
-            for found in subject.audit().into_iter().map(|found| found.unless_allowed(&options.allow)) {
+            for found in
+                subject.audit().into_iter().map(|found| found.unless_allowed(&options.allow))
+            {
                 if !findings.contains(&found) {
                     findings.push(found);
                 }
@@ -64,11 +54,33 @@ impl Project {
         Ok(findings)
     }
 
-    pub(crate) fn ignored_preferences(&self, preferences: &Preferences) -> Vec<Finding> {
+    /// The Julia and the manifest that a run would most likely take for `cell`.
+    fn expected_versions(&self, lock: &Lock, cell: &Cell) -> Result<(Version, Manifest)> {
+        let platform = cell.os.platform();
+        let stated = match (lock.julia(&cell.julia, platform), &cell.julia) {
+            (Some(pin), _) => Some(pin.version.clone()),
+            (None, JuliaRequest::Exact(version)) => Some(version.clone()),
+            // The newest release of the series.
+            (None, request) => request.minor().map(|minor| Version::new(1, minor, u32::MAX)),
+        };
+        let backend = self.config.artifact(&cell.artifact).backend(platform).for_locking();
+        let locked = stated.as_ref().and_then(|julia| lock.environment(julia, cell.cuda, backend));
+        let manifest = match (self.user_manifest(stated.as_ref())?, locked) {
+            (Some(manifest), _) => manifest,
+            (None, Some(locked)) => Manifest::parse(&locked.manifest)
+                .map_err(|error| Error::in_file(&self.lock_file(), error))?,
+            (None, None) => Manifest::default(),
+        };
+        let julia = stated.or(manifest.julia_version.clone()).unwrap_or(Version::new(1, 12, 0));
+        Ok((julia, manifest))
+    }
+
+    fn ignored_preferences(&self, preferences: &Preferences) -> Vec<Finding> {
         let warn = |name: &String| Finding {
             package: Some(name.clone()),
-            ..finding("preference-ignored").into_warning().saying(format!(
-                "Julia ignores the preferences for {name}, because Project.toml does not name that package."
+            ..CauseId::PreferenceIgnored.finding().into_warning().saying(format!(
+                "Julia ignores the preferences for {name}, \
+                 because Project.toml does not name that package."
             ))
         };
         preferences.ignored.iter().map(warn).collect()
@@ -76,10 +88,12 @@ impl Project {
 }
 
 fn other_series(manifest: &Manifest, julia: &Version) -> Option<Finding> {
-    let resolved = manifest.julia_version.as_ref().filter(|resolved| resolved.series() != julia.series())?;
+    let resolved =
+        manifest.julia_version.as_ref().filter(|resolved| resolved.series() != julia.series())?;
     let message = format!(
-        "The manifest is for Julia {resolved}, so it is resolved again for 1.{}, and versions may change.",
+        "The manifest is for Julia {resolved}, so it is resolved again for 1.{}, \
+         and versions may change.",
         julia.minor
     );
-    Some(finding("manifest-julia-mismatch").into_warning().saying(message))
+    Some(CauseId::ManifestJuliaMismatch.finding().into_warning().saying(message))
 }

@@ -22,10 +22,22 @@ use crate::{Context, Error, Result};
 pub(crate) type Files = BTreeMap<String, PathBuf>;
 
 /// Whether an entry at the top of a package is for its developers, so that code seldom needs it.
-fn is_aside(entry: &str) -> bool {
+fn is_for_developers(entry: &str) -> bool {
     let lower = entry.to_lowercase();
-    let folders = ["test", "tests", "docs", "doc", "examples", "example", "benchmark", "benchmarks", "perf", "paper"];
-    let is_licence = lower.starts_with("licen") || lower.starts_with("copying") || lower.starts_with("notice");
+    let folders = [
+        "test",
+        "tests",
+        "docs",
+        "doc",
+        "examples",
+        "example",
+        "benchmark",
+        "benchmarks",
+        "perf",
+        "paper",
+    ];
+    let is_licence =
+        lower.starts_with("licen") || lower.starts_with("copying") || lower.starts_with("notice");
     !is_licence
         && (folders.contains(&lower.as_str())
             || (lower.starts_with('.') && lower != ".pkg")
@@ -53,23 +65,39 @@ fn mentions(code: &[u8], name: &str) -> bool {
     })
 }
 
-/// Moves from `rest` to `chosen` every top-level entry that the Julia code in `chosen` names, until none is left.
+/// Moves from `rest` to `chosen` every top-level entry that the Julia code in `chosen` names, until
+/// none is left.
 fn take_mentioned(chosen: &mut Files, mut rest: Files) -> Result<()> {
     let mut unread: Vec<PathBuf> = chosen.values().cloned().collect();
     let mut entries: BTreeSet<String> = rest.keys().map(|path| top(path).into()).collect();
-    while let Some(file) = unread.pop().filter(|_| !entries.is_empty()) {
-        if file.extension().is_some_and(|end| end == "jl") {
-            let code = fs::read(&file)?;
-            let named: BTreeSet<String> = entries.extract_if(.., |entry| mentions(&code, entry)).collect();
-            for (path, file) in
-                rest.extract_if(.., |path, _| named.contains(top(path))).take_while(|_| !named.is_empty())
-            {
-                unread.push(file.clone());
-                chosen.insert(path, file);
-            }
+    while !entries.is_empty()
+        && let Some(file) = unread.pop()
+    {
+        if file.extension().is_none_or(|end| end != "jl") {
+            continue;
+        }
+        let code = fs::read(&file)?;
+        let named: BTreeSet<_> = entries.extract_if(.., |entry| mentions(&code, entry)).collect();
+        if named.is_empty() {
+            continue;
+        }
+        for (path, file) in rest.extract_if(.., |path, _| named.contains(top(path))) {
+            unread.push(file.clone());
+            chosen.insert(path, file);
         }
     }
     Ok(())
+}
+
+/// Whether `entry` is git's own folder, a store, or in one of the `barred` paths.
+fn is_off_limits(entry: &ignore::DirEntry, barred: &[PathBuf]) -> bool {
+    let path = entry.path();
+    let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+    entry.file_name() == ".git"
+        || path.real_path().is_ok_and(|real| barred.iter().any(|barred| real.starts_with(barred)))
+        || (is_folder
+            && path.join(layout::PUBLIC_KEY).exists()
+            && path.join(layout::INDEX).exists())
 }
 
 pub(crate) struct Sources<'a> {
@@ -84,37 +112,42 @@ impl<'a> Sources<'a> {
         let patterns = |lines: &[String]| {
             let mut builder = GitignoreBuilder::new("");
             for line in lines {
-                builder.add_line(None, line).map_err(|error| project.config_error(line, error.to_string()))?;
+                builder
+                    .add_line(None, line)
+                    .map_err(|error| project.config_error(line, error.to_string()))?;
             }
             builder.build().map_err(|error| Error::Usage(error.to_string()))
         };
         let files = &project.config.files;
-        Ok(Self { project, context, include: patterns(&files.include)?, exclude: patterns(&files.exclude)? })
+        Ok(Self {
+            project,
+            context,
+            include: patterns(&files.include)?,
+            exclude: patterns(&files.exclude)?,
+        })
     }
 
-    /// Every file in `folder`, apart from stores, keys and, if `honour_git` is set, what git ignores.
+    /// Every file in `folder`, apart from stores, keys and, if `honour_git` is set, what git
+    /// ignores.
     fn walk(&self, folder: &Path, honour_git: bool) -> Result<Files> {
         let mut barred: Vec<PathBuf> =
             self.context.secret_files.iter().filter_map(|path| path.real_path().ok()).collect();
         barred.push(self.context.home.path().into());
         let mut walker = WalkBuilder::new(folder);
-        walker.standard_filters(false).git_ignore(honour_git).require_git(false).follow_links(true).filter_entry(
-            move |entry| {
-                let path = entry.path();
-                let is_store = || path.join(layout::PUBLIC_KEY).exists() && path.join(layout::INDEX).exists();
-                let is_barred =
-                    || path.real_path().is_ok_and(|real| barred.iter().any(|barred| real.starts_with(barred)));
-                entry.file_name() != ".git"
-                    && !is_barred()
-                    && !(entry.file_type().is_some_and(|kind| kind.is_dir()) && is_store())
-            },
-        );
+        walker.standard_filters(false).git_ignore(honour_git).require_git(false).follow_links(true);
+        walker.filter_entry(move |entry| !is_off_limits(entry, &barred));
         let mut found = Files::new();
         for entry in walker.build() {
             let entry = match entry {
                 Ok(entry) => entry,
-                Err(error) if error.io_error().is_some_and(|io| io.kind() != std::io::ErrorKind::NotFound) => {
-                    return Err(Error::Usage(format!("{error}. Make it readable, or have git ignore it.")));
+                Err(error)
+                    if error
+                        .io_error()
+                        .is_some_and(|io| io.kind() != std::io::ErrorKind::NotFound) =>
+                {
+                    return Err(Error::Usage(format!(
+                        "{error}. Make it readable, or have git ignore it."
+                    )));
                 }
                 // A link that leads nowhere, or in a circle.
                 Err(_) => continue,
@@ -132,7 +165,9 @@ impl<'a> Sources<'a> {
     /// The project's `file`, and the others in its folder unless that is the top one.
     fn with_siblings(&self, all: &Files, file: &str) -> Files {
         let folder = file.rsplit_once('/').map(|(folder, _)| format!("{folder}/"));
-        let siblings = all.iter().filter(|(path, _)| folder.as_ref().is_some_and(|folder| path.starts_with(folder)));
+        let siblings = all
+            .iter()
+            .filter(|(path, _)| folder.as_ref().is_some_and(|folder| path.starts_with(folder)));
         siblings
             .map(|(path, file)| (path.clone(), file.clone()))
             .chain([(file.into(), self.project.folder.path.join(file))])
@@ -143,33 +178,45 @@ impl<'a> Sources<'a> {
     pub fn for_build(&self, folder: &Folder, workload: Option<&str>) -> Result<Files> {
         let mut all = self.walk(&folder.path, true)?;
         all.retain(|path, _| !is_replaced(path));
-        let is_own = folder.path == self.project.folder.path;
-        let tests: Vec<String> =
-            self.project.config.artifacts.iter().filter_map(|a| a.check_options().smoke).filter(|_| is_own).collect();
         let is_package = folder.toml.uuid.is_some();
-        let workload = workload.filter(|_| is_own);
+        // The workload and the smoke tests are the project's, and not those of a package that it
+        // develops.
+        let is_project = folder.path == self.project.folder.path;
+        let workload = if is_project { workload } else { None };
+        let artifacts = if is_project { &self.project.config.artifacts[..] } else { &[] };
+        let tests: Vec<String> =
+            artifacts.iter().filter_map(|artifact| artifact.check_options().smoke).collect();
         let mut chosen = workload.map(|file| self.with_siblings(&all, file)).unwrap_or_default();
         chosen.retain(|path, _| !tests.contains(path) || workload == Some(path));
-        let (aside, core): (Files, Files) =
-            all.into_iter().partition(|(path, _)| !is_package || is_aside(top(path)) || tests.contains(path));
+        let (optional, core): (Files, Files) = all.into_iter().partition(|(path, _)| {
+            !is_package || is_for_developers(top(path)) || tests.contains(path)
+        });
         chosen.extend(core);
-        take_mentioned(&mut chosen, aside)?;
+        take_mentioned(&mut chosen, optional)?;
         if !self.include.is_empty() {
-            let asked = |path: &String| self.include.matched_path_or_any_parents(path, false).is_ignore();
-            chosen.extend(self.walk(&folder.path, false)?.into_iter().filter(|(path, _)| asked(path)));
+            let asked =
+                |path: &String| self.include.matched_path_or_any_parents(path, false).is_ignore();
+            chosen.extend(
+                self.walk(&folder.path, false)?.into_iter().filter(|(path, _)| asked(path)),
+            );
         }
         Ok(chosen)
     }
 
-    /// What a check gets: the smoke test, and the files that it or `args` name. Never the package's code.
+    /// What a check gets: the smoke test, and the files that it or `args` name. Never the package's
+    /// code.
     pub fn for_check(&self, smoke: Option<&str>, args: &[String]) -> Result<Listing> {
         let mut all = self.walk(&self.project.folder.path, true)?;
         all.retain(|path, _| {
-            !["src", "ext"].contains(&top(path)) && !is_replaced(path) && !path.ends_with("Project.toml")
+            !["src", "ext"].contains(&top(path))
+                && !is_replaced(path)
+                && !path.ends_with("Project.toml")
         });
         let mut chosen = smoke.map(|file| self.with_siblings(&all, file)).unwrap_or_default();
-        let named: BTreeSet<&str> =
-            args.iter().map(|arg| top(arg.rsplit('=').next().unwrap_or(arg).trim_start_matches("./"))).collect();
+        let named: BTreeSet<&str> = args
+            .iter()
+            .map(|arg| top(arg.rsplit('=').next().unwrap_or(arg).trim_start_matches("./")))
+            .collect();
         chosen.extend(all.extract_if(.., |path, _| named.contains(top(path))));
         take_mentioned(&mut chosen, all)?;
         Ok(chosen.into_iter().map(|(path, file)| (path, Content::File(file))).collect())

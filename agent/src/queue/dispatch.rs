@@ -4,32 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use jlkiln_matrix::Digest;
 use jlkiln_matrix::order::Answer;
 
 use super::Queue;
-use super::board::{Place, State};
-use super::lane::{Lane, Need};
-use super::submit::Terms;
-use super::tickets::Ticket;
-use crate::{Context, Error, Event, Result};
+use super::messages::JobMessage;
+use super::state::{Claim, JobState, StateEntry};
+use super::subjects::{JobSubject, Requirement};
+use super::submit::SubmitOptions;
+use crate::{Context, Result, retry};
 
-/// How often the board is read for news that no agent rang about.
-const SWEEP: Duration = Duration::from_secs(5);
+/// How often every job's state is read, in case a notification was lost.
+const POLL: Duration = Duration::from_secs(5);
 
-struct Open<T> {
-    tag: T,
-    label: String,
-    need: Need,
-    file: Option<Digest>,
-    /// Whether the board has not been told of it yet.
-    is_new: bool,
-    /// The last revision that was acted on.
-    revision: Option<u64>,
-    /// The agent and the phase that were last reported.
-    shown: (String, String),
-    /// When it last moved on, or an agent that could take it was last seen.
-    hope: Instant,
+/// A job for the queue. `tag` comes back with its answer.
+pub(super) struct NewJob<T> {
+    pub tag: T,
+    /// What progress calls it.
+    pub label: String,
+    pub requirement: Requirement,
+    pub message: JobMessage,
 }
 
 pub(super) struct Answered<T> {
@@ -38,80 +31,78 @@ pub(super) struct Answered<T> {
     pub answer: Answer,
 }
 
-pub(super) struct Dispatch<'a, T> {
+struct OpenJob<T> {
+    job: NewJob<T>,
+    /// The last revision of its state that was acted on.
+    revision: Option<u64>,
+    /// Whether its state has not been read yet.
+    is_new: bool,
+    /// The agent and the phase that were last reported.
+    reported: Option<Claim>,
+    /// When it last moved on, or an agent that could take it was last seen.
+    last_served: Instant,
+}
+
+pub(super) struct Dispatcher<'a, T> {
     context: &'a Context,
     queue: &'a Queue,
-    terms: &'a Terms,
-    open: BTreeMap<String, Open<T>>,
-    /// The open jobs that need a look.
-    due: BTreeSet<String>,
+    options: &'a SubmitOptions,
+    /// By the name of their state.
+    open: BTreeMap<String, OpenJob<T>>,
+    /// The open jobs whose state may have changed.
+    to_read: BTreeSet<String>,
     answered: Vec<Answered<T>>,
-    lanes: BTreeSet<Need>,
-    news: Receiver<String>,
+    /// The subjects that are known to have a consumer.
+    consumers: BTreeSet<JobSubject>,
+    /// The names of jobs that have moved on.
+    updates: Receiver<String>,
     started: Instant,
-    swept: Instant,
-    called: Instant,
+    last_poll: Instant,
+    last_discovery: Instant,
     connections: u64,
 }
 
-impl<'a, T> Dispatch<'a, T> {
-    pub fn new(context: &'a Context, queue: &'a Queue, terms: &'a Terms) -> Result<Self> {
-        let ((sender, news), now) = (mpsc::channel(), Instant::now());
-        queue.listen(terms.repository.news(), sender, |name| name)?;
+impl<'a, T> Dispatcher<'a, T> {
+    pub fn new(context: &'a Context, queue: &'a Queue, options: &'a SubmitOptions) -> Result<Self> {
+        let (sender, updates) = mpsc::channel();
+        queue.listen(options.repository.updates_subject(), sender, |name| name)?;
+        let now = Instant::now();
         Ok(Self {
             context,
             queue,
-            terms,
+            options,
             open: BTreeMap::new(),
-            due: BTreeSet::new(),
+            to_read: BTreeSet::new(),
             answered: Vec::new(),
-            lanes: BTreeSet::new(),
-            news,
+            consumers: BTreeSet::new(),
+            updates,
             started: now,
-            swept: now,
-            called: now,
+            last_poll: now,
+            last_discovery: now,
             connections: queue.connections(),
         })
     }
 
-    /// A job that is on the board under `name` already is followed, and not queued again.
-    pub fn add(&mut self, name: String, need: Need, file: Option<Digest>, label: String, tag: T) {
-        self.due.insert(name.clone());
-        self.open.insert(
-            name,
-            Open {
-                tag,
-                label,
-                need,
-                file,
-                is_new: true,
-                revision: None,
-                shown: Default::default(),
-                hope: Instant::now(),
-            },
-        );
+    /// A job that has a state under the same name already is followed, and not queued again.
+    pub fn add(&mut self, job: NewJob<T>) {
+        let name = job.message.name.clone();
+        let last_served = Instant::now();
+        self.to_read.insert(name.clone());
+        let open = OpenJob { job, revision: None, is_new: true, reported: None, last_served };
+        self.open.insert(name, open);
     }
 
-    /// Waits for answers. It returns none only when no job is open.
-    pub fn next(&mut self) -> Result<Vec<Answered<T>>> {
-        let mut away: Option<Instant> = None;
-        while self.answered.is_empty() && !self.open.is_empty() {
-            match self.step() {
-                Ok(()) => away = None,
-                Err(Error::Infrastructure(reason))
-                    if away.is_none_or(|since| since.elapsed() < self.terms.patience) =>
-                {
-                    self.context.check_cancelled()?;
-                    if away.is_none() {
-                        let seconds = self.terms.patience.as_secs();
-                        self.context.emit(Event::Warning(&format!("{reason}. Waiting for up to {seconds} s.")));
-                    }
-                    away.get_or_insert_with(Instant::now);
-                    std::thread::sleep(Duration::from_millis(250));
-                    self.queue.repair();
-                }
-                Err(other) => return Err(other),
-            }
+    pub fn has_open_jobs(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// Waits until some open job has its answer. A server that is away is waited for.
+    pub fn next_answers(&mut self) -> Result<Vec<Answered<T>>> {
+        while self.answered.is_empty() && self.has_open_jobs() {
+            let queue = self.queue;
+            retry::for_up_to(self.context, self.options.patience, || {
+                self.step().inspect_err(|_| queue.restore_streams())
+            })?;
         }
         Ok(std::mem::take(&mut self.answered))
     }
@@ -119,110 +110,181 @@ impl<'a, T> Dispatch<'a, T> {
     fn step(&mut self) -> Result<()> {
         if self.context.cancel.is_requested() {
             return self.give_up("it was cancelled", |_| true);
-        } else if self.started.elapsed() > self.terms.timeout {
-            return self.give_up(&format!("it had not ended after {} s", self.terms.timeout.as_secs()), |_| true);
         }
-        // The server may have come back without its data, and the agents get their full time to follow it.
-        if std::mem::replace(&mut self.connections, self.queue.connections()) != self.connections {
-            self.lanes.clear();
-            self.open.values_mut().for_each(|job| job.revision = None);
-            self.due.extend(self.open.keys().cloned());
+        if self.started.elapsed() > self.options.timeout {
+            let seconds = self.options.timeout.as_secs();
+            return self.give_up(&format!("it had not ended after {seconds} s"), |_| true);
         }
-        let wait = Duration::from_millis(if self.due.is_empty() { 200 } else { 0 });
-        self.due.extend(self.news.recv_timeout(wait).into_iter().chain(self.news.try_iter()));
-        if self.swept.elapsed() > SWEEP {
-            self.due.extend(self.open.keys().cloned());
-        }
-        let (is_sweep, mut rung) = (self.due.len() >= self.open.len(), BTreeSet::new());
-        while let Some(name) = self.due.first().cloned().filter(|_| !self.context.cancel.is_requested()) {
-            // The first ring sets the agents going, and the last is for those that ran dry in between.
-            if let Some(lane) = self.follow(&name)?.filter(|lane| !rung.contains(lane)) {
-                self.queue.ring(lane.repository.bell(), &lane.subject());
-                rung.insert(lane);
-            }
-            self.due.remove(&name);
-        }
-        rung.iter().for_each(|lane| self.queue.ring(lane.repository.bell(), &lane.subject()));
-        if is_sweep {
-            self.swept = Instant::now();
-        }
+        self.notice_reconnection();
+        self.wait_for_updates();
+        self.follow_updates()?;
         self.drop_unserved()
     }
 
-    /// Reads a job's state, and queues the job if it is not queued. Returns the lane that got a ticket.
-    fn follow(&mut self, name: &str) -> Result<Option<Lane>> {
-        let Some(job) = self.open.get_mut(name) else { return Ok(None) };
-        let (repository, is_new) = (&self.terms.repository, job.is_new);
-        let (state, revision) = Place { queue: self.queue, repository, name }.change(|state| {
-            let never_ran = matches!(state, Some(State::Done { answer: Answer::Untested(_) | Answer::Broken(_), .. }));
-            (state.is_none() || (is_new && never_ran)).then_some(State::Queued { lost: Vec::new() })
+    /// The server may have come back without its data, so nothing that was known is relied on.
+    fn notice_reconnection(&mut self) {
+        let connections = self.queue.connections();
+        if connections == self.connections {
+            return;
+        }
+        self.connections = connections;
+        self.consumers.clear();
+        for (name, open) in &mut self.open {
+            open.revision = None;
+            self.to_read.insert(name.clone());
+        }
+    }
+
+    fn wait_for_updates(&mut self) {
+        if self.to_read.is_empty() {
+            self.to_read.extend(self.updates.recv_timeout(Duration::from_millis(200)));
+        }
+        self.to_read.extend(self.updates.try_iter());
+        if self.last_poll.elapsed() > POLL {
+            self.to_read.extend(self.open.keys().cloned());
+        }
+    }
+
+    fn follow_updates(&mut self) -> Result<()> {
+        let reads_all = self.to_read.len() >= self.open.len();
+        let mut filled = BTreeSet::new();
+        while !self.context.cancel.is_requested()
+            && let Some(name) = self.to_read.first().cloned()
+        {
+            // Agents are told at a subject's first message, so that they start at once.
+            if let Some(subject) = self.follow(&name)?
+                && filled.insert(subject.clone())
+            {
+                self.wake_agents(&subject);
+            }
+            self.to_read.remove(&name);
+        }
+        // And again after its last, since they may have run out of jobs in between.
+        for subject in &filled {
+            self.wake_agents(subject);
+        }
+        if reads_all {
+            self.last_poll = Instant::now();
+        }
+        Ok(())
+    }
+
+    fn wake_agents(&self, subject: &JobSubject) {
+        self.queue.notify(subject.repository.new_jobs_subject(), &subject.name());
+    }
+
+    /// Reads a job's state and acts on it. Returns the subject that got a message, if one did.
+    fn follow(&mut self, name: &str) -> Result<Option<JobSubject>> {
+        let entry = self.state_entry(name);
+        let Some(open) = self.open.get_mut(name) else { return Ok(None) };
+        let (state, revision) = entry.change(|state| {
+            let must_be_queued = match state {
+                None => true,
+                Some(JobState::Done { answer, .. }) => {
+                    // An earlier submitter gave it up before it ran.
+                    open.is_new && !matches!(answer, Answer::Ran(_))
+                }
+                Some(JobState::Queued { .. } | JobState::Running(_)) => false,
+            };
+            must_be_queued.then_some(JobState::Queued { lost: Vec::new() })
         })?;
-        job.is_new = false;
-        let mut sent = None;
+        open.is_new = false;
+        if open.revision == Some(revision) {
+            return Ok(None);
+        }
+
+        let mut filled = None;
         match state {
-            _ if Some(revision) == job.revision => return Ok(None),
-            Some(State::Done { agent, answer }) => {
+            Some(JobState::Done { agent, answer }) => {
                 self.close(name, agent, answer);
                 return Ok(None);
             }
-            Some(State::Running(_)) if job.file.is_none() => {}
-            Some(State::Running(claim)) => {
-                if claim.agent != job.shown.0 {
-                    self.context.start("Running", format_args!("{}, by {}", job.label, claim.agent));
-                } else if claim.phase != job.shown.1 {
-                    self.context.start("At", format_args!("{}: {}", claim.phase, job.label));
+            Some(JobState::Running(claim)) => open.report(self.context, claim),
+            // Whoever queued it may have died before it sent the message. A second one does no
+            // harm.
+            Some(JobState::Queued { .. }) | None => {
+                let repository = self.options.repository.clone();
+                let subject = JobSubject { repository, requirement: open.job.requirement.clone() };
+                if !self.consumers.contains(&subject) {
+                    self.queue.create_consumer(&subject, self.options.lease)?;
+                    self.consumers.insert(subject.clone());
                 }
-                job.shown = (claim.agent, claim.phase);
-            }
-            // Whoever wrote this may have died before it sent the ticket. A second one does no harm.
-            _ => {
-                let lane = Lane { repository: repository.clone(), need: job.need.clone() };
-                if !self.lanes.contains(&lane.need) {
-                    self.queue.open_lane(&lane, self.terms.lease)?;
-                    self.lanes.insert(lane.need.clone());
-                }
-                self.queue.send(&lane, &Ticket { name: name.into(), job: job.file }, revision)?;
-                sent = Some(lane);
+                self.queue.send(&subject, &open.job.message, revision)?;
+                filled = Some(subject);
             }
         }
-        (job.revision, job.hope) = (Some(revision), Instant::now());
-        Ok(sent)
+        open.revision = Some(revision);
+        open.last_served = Instant::now();
+        Ok(filled)
+    }
+
+    fn state_entry<'n>(&self, name: &'n str) -> StateEntry<'n>
+    where
+        'a: 'n,
+    {
+        StateEntry { queue: self.queue, repository: &self.options.repository, name }
     }
 
     fn close(&mut self, name: &str, agent: Option<String>, answer: Answer) {
-        self.answered.extend(self.open.remove(name).map(|job| Answered { tag: job.tag, agent, answer }));
+        if let Some(open) = self.open.remove(name) {
+            self.answered.push(Answered { tag: open.job.tag, agent, answer });
+        }
     }
 
     /// A job waits as long as need be for a busy agent, but not for one that is not there.
     fn drop_unserved(&mut self) -> Result<()> {
-        let patience = self.terms.patience;
-        if self.called.elapsed() < patience / 4 || self.open.values().all(|job| job.hope.elapsed() < patience / 4) {
+        let SubmitOptions { repository, patience, .. } = self.options;
+        let interval = *patience / 4;
+        let is_waiting = |open: &OpenJob<T>| open.last_served.elapsed() >= interval;
+        if self.last_discovery.elapsed() < interval || !self.open.values().any(is_waiting) {
             return Ok(());
         }
-        let cards = self.queue.call_roll(&self.terms.repository)?;
+        let agents = self.queue.discover_agents(repository)?;
+        self.last_discovery = Instant::now();
+        // Agents get their full time to follow a server that has been away.
         let was_away = self.connections != self.queue.connections();
-        self.called = Instant::now();
-        for job in self.open.values_mut().filter(|job| was_away || cards.iter().any(|card| card.serves(&job.need))) {
-            job.hope = self.called;
+        for open in self.open.values_mut() {
+            if was_away || agents.iter().any(|agent| agent.serves(&open.job.requirement)) {
+                open.last_served = self.last_discovery;
+            }
         }
-        let reason = format!("no agent for {} could take it within {} s", self.terms.repository, patience.as_secs());
-        self.give_up(&reason, |job| job.hope.elapsed() > patience)
+        let seconds = patience.as_secs();
+        let reason = format!("no agent for {repository} could take it within {seconds} s");
+        self.give_up(&reason, |open| open.last_served.elapsed() > *patience)
     }
 
-    /// Answers jobs as untested, unless an answer gets there first. An agent that runs one then stops it.
-    fn give_up(&mut self, reason: &str, applies: impl Fn(&Open<T>) -> bool) -> Result<()> {
-        let names: Vec<String> =
-            self.open.iter().filter(|(_, job)| applies(job)).map(|(name, _)| name.clone()).collect();
-        let untested = State::Done { agent: None, answer: Answer::Untested(reason.into()) };
+    /// Answers jobs as untested, unless an answer gets there first. An agent that runs one then
+    /// stops it.
+    fn give_up(&mut self, reason: &str, applies: impl Fn(&OpenJob<T>) -> bool) -> Result<()> {
+        let chosen = self.open.iter().filter(|(_, open)| applies(open));
+        let names: Vec<String> = chosen.map(|(name, _)| name.clone()).collect();
         for name in &names {
-            let place = Place { queue: self.queue, repository: &self.terms.repository, name };
-            let (state, _) =
-                place.change(|state| (!matches!(state, Some(State::Done { .. }))).then(|| untested.clone()))?;
-            place.announce();
-            if let Some(State::Done { agent, answer }) = state {
+            let entry = self.state_entry(name);
+            let (state, _) = entry.change(|state| match state {
+                Some(JobState::Done { .. }) => None,
+                _ => Some(JobState::Done { agent: None, answer: Answer::Untested(reason.into()) }),
+            })?;
+            entry.announce();
+            if let Some(JobState::Done { agent, answer }) = state {
                 self.close(name, agent, answer);
             }
         }
         Ok(())
+    }
+}
+
+impl<T> OpenJob<T> {
+    /// Shows what is new about a running job. An empty job is not worth a line.
+    fn report(&mut self, context: &Context, claim: Claim) {
+        let label = &self.job.label;
+        match &self.reported {
+            _ if self.job.message.job.is_none() => {}
+            Some(last) if last.agent == claim.agent && last.phase == claim.phase => {}
+            Some(last) if last.agent == claim.agent => {
+                context.start("At", format_args!("{}: {label}", claim.phase));
+            }
+            _ => context.start("Running", format_args!("{label}, by {}", claim.agent)),
+        }
+        self.reported = Some(claim);
     }
 }

@@ -1,11 +1,12 @@
-//! The stream of tickets and the board's bucket. The first client that has the right creates them.
+//! The stream of job messages, and the bucket of job states. The first client that has the right
+//! creates them.
 
 use async_nats::jetstream::context::{GetStreamError, GetStreamErrorKind};
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{ErrorCode, kv};
 
-use super::{Link, lane};
-use crate::staging::LIFETIME;
+use super::{Queue, subjects};
+use crate::pipeline::staging::LIFETIME;
 use crate::{Error, Result};
 
 const STREAM: &str = "JLKILN";
@@ -13,19 +14,19 @@ const BUCKET: &str = "jlkiln";
 
 pub(super) struct Streams {
     pub jobs: stream::Stream,
-    pub board: kv::Store,
+    pub states: kv::Store,
 }
 
 fn configs() -> [stream::Config; 2] {
     let jobs = stream::Config {
         name: STREAM.into(),
-        subjects: vec![format!("{}.>", lane::JOBS)],
+        subjects: vec![format!("{}.>", subjects::JOBS)],
         retention: RetentionPolicy::WorkQueue,
         max_age: LIFETIME,
         ..Default::default()
     };
     // The stream under a bucket. The client's own call for making one fails on NATS 2.9.
-    let board = stream::Config {
+    let states = stream::Config {
         name: format!("KV_{BUCKET}"),
         subjects: vec![format!("$KV.{BUCKET}.>")],
         max_messages_per_subject: 1,
@@ -36,20 +37,21 @@ fn configs() -> [stream::Config; 2] {
         allow_direct: true,
         ..Default::default()
     };
-    [jobs, board]
+    [jobs, states]
 }
 
 fn is_absent(error: &GetStreamError) -> bool {
-    matches!(error.kind(), GetStreamErrorKind::JetStream(reply) if reply.error_code() == ErrorCode::STREAM_NOT_FOUND)
+    let GetStreamErrorKind::JetStream(reply) = error.kind() else { return false };
+    reply.error_code() == ErrorCode::STREAM_NOT_FOUND
 }
 
 /// The streams that the server does not have yet.
-pub(super) fn missing(link: &Link) -> Result<Vec<stream::Config>> {
+pub(super) fn missing(queue: &Queue) -> Result<Vec<stream::Config>> {
     let advice = "Is JetStream on (`nats-server -js`), and allowed for this account?";
-    link.call(async {
+    queue.call(async {
         let mut missing = Vec::new();
         for config in configs() {
-            match link.jetstream.get_stream(&config.name).await {
+            match queue.jetstream.get_stream(&config.name).await {
                 Ok(_) => {}
                 Err(error) if is_absent(&error) => missing.push(config),
                 Err(error) => return Err(format!("{error}. {advice}").into()),
@@ -60,20 +62,23 @@ pub(super) fn missing(link: &Link) -> Result<Vec<stream::Config>> {
 }
 
 /// Creates what is missing. A client that may not do so gets an error that is worth waiting out.
-pub(super) fn open(link: &Link) -> Result<Streams> {
-    for config in missing(link)? {
-        link.call(async { Ok(link.jetstream.create_stream(config).await?) }).map_err(|error| match error {
-            Error::Store(jlkiln_dist::Error::Denied(_)) => Error::Infrastructure(format!(
-                "{} has no queue yet, and this client may not create it. Start an agent that may create streams",
-                link.server
-            )),
-            other => other,
-        })?;
+pub(super) fn open(queue: &Queue) -> Result<Streams> {
+    for config in missing(queue)? {
+        queue.call(async { Ok(queue.jetstream.create_stream(config).await?) }).map_err(
+            |error| match error {
+                Error::QueueDenied { .. } => Error::Unavailable(format!(
+                    "{} has no queue yet, and this client may not create it. \
+                 Start an agent that may create streams",
+                    queue.server
+                )),
+                other => other,
+            },
+        )?;
     }
-    link.call(async {
+    queue.call(async {
         Ok(Streams {
-            jobs: link.jetstream.get_stream(STREAM).await?,
-            board: link.jetstream.get_key_value(BUCKET).await?,
+            jobs: queue.jetstream.get_stream(STREAM).await?,
+            states: queue.jetstream.get_key_value(BUCKET).await?,
         })
     })
 }

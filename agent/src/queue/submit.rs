@@ -1,96 +1,139 @@
-//! `jlkiln submit`: an order's builds go to the queue, and each one's checks follow once it has passed.
+//! `jlkiln submit`: each task of an order goes to the queue as soon as it is ready.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jlkiln_dist::files::random_id;
 use jlkiln_matrix::job::{Job, JobId};
-use jlkiln_matrix::order::{Answer, Build, Lot, Task};
+use jlkiln_matrix::machine::Machine;
+use jlkiln_matrix::order::{Order, Task};
+use jlkiln_matrix::placement;
+use jlkiln_matrix::schedule::{self, AcceptedAnswer};
 
-use super::dispatch::{Answered, Dispatch};
-use super::lane::Need;
-use super::roll::Card;
-use super::{Queue, Repository};
-use crate::farm::Staged;
-use crate::{Context, Event, Result, tally};
+use super::dispatch::{Answered, Dispatcher, NewJob};
+use super::messages::JobMessage;
+use super::subjects::Requirement;
+use super::{AgentInfo, JobType, Queue, Repository};
+#[doc(hidden)]
+pub use crate::compat::submit::*;
+use crate::pipeline::StagedOrder;
+use crate::pipeline::execute::Assignment;
+use crate::{Context, Event, Result};
 
-pub struct Terms {
+pub struct SubmitOptions {
     pub repository: Repository,
     /// How long an agent may be silent before its job goes to another.
     pub lease: Duration,
-    /// How long a job waits while no agent that could take it is there, or while the server is away.
+    /// How long a job waits while no agent that could take it is there, or while the server is
+    /// away.
     pub patience: Duration,
     /// How long all the jobs together may take.
     pub timeout: Duration,
 }
 
-/// The listed system with the oldest libc that has an agent now, or else the oldest of all.
-fn builder(lot: &Lot, cards: &[Card]) -> Need {
-    let systems = lot.slots.iter().map(|slot| &slot.cell.os);
-    let served = systems.filter(|os| cards.iter().any(|card| card.serves(&Need::Build((*os).clone()))));
-    Need::Build(served.min_by_key(|os| os.age()).unwrap_or(&lot.os).clone())
+/// Returns once every job has its answer in staging, and says which agent ran each task.
+pub fn submit(
+    context: &Context,
+    queue: &Queue,
+    staged: &StagedOrder<'_>,
+    options: &SubmitOptions,
+) -> Result<BTreeMap<Task, String>> {
+    let order = &staged.order;
+    let agents = queue.discover_agents(&options.repository)?;
+    if agents.is_empty() && !order.tasks().is_empty() {
+        context.warn(format_args!("no agent takes jobs for {} now.", options.repository));
+    }
+    let mut dispatcher = Dispatcher::new(context, queue, options)?;
+    let mut answers = staged.first_answers(context)?;
+    let mut ready: Vec<Task> = schedule::ready(order, &answers).collect();
+    let mut ran_by = BTreeMap::new();
+    loop {
+        for task in ready.drain(..) {
+            let assignment = staged.assignment(&answers, task);
+            context.start("Queued", &assignment.job);
+            dispatcher.add(NewJob {
+                label: assignment.job.to_string(),
+                requirement: requirement(order, task, &agents),
+                message: context.patiently(|| message(staged, &assignment))?,
+                tag: (task, assignment.job),
+            });
+        }
+        if !dispatcher.has_open_jobs() {
+            context.check_cancelled()?;
+            return Ok(ran_by);
+        }
+        for Answered { tag: (task, job), agent, answer } in dispatcher.next_answers()? {
+            let accepted = staged.put_answer(context, &job, &answer)?;
+            report(context, order, task, &job, &accepted);
+            answers.insert(task, accepted);
+            if task == task.its_build() {
+                ready.extend(schedule::ready_of(order, &answers, task));
+            }
+            ran_by.extend(agent.map(|agent| (task, agent)));
+        }
+    }
 }
 
-/// Returns once every job has its answer in staging, and says which agent ran each task.
-pub fn submit(context: &Context, queue: &Queue, staged: &Staged<'_>, terms: &Terms) -> Result<BTreeMap<Task, String>> {
-    let cards = queue.call_roll(&terms.repository)?;
-    if cards.is_empty() && !staged.order.tasks().is_empty() {
-        context.emit(Event::Warning(&format!("no agent takes jobs for {} now.", terms.repository)));
+/// A build asks for the system that placement chooses among the agents that are there now.
+fn requirement(order: &Order, task: Task, agents: &[AgentInfo]) -> Requirement {
+    if let Some(cell) = order.cell(task) {
+        return Requirement::of(cell);
     }
-    let mut dispatch = Dispatch::new(context, queue, terms)?;
-    let add = |dispatch: &mut Dispatch<'_, (Task, Job)>, task: Task, job: Job| -> Result<()> {
-        let need = staged.order.cell(task).map_or_else(|| builder(&staged.order.lots[task.lot], &cards), Need::of);
-        let JobId(id) = job.id();
-        context.start("Queued", &job);
-        let (name, file) = (format!("{}.{}", staged.id.short(), id.short()), staged.staging.put_job(&job)?);
-        dispatch.add(name, need, Some(file), job.to_string(), (task, job));
-        Ok(())
-    };
-    let add_checks = |dispatch: &mut Dispatch<'_, (Task, Job)>, lot: usize| {
-        staged.checks(lot)?.into_iter().try_for_each(|(task, job)| add(dispatch, task, job))
-    };
-    for (index, lot) in staged.order.lots.iter().enumerate() {
-        match &lot.build {
-            Build::Wanted(job) => add(&mut dispatch, Task { lot: index, slot: None }, Job::Build(job.clone()))?,
-            _ => add_checks(&mut dispatch, index)?,
-        }
+    let builders = agents.iter().filter(|it| !it.draining && it.only != Some(JobType::Check));
+    let machines: Vec<&Machine> = builders.flat_map(|agent| &agent.machines).collect();
+    match placement::machine_for(order, task, &machines) {
+        Ok(position) => Requirement::Build(machines[position].os.clone()),
+        // An agent may still come.
+        Err(_) => Requirement::Build(order.system(task).clone()),
     }
+}
 
-    let mut agents = BTreeMap::new();
-    while let answers = dispatch.next()?
-        && !answers.is_empty()
-    {
-        for Answered { tag: (task, job), agent, answer } in answers {
-            staged.staging.put_answer(staged.id, job.id(), &answer)?;
-            agents.extend(agent.map(|agent| (task, agent)));
-            match tally::accept(staged.staging, &job, answer)? {
-                Ok(finished) => context.emit(Event::Finished(&finished.record)),
-                Err(Answer::Untested(reason) | Answer::Broken(reason)) => {
-                    context.start("Untested", format_args!("{job}: {reason}"))
-                }
-                Err(Answer::Ran(_)) => {}
-            }
-            if task.slot.is_none() {
-                add_checks(&mut dispatch, task.lot)?;
-            }
+/// Puts the job in staging, and returns the message that leads to it.
+fn message(staged: &StagedOrder<'_>, assignment: &Assignment) -> Result<JobMessage> {
+    let JobId(id) = assignment.job.id();
+    Ok(JobMessage {
+        name: format!("{}.{}", staged.id.short(), id.short()),
+        job: Some(staged.staging.put_job(&assignment.job)?),
+        earlier_pass: assignment.earlier_pass,
+        source_folders: assignment.source_folders.clone(),
+    })
+}
+
+fn report(context: &Context, order: &Order, task: Task, job: &Job, answer: &AcceptedAnswer) {
+    let earlier_pass = order.check_item(task).and_then(|check| check.earlier_pass);
+    match answer {
+        AcceptedAnswer::Ran(stored) if Some(stored.digest) == earlier_pass => {
+            context.start("Fresh", job)
+        }
+        AcceptedAnswer::Ran(stored) => context.emit(Event::Finished(&stored.record)),
+        AcceptedAnswer::Untested(reason) | AcceptedAnswer::Broken(reason) => {
+            context.start("Untested", format_args!("{job}: {reason}"));
         }
     }
-    context.check_cancelled()?;
-    Ok(agents)
 }
 
 /// Sends `count` empty jobs through the queue, and says how many each agent answered.
-pub fn ping(context: &Context, queue: &Queue, count: usize, terms: &Terms) -> Result<BTreeMap<String, usize>> {
-    let (mut dispatch, batch) = (Dispatch::new(context, queue, terms)?, random_id());
-    (0..count).for_each(|number| dispatch.add(format!("{batch}.{number}"), Need::Nothing, None, String::new(), ()));
+pub fn ping(
+    context: &Context,
+    queue: &Queue,
+    count: usize,
+    options: &SubmitOptions,
+) -> Result<BTreeMap<String, usize>> {
+    let mut dispatcher = Dispatcher::new(context, queue, options)?;
+    let batch = random_id();
+    for number in 0..count {
+        dispatcher.add(NewJob {
+            tag: (),
+            label: String::new(),
+            requirement: Requirement::Nothing,
+            message: JobMessage { name: format!("{batch}.{number}"), ..JobMessage::default() },
+        });
+    }
     let mut counts = BTreeMap::new();
-    while let answers = dispatch.next()?
-        && !answers.is_empty()
-    {
-        answers
-            .into_iter()
-            .filter_map(|answered| answered.agent)
-            .for_each(|agent| *counts.entry(agent).or_insert(0) += 1);
+    while dispatcher.has_open_jobs() {
+        for agent in dispatcher.next_answers()?.into_iter().filter_map(|answered| answered.agent) {
+            *counts.entry(agent).or_insert(0) += 1;
+        }
     }
     context.check_cancelled()?;
     Ok(counts)

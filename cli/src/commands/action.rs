@@ -2,49 +2,71 @@ use clap::Parser;
 use jlkiln_agent::{Error, Result};
 use jlkiln_matrix::spelling;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 
-/// What action.yml runs. It reads the Action's inputs from JLKILN_ACTION_* variables, so that no shell sees them
+/// What action.yml runs. It reads the Action's inputs from JLKILN_ACTION_* variables, so that no
+/// shell sees them
 #[derive(clap::Args)]
 pub struct Args {}
 
 /// Each command, with the inputs that it needs and then those that it may have.
 const COMMANDS: [(&str, &[&str], &[&str]); 5] = [
-    ("run", &["store"], &["directory", "locked", "force", "recheck", "require-all"]),
+    ("run", &["store"], &["directory", "locked", "force", "recheck", "require-all", "patience"]),
     ("stage", &["staging"], &["directory", "store", "key", "locked", "force", "recheck"]),
-    ("job", &["staging", "order", "tasks"], &[]),
-    ("submit", &["staging", "server"], &["directory", "store", "key", "ca", "patience", "locked", "force", "recheck"]),
-    ("publish", &["staging", "order", "store"], &["directory", "require-all"]),
+    ("job", &["staging", "order", "tasks"], &["patience"]),
+    (
+        "submit",
+        &["staging", "server"],
+        &["directory", "store", "key", "ca", "patience", "locked", "force", "recheck"],
+    ),
+    ("publish", &["staging", "order", "store"], &["directory", "require-all", "patience"]),
 ];
 const SWITCHES: [&str; 4] = ["locked", "force", "recheck", "require-all"];
 
 fn input(name: &str) -> Option<String> {
-    let value = std::env::var(format!("JLKILN_ACTION_{}", name.to_uppercase().replace('-', "_"))).ok()?;
+    let value =
+        std::env::var(format!("JLKILN_ACTION_{}", name.to_uppercase().replace('-', "_"))).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-pub fn run(_: &Args, output: &Output) -> Result<Code> {
+pub fn run(_: &Args, output: &Output) -> Result<ExitCode> {
     let command = input("command").unwrap_or_default().to_lowercase();
-    let (_, required, optional) = COMMANDS.iter().find(|(name, ..)| *name == command).ok_or_else(|| {
-        let known = COMMANDS.iter().map(|(name, ..)| *name).chain(["install"]);
-        Error::Usage(format!("the Action has no command `{command}`. {}", spelling::hint(&command, known)))
-    })?;
+    let (_, required, optional) =
+        COMMANDS.iter().find(|(name, ..)| *name == command).ok_or_else(|| {
+            let known = COMMANDS.iter().map(|(name, ..)| *name).chain(["install"]);
+            Error::Usage(format!(
+                "the Action has no command `{command}`. {}",
+                spelling::hint(&command, known)
+            ))
+        })?;
     if let Some(name) = required.iter().find(|name| input(name).is_none()) {
-        let advice = "If the workflow takes it from `vars`, set that variable in the repository's settings.";
-        return Err(Error::Usage(format!("`{command}` needs the input `{name}`, which is empty. {advice}")));
+        let advice =
+            "If the workflow takes it from `vars`, set that variable in the repository's settings.";
+        return Err(Error::Usage(format!(
+            "`{command}` needs the input `{name}`, which is empty. {advice}"
+        )));
     }
-    let (mut options, mut positional) = (vec!["jlkiln".into(), command, "--github".into()], vec!["--".to_owned()]);
-    for (name, value) in required.iter().chain(*optional).filter_map(|name| Some((*name, input(name)?))) {
+    let mut options = vec!["jlkiln".into(), command, "--github".into()];
+    let mut positional = vec!["--".to_owned()];
+    for (name, value) in
+        required.iter().chain(*optional).filter_map(|name| Some((*name, input(name)?)))
+    {
         match (name, value.to_lowercase().as_str()) {
             ("directory", _) => positional.push(value),
             ("tasks", _) => positional.extend(value.split_whitespace().map(String::from)),
             _ if !SWITCHES.contains(&name) => options.push(format!("--{name}={value}")),
             (_, "true") => options.push(format!("--{name}")),
             (_, "false") => {}
-            _ => return Err(Error::Usage(format!("the input `{name}` must be true or false, not `{value}`."))),
+            _ => {
+                return Err(Error::Usage(format!(
+                    "the input `{name}` must be true or false, not `{value}`."
+                )));
+            }
         }
     }
     let cli = crate::Cli::try_parse_from([options, positional].concat());
-    cli.map_err(|error| Error::Usage(error.to_string().trim_start_matches("error: ").into()))?.command.run(output)
+    cli.map_err(|error| Error::Usage(error.to_string().trim_start_matches("error: ").into()))?
+        .command
+        .run(output)
 }

@@ -4,7 +4,7 @@ use jlkiln_agent::Result;
 use jlkiln_agent::project::Project;
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 
 /// Flag known-bad versions and settings, from the project's files alone
@@ -14,7 +14,7 @@ pub struct Args {
     dir: PathBuf,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let project = Project::open(&args.dir)?;
     let findings = project.audit()?;
     output.data(&json!({ "findings": findings }), || {
@@ -26,5 +26,5 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
             "No known problems.\n".into()
         }
     });
-    Ok(Code::of_findings(&findings))
+    Ok(ExitCode::of_findings(&findings))
 }

@@ -2,7 +2,7 @@ use clap::CommandFactory;
 use jlkiln_agent::Result;
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 
 /// Print a completion script for a shell
@@ -11,10 +11,10 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut crate::Cli::command(), "jlkiln", &mut script);
     let script = String::from_utf8_lossy(&script);
     output.data(&json!({ "script": script }), || script.to_string());
-    Ok(Code::Success)
+    Ok(ExitCode::Success)
 }

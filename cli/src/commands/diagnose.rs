@@ -1,13 +1,13 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use jlkiln_agent::scan::secrets::Redactor;
+use jlkiln_agent::inspect::secrets::Redactor;
 use jlkiln_agent::{Error, Result};
 use jlkiln_matrix::finding::first_error;
 use jlkiln_triage::Diagnoser;
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 
 /// Name the root cause in the log of a failed build or start
@@ -18,14 +18,16 @@ pub struct Args {
     log: PathBuf,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let unreadable =
-        |error: std::io::Error| Error::Usage(format!("{error}. Name a log file, or - for standard input."));
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let unreadable = |error: std::io::Error| {
+        Error::Usage(format!("{error}. Name a log file, or - for standard input."))
+    };
     let mut log: Box<dyn Read> = match args.log.to_str() {
         Some("-") => Box::new(std::io::stdin().lock()),
         _ => Box::new(fs_err::File::open(&args.log).map_err(unreadable)?),
     };
-    let (mut diagnoser, mut buffer) = (Diagnoser::default(), vec![0; 1 << 18]);
+    let mut diagnoser = Diagnoser::default();
+    let mut buffer = vec![0; 1 << 18];
     while let count @ 1.. = log.read(&mut buffer).map_err(unreadable)? {
         diagnoser.feed(&buffer[..count]);
     }
@@ -35,8 +37,12 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     }
     let cause = first_error(&findings).map_or("unknown", |finding| &finding.cause);
     output.data(&json!({ "cause": cause, "findings": findings }), || {
-        let unknown = if cause == "unknown" { "Cause: unknown. No rule finds a failure in this log.\n" } else { "" };
+        let unknown = if cause == "unknown" {
+            "Cause: unknown. No rule finds a failure in this log.\n"
+        } else {
+            ""
+        };
         output.findings(&findings) + unknown
     });
-    Ok(Code::of_findings(&findings))
+    Ok(ExitCode::of_findings(&findings))
 }

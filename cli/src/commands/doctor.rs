@@ -1,12 +1,14 @@
-use std::fmt::Write;
 use std::path::PathBuf;
 
-use jlkiln_agent::{Result, probe, sandbox, toolchain};
+use jlkiln_agent::host::{self, Host, sandbox};
+use jlkiln_agent::julia::toolchain::{self, Toolchain};
+use jlkiln_agent::{Context, Result};
+use jlkiln_matrix::machine::Machine;
 use jlkiln_matrix::record::Isolation;
 use jlkiln_matrix::{runners, text};
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::{Output, optional};
 
 /// Show what this machine is, and what it lacks
@@ -17,75 +19,88 @@ pub struct Args {
     root: Vec<PathBuf>,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let context = output.context()?;
-    let hosts = probe::hosts(&args.root)?;
-    let (machine, isolation, julias) = (&hosts[0].machine, sandbox::isolation(), toolchain::present(&context));
-    let gaps = [
-        (
-            cfg!(unix) && isolation != Isolation::Bubblewrap,
-            "bubblewrap does not work here, so checks are less isolated. Install it (`apt-get install bubblewrap`), and allow user namespaces.",
-        ),
-        (machine.gpus.is_empty(), "There is no NVIDIA GPU, so CUDA cells are built, and stay untested."),
-        (machine.memory < 7 << 30, "With under 8 GB of memory, a whole sysimage may not fit."),
-        (
-            cfg!(unix) && probe::program("micromamba").is_none(),
-            "micromamba is not on PATH, so conda-forge's Julia cannot be installed.",
-        ),
-    ];
-    let mut missing: Vec<String> =
-        gaps.iter().filter(|(holds, _)| *holds).map(|(_, advice)| (*advice).into()).collect();
-    missing.extend(context.home.prepare().err().map(|error| error.to_string()));
-    let branch = machine.driver.as_ref().and_then(|driver| driver.branch().to_string().parse().ok());
-    let mut labels = runners::labels(&machine.os, (!machine.gpus.is_empty()).then_some(branch.as_ref()));
-    labels.extend(machine.driver.iter().flat_map(|exact| runners::labels(&machine.os, Some(Some(exact))).pop()));
+    let hosts = host::hosts(&args.root)?;
+    let machine = &hosts[0].machine;
+    let roots = &hosts[1..];
+    let julias = toolchain::present(&context);
+    let labels = labels(machine);
+    let missing = missing(&context, machine);
+    let root_json = |root: &Host| json!({ "path": root.root, "machine": root.machine });
+    let julia_json = |julia: &Toolchain| json!({ "path": julia.prefix, "pin": julia.pin });
     let value = json!({
         "labels": labels,
         "machine": machine,
-        "roots": hosts[1..].iter().map(|host| json!({ "path": host.root, "machine": host.machine })).collect::<Vec<_>>(),
-        "isolation": isolation,
+        "roots": roots.iter().map(root_json).collect::<Vec<_>>(),
+        "isolation": sandbox::isolation(),
         "home": context.home.path(),
-        "julia": julias.iter().map(|julia| json!({ "path": julia.prefix, "pin": julia.pin })).collect::<Vec<_>>(),
+        "julia": julias.iter().map(julia_json).collect::<Vec<_>>(),
         "missing": missing,
     });
     output.data(&value, || {
-        let mut lines = vec![
-            (
-                "System",
-                format!(
-                    "{}{}, kernel {}",
-                    machine.os,
-                    optional(machine.glibc.map(|glibc| format!(", glibc {glibc}"))),
-                    machine.kernel
-                ),
-            ),
-            (
-                "Processor",
-                format!("{}, {} cores, {} of memory", machine.cpu, machine.cores, text::size(machine.memory)),
-            ),
-        ];
-        let driver = optional(machine.driver.as_ref());
-        lines.extend(
-            machine
-                .gpus
-                .iter()
-                .map(|gpu| ("GPU", format!("{}, compute capability {}, driver {driver}", gpu.name, gpu.capability))),
-        );
-        lines.extend(
-            hosts[1..]
-                .iter()
-                .map(|host| ("Root", format!("{}, glibc {}", host.machine.os, optional(host.machine.glibc)))),
-        );
+        let mut lines = describe(machine);
+        for Host { machine, .. } in roots {
+            lines.push(("Root", format!("{}, glibc {}", machine.os, optional(machine.glibc))));
+        }
         lines.push(("Labels", labels.join(",")));
-        lines.extend([("Isolation", isolation.to_string()), ("Home", context.home.path().display().to_string())]);
-        lines.extend(julias.iter().map(|julia| {
-            ("Julia", format!("{} ({}) in {}", julia.pin.version, julia.pin.source, julia.prefix.display()))
-        }));
+        lines.push(("Isolation", sandbox::isolation().to_string()));
+        lines.push(("Home", context.home.path().display().to_string()));
+        for Toolchain { prefix, pin } in &julias {
+            let place = prefix.display();
+            lines.push(("Julia", format!("{} ({}) in {place}", pin.version, pin.source)));
+        }
         lines.extend(missing.iter().map(|advice| ("Missing", advice.clone())));
-        lines.iter().fold(String::new(), |mut text, (label, line)| {
-            let _ = writeln!(text, "{label:<10} {line}");
-            text
-        })
+        lines.iter().map(|(label, line)| format!("{label:<10} {line}\n")).collect()
     });
-    Ok(Code::Success)
+    Ok(ExitCode::Success)
+}
+
+fn describe(machine: &Machine) -> Vec<(&'static str, String)> {
+    let Machine { os, kernel, cpu, cores, .. } = machine;
+    let glibc = optional(machine.glibc.map(|glibc| format!(", glibc {glibc}")));
+    let mut lines = vec![
+        ("System", format!("{os}{glibc}, kernel {kernel}")),
+        ("Processor", format!("{cpu}, {cores} cores, {} of memory", text::size(machine.memory))),
+    ];
+    let driver = optional(machine.driver.as_ref());
+    for gpu in &machine.gpus {
+        let line = format!("{}, compute capability {}, driver {driver}", gpu.name, gpu.capability);
+        lines.push(("GPU", line));
+    }
+    lines
+}
+
+/// The labels that a self-hosted runner on `machine` should have. A cell may name its driver by the
+/// branch or by the exact version, so there is one for each.
+fn labels(machine: &Machine) -> Vec<String> {
+    let driver = machine.driver.as_ref();
+    let branch = driver.and_then(|driver| driver.branch().to_string().parse().ok());
+    let gpu = if machine.gpus.is_empty() { None } else { Some(branch.as_ref()) };
+    let mut labels = runners::labels(&machine.os, gpu);
+    if driver.is_some() {
+        labels.extend(runners::labels(&machine.os, Some(driver)).pop());
+    }
+    labels
+}
+
+fn missing(context: &Context, machine: &Machine) -> Vec<String> {
+    let mut missing = Vec::new();
+    if cfg!(unix) && sandbox::isolation() != Isolation::Bubblewrap {
+        missing.push(
+            "bubblewrap does not work here, so checks are less isolated. \
+             Install it (`apt-get install bubblewrap`), and allow user namespaces.",
+        );
+    }
+    if machine.gpus.is_empty() {
+        missing.push("There is no NVIDIA GPU, so CUDA cells are built, and stay untested.");
+    }
+    if machine.memory < 7 << 30 {
+        missing.push("With under 8 GB of memory, a whole sysimage may not fit.");
+    }
+    if cfg!(unix) && host::program("micromamba").is_none() {
+        missing.push("micromamba is not on PATH, so conda-forge's Julia cannot be installed.");
+    }
+    let unwritable = context.home.prepare().err().map(|error| error.to_string());
+    missing.into_iter().map(String::from).chain(unwritable).collect()
 }

@@ -1,12 +1,12 @@
-use jlkiln_agent::fetch::{self, Fetched};
+use jlkiln_agent::install::{Fetched, fetch};
 use jlkiln_agent::{Context, Result};
-use jlkiln_dist::choose::Wish;
+use jlkiln_dist::choose::ImageRequest;
 use jlkiln_matrix::version::{JuliaRequest, Toolkit};
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::args::stores::ReadArgs;
+use crate::exit::ExitCode;
 use crate::output::Output;
-use crate::stores::Reading;
 
 /// Verify and install the image that fits this machine, with the Julia that it needs
 #[derive(clap::Args)]
@@ -14,7 +14,7 @@ pub struct Args {
     /// The artifact
     pub name: String,
     #[command(flatten)]
-    pub store: Reading,
+    pub store: ReadArgs,
     /// Take an image for this Julia [default: the newest that passed]
     #[arg(long)]
     pub julia: Option<JuliaRequest>,
@@ -31,26 +31,28 @@ pub struct Args {
 
 pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetched> {
     let store = args.store.store(context)?;
-    let wish = Wish {
+    let request = ImageRequest {
         name: args.name.clone(),
         julia: args.julia.clone(),
         cuda: args.cuda,
         earlier: args.earlier,
         flaky: args.allow_flaky,
     };
-    let fetched = fetch::fetch(context, &args.store.client(context, &store)?, &wish)?;
+    let fetched = fetch(context, &args.store.client(context, &store)?, &request)?;
     let cell = &fetched.receipt.cell;
     match &fetched.difference {
         None => output.progress.say("Tested", format_args!("on exactly this combination: {cell}")),
-        Some(difference) => output
-            .progress
-            .say("Compatible", format_args!("but not tested here. It passed as {cell}, and {difference}")),
+        Some(difference) => output.progress.say(
+            "Compatible",
+            format_args!("but not tested here. It passed as {cell}, and {difference}"),
+        ),
     }
     Ok(fetched)
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let Fetched { receipt, folder, difference, was_installed } = install(args, &output.context()?, output)?;
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let Fetched { receipt, folder, difference, was_installed } =
+        install(args, &output.context()?, output)?;
     let value = json!({
         "name": args.name,
         "path": folder,
@@ -62,6 +64,8 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
         "julia": receipt.bundle.julia.version,
     });
     let state = if was_installed { "is up to date" } else { "is installed" };
-    output.data(&value, || format!("{0} {state} in {1}\nNext: jlkiln exec {0}\n", args.name, folder.display()));
-    Ok(Code::Success)
+    output.data(&value, || {
+        format!("{0} {state} in {1}\nNext: jlkiln exec {0}\n", args.name, folder.display())
+    });
+    Ok(ExitCode::Success)
 }

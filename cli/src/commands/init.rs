@@ -2,12 +2,12 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Result, probe};
+use jlkiln_agent::{Result, host};
 use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::config;
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 use crate::scaffold::{self, Route};
 
@@ -20,44 +20,59 @@ pub struct Args {
     #[arg(long)]
     queue: bool,
     /// The Action that the workflow uses, such as a fork, or a commit to pin
-    #[arg(long, value_name = "OWNER/REPO@REF", default_value = concat!("jlkiln/jlkiln@v", env!("CARGO_PKG_VERSION")))]
+    #[arg(long, value_name = "OWNER/REPO@REF")]
+    #[arg(default_value = concat!("jlkiln/jlkiln@v", env!("CARGO_PKG_VERSION")))]
     action: String,
 }
 
 /// Returns `false` if something is at `path` already.
 fn create(path: &Path, text: &str) -> Result<bool> {
     path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-    match fs_err::File::create_new(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        file => Ok(file?.write_all(text.as_bytes()).inspect_err(|_| _ = fs_err::remove_file(path)).map(|()| true)?),
-    }
+    let mut file = match fs_err::File::create_new(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+        other => other?,
+    };
+    file.write_all(text.as_bytes()).inspect_err(|_| _ = fs_err::remove_file(path))?;
+    Ok(true)
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let project = Project::open(&args.dir)?;
     let folder = &project.folder.path;
-    let top = project.git(&["rev-parse", "--show-toplevel"]).and_then(|top| Path::new(&top).real_path().ok());
+    let top = project
+        .git(&["rev-parse", "--show-toplevel"])
+        .and_then(|top| Path::new(&top).real_path().ok());
     let top = top.filter(|top| folder.starts_with(top)).unwrap_or_else(|| folder.clone());
     let route = if args.queue { Route::Queue } else { Route::Runners };
-    let (name, workflow) =
-        scaffold::workflow(&project, folder.strip_prefix(&top).unwrap_or(folder), route, &args.action);
+    let (name, workflow) = scaffold::workflow(
+        &project,
+        folder.strip_prefix(&top).unwrap_or(folder),
+        route,
+        &args.action,
+    );
     let files = [
-        (folder.join(config::FILE_NAME), scaffold::config(&project, &probe::host().machine)?),
+        (folder.join(config::FILE_NAME), scaffold::config(&project, &host::host().machine)?),
         (top.join(".github").join("workflows").join(name), workflow),
     ];
-    let (mut created, mut kept) = (Vec::new(), Vec::new());
+    let mut created = Vec::new();
+    let mut kept = Vec::new();
     for (path, text) in &files {
-        if create(path, text)? { &mut created } else { &mut kept }.push(path);
+        if create(path, text)? {
+            created.push(path);
+        } else {
+            kept.push(path);
+        }
     }
     output.data(&json!({ "created": created, "kept": kept }), || {
         let list = |verb: &str, paths: &[&PathBuf]| {
             paths.iter().map(|path| format!("{verb} {}\n", path.display())).collect::<String>()
         };
         format!(
-            "{}{}\nNext:  jlkiln run\n       Before you push, do the steps at the top of the workflow.\n",
+            "{}{}\nNext:  jlkiln run\n       Before you push, \
+             do the steps at the top of the workflow.\n",
             list("Created", &created),
             list("Kept, as it exists:", &kept)
         )
     });
-    Ok(Code::Success)
+    Ok(ExitCode::Success)
 }

@@ -1,16 +1,18 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::farm::Staged;
-use jlkiln_agent::staging::Staging;
-use jlkiln_agent::{Result, probe};
+use jlkiln_agent::pipeline::StagedOrder;
+use jlkiln_agent::pipeline::Staging;
+use jlkiln_agent::{Result, host};
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::Status;
 use jlkiln_matrix::order::{Answer, Task};
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::args::PatienceArg;
+use crate::args::orders;
+use crate::exit::ExitCode;
 use crate::output::Output;
-use crate::{github, orders, signals};
+use crate::{github, signals};
 
 /// Run builds or checks of a staged order on this machine, and leave the results in staging
 #[derive(clap::Args)]
@@ -19,27 +21,33 @@ pub struct Args {
     #[arg(required = true, value_name = "TASK")]
     tasks: Vec<Task>,
     #[command(flatten)]
-    order: orders::Existing,
+    order: orders::OrderArgs,
     /// A root file system of another distribution, to serve its cells too. May be repeated
     #[arg(long, value_name = "DIR")]
     root: Vec<PathBuf>,
     #[command(flatten)]
+    patience: PatienceArg,
+    #[command(flatten)]
     github: github::Flag,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let (context, hosts) = (output.context()?, probe::hosts(&args.root)?);
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let mut context = output.context()?;
+    args.patience.apply(&mut context);
+    let hosts = host::hosts(&args.root)?;
     args.github.workflow_to_build()?;
     signals::cancel_on_interrupt(&context)?;
-    let staging = Staging::shared(&context, &args.order.place.staging, None)?;
-    let staged = Staged::open(&staging, args.order.order)?;
+    let staging = Staging::shared(&context, &args.order.staging.location, None)?;
+    let staged = StagedOrder::open(&staging, args.order.order)?;
 
-    let (mut code, mut jobs, mut text) = (Code::Success, Vec::new(), String::new());
+    let mut code = ExitCode::Success;
+    let mut jobs = Vec::new();
+    let mut text = String::new();
     for &task in &args.tasks {
         let (status, findings, reason) = match staged.work(&context, task, &hosts)? {
             Answer::Ran(digest) => {
-                let record = staging.record(digest)?;
-                code = code.max(Code::negative_if(record.status.is_negative()));
+                let record = context.patiently(|| staging.record(digest))?;
+                code = code.max(ExitCode::negative_if(record.status.is_negative()));
                 text += &format!(
                     "{}Log: {}/{}\n",
                     output.findings(&record.findings),
@@ -49,16 +57,19 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
                 (record.status, record.findings, None)
             }
             Answer::Untested(reason) => {
-                output.progress.say("Skipped", format_args!("{}: {reason}", staged.order.describe(task)));
+                output
+                    .progress
+                    .say("Skipped", format_args!("{}: {reason}", staged.order.describe(task)));
                 (Status::Untested, Vec::new(), Some(reason))
             }
             Answer::Broken(reason) => {
-                code = Code::Infrastructure;
+                code = ExitCode::Infrastructure;
                 output.progress.error(&format!("{}: {reason}", staged.order.describe(task)));
                 (Status::Untested, Vec::new(), Some(reason))
             }
         };
-        jobs.push(json!({ "task": task, "status": status, "findings": findings, "reason": reason }));
+        let job = json!({ "task": task, "status": status, "findings": findings, "reason": reason });
+        jobs.push(job);
     }
     output.data(&json!({ "jobs": jobs }), || text);
     Ok(code)

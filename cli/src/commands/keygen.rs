@@ -4,7 +4,7 @@ use jlkiln_agent::Result;
 use jlkiln_dist::keys::SecretKey;
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 
 /// Make a signing key, with its public key beside it. It overwrites nothing
@@ -14,16 +14,20 @@ pub struct Args {
     file: Option<PathBuf>,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let private = std::path::absolute(args.file.clone().unwrap_or(output.context()?.home.default_key()))?;
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let private =
+        std::path::absolute(args.file.clone().unwrap_or(output.context()?.home.default_key()))?;
     let key = SecretKey::generate();
     let public = key.save(&private)?;
-    output.data(&json!({ "private_key": private, "public_key": public, "id": key.public().to_string() }), || {
-        format!(
-            "Private key: {} (keep it secret)\nPublic key:  {} (give it to your users)\n",
-            private.display(),
-            public.display()
-        )
-    });
-    Ok(Code::Success)
+    output.data(
+        &json!({ "private_key": private, "public_key": public, "id": key.public().to_string() }),
+        || {
+            format!(
+                "Private key: {} (keep it secret)\nPublic key:  {} (give it to your users)\n",
+                private.display(),
+                public.display()
+            )
+        },
+    );
+    Ok(ExitCode::Success)
 }

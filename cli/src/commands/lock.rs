@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::locking::{Locked, Mode};
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Result, probe};
+use jlkiln_agent::project::lock::{Locked, Mode};
+use jlkiln_agent::{Result, host};
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::plan::Target;
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 use crate::signals;
 
@@ -24,15 +24,23 @@ pub struct Args {
     locked: bool,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let (project, context) = (Project::open(&args.dir)?, output.context()?);
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let project = Project::open(&args.dir)?;
+    let context = output.context()?;
     signals::cancel_on_interrupt(&context)?;
     let plan = project.plan()?;
-    // A platform that has no pin at all may be one that cannot be pinned from here, and is then no drift.
-    let pinned: Vec<_> =
-        project.read_lock()?.unwrap_or_default().julias.iter().map(|julia| julia.pin.platform).collect();
-    let is_judged =
-        |target: &&Target| !args.locked || target.platform == probe::PLATFORM || pinned.contains(&target.platform);
+    // A platform that has no pin at all may be one that cannot be pinned from here, and is then no
+    // drift.
+    let pinned: Vec<_> = project
+        .read_lock()?
+        .unwrap_or_default()
+        .julias
+        .iter()
+        .map(|julia| julia.pin.platform)
+        .collect();
+    let is_judged = |target: &&Target| {
+        !args.locked || target.platform == host::PLATFORM || pinned.contains(&target.platform)
+    };
     let targets: Vec<_> = plan.builds.iter().map(|build| &build.target).filter(is_judged).collect();
     let mode = if args.locked {
         Mode::Locked
@@ -45,17 +53,22 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     if mode != Mode::Locked {
         locked.save(&project, &plan)?;
     }
-    let failures = targets.iter().filter_map(|target| locked.get(target).ok()?.manifest.as_ref().err());
-    let mut findings: Vec<Finding> = failures.flat_map(|failure| failure.findings.clone()).collect();
+    let failures =
+        targets.iter().filter_map(|target| locked.get(target).ok()?.manifest.as_ref().err());
+    let mut findings: Vec<Finding> =
+        failures.flat_map(|failure| failure.findings.clone()).collect();
     findings.dedup();
-    output.data(&json!({ "lock": project.lock_file(), "julia": locked.lock.julias, "findings": findings }), || {
-        let pins = locked.lock.julias.iter().map(|julia| {
-            format!(
-                "Julia {} on {} is {} from {}\n",
-                julia.request, julia.pin.platform, julia.pin.version, julia.pin.source
-            )
-        });
-        output.findings(&findings) + &pins.collect::<String>()
-    });
-    Ok(Code::of_findings(&findings))
+    output.data(
+        &json!({ "lock": project.lock_file(), "julia": locked.lock.julias, "findings": findings }),
+        || {
+            let pins = locked.lock.julias.iter().map(|julia| {
+                format!(
+                    "Julia {} on {} is {} from {}\n",
+                    julia.request, julia.pin.platform, julia.pin.version, julia.pin.source
+                )
+            });
+            output.findings(&findings) + &pins.collect::<String>()
+        },
+    );
+    Ok(ExitCode::of_findings(&findings))
 }

@@ -29,7 +29,7 @@ mod verify;
 
 use jlkiln_agent::Result;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 
 #[derive(clap::Subcommand)]
@@ -64,7 +64,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(&self, output: &Output) -> Result<Code> {
+    pub fn run(&self, output: &Output) -> Result<ExitCode> {
         match self {
             Self::Init(args) => init::run(args, output),
             Self::Plan(args) => plan::run(args, output),

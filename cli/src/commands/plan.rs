@@ -4,7 +4,7 @@ use jlkiln_agent::Result;
 use jlkiln_agent::project::{self, Project};
 use jlkiln_matrix::plan::Cell;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::{Output, columns, optional};
 
 /// Show the builds, checks and dropped cells. Needs no Julia and no network
@@ -14,7 +14,7 @@ pub struct Args {
     dir: PathBuf,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let plan = match project::read_config(&args.dir)? {
         Some((config, _)) => project::plan(&config)?,
         None => Project::open(&args.dir)?.plan()?,
@@ -22,13 +22,25 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
     output.data(&plan, || {
         let row = |cell: &Cell, fate: String| {
             let Cell { artifact, os, julia, cuda, driver } = cell;
-            [artifact.clone(), os.to_string(), julia.to_string(), optional(*cuda), optional(driver.as_ref()), fate]
+            [
+                artifact.clone(),
+                os.to_string(),
+                julia.to_string(),
+                optional(*cuda),
+                optional(driver.as_ref()),
+                fate,
+            ]
         };
-        let checked = plan
-            .checks
+        let checked = plan.checks.iter().map(|check| {
+            row(
+                &check.cell,
+                format!("build {} on {}", check.build + 1, plan.builds[check.build].os),
+            )
+        });
+        let dropped = plan
+            .skipped
             .iter()
-            .map(|check| row(&check.cell, format!("build {} on {}", check.build + 1, plan.builds[check.build].os)));
-        let dropped = plan.skipped.iter().map(|skipped| row(&skipped.cell, format!("dropped: {}", skipped.reason)));
+            .map(|skipped| row(&skipped.cell, format!("dropped: {}", skipped.reason)));
         let table = columns(
             ["Artifact", "System", "Julia", "CUDA", "Driver", "Image"],
             &checked.chain(dropped).collect::<Vec<_>>(),
@@ -40,5 +52,5 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
             plan.skipped.len()
         )
     });
-    Ok(Code::Success)
+    Ok(ExitCode::Success)
 }

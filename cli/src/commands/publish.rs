@@ -1,15 +1,17 @@
 use std::path::PathBuf;
 
 use jlkiln_agent::Result;
-use jlkiln_agent::farm::Staged;
+use jlkiln_agent::pipeline::StagedOrder;
+use jlkiln_agent::pipeline::Staging;
 use jlkiln_agent::project::{Folder, Project};
-use jlkiln_agent::staging::Staging;
 
-use crate::ending::Ending;
-use crate::failure::Code;
+use crate::args::PatienceArg;
+use crate::args::orders;
+use crate::args::stores::WriteArgs;
+use crate::exit::ExitCode;
+use crate::github;
 use crate::output::Output;
-use crate::stores::Writing;
-use crate::{github, orders};
+use crate::output::conclusion::Conclusion;
 
 /// Sign the results of a staged order into the store. It runs no Julia
 #[derive(clap::Args)]
@@ -18,25 +20,36 @@ pub struct Args {
     #[arg(default_value = ".")]
     dir: PathBuf,
     #[command(flatten)]
-    order: orders::Existing,
+    order: orders::OrderArgs,
     #[command(flatten)]
-    store: Writing,
+    store: WriteArgs,
     /// Fail if any cell stays untested
     #[arg(long)]
     require_all: bool,
     #[command(flatten)]
+    patience: PatienceArg,
+    #[command(flatten)]
     github: github::Flag,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let (mut context, workflow) = (output.context()?, args.github.workflow()?);
-    let project = Folder::find(&args.dir)?.map(|_| Project::open(&args.dir)).transpose()?;
-    let mut owned = args.store.open(&mut context, output, project.as_ref(), workflow.is_none())?;
-    let staging = Staging::shared(&context, &args.order.place.staging, Some(&owned.store))?;
-    let staged = Staged::open(&staging, args.order.order)?;
-    owned.name = staged.order.project.clone();
-    let result = staged.publish(&context, &owned.publisher())?;
-    let ending =
-        Ending { owned: &owned, project: project.as_ref(), workflow: workflow.as_ref(), require_all: args.require_all };
-    ending.conclude(&context, output, result)
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let mut context = output.context()?;
+    args.patience.apply(&mut context);
+    let workflow = args.github.workflow()?;
+    let project = match Folder::find(&args.dir)? {
+        Some(_) => Some(Project::open(&args.dir)?),
+        None => None,
+    };
+    let mut signed = args.store.open(&mut context, output, project.as_ref(), workflow.is_none())?;
+    let staging = Staging::shared(&context, &args.order.staging.location, Some(&signed.store))?;
+    let staged = StagedOrder::open(&staging, args.order.order)?;
+    signed.name = staged.order.project.clone();
+    let (summary, index) = staged.publish(&context, &signed.publisher())?;
+    let conclusion = Conclusion {
+        signed: &signed,
+        project: project.as_ref(),
+        workflow: workflow.as_ref(),
+        require_all: args.require_all,
+    };
+    conclusion.report(&context, output, summary, &index)
 }

@@ -4,28 +4,29 @@ use jlkiln_agent::Result;
 use jlkiln_dist::keys::SecretKey;
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::args::stores::WriteArgs;
+use crate::exit::ExitCode;
 use crate::output::Output;
-use crate::stores::Writing;
 
 /// Sign a store's index again with a new expiry, or hand the store over to a new key
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    store: Writing,
+    store: WriteArgs,
     /// Sign with this key from now on. Users who hold the old public key follow by themselves
     #[arg(long, value_name = "PRIVATE_KEY_FILE")]
     rotate_to: Option<PathBuf>,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let next = args.rotate_to.as_deref().map(SecretKey::load).transpose()?;
     let owned = args.store.open_existing(output)?;
     let publisher = owned.publisher();
     let index = next.as_ref().map_or_else(|| publisher.renew(), |next| publisher.rotate(next))?;
     let key = next.as_ref().unwrap_or(publisher.key).public().to_string();
-    output.data(&json!({ "sequence": index.sequence, "expires": index.expires, "key": key }), || {
-        format!("The index is signed by key {key}, and valid until {}.\n", index.expires)
-    });
-    Ok(Code::Success)
+    output
+        .data(&json!({ "sequence": index.sequence, "expires": index.expires, "key": key }), || {
+            format!("The index is signed by key {key}, and valid until {}.\n", index.expires)
+        });
+    Ok(ExitCode::Success)
 }

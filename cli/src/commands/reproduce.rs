@@ -1,10 +1,11 @@
-use jlkiln_agent::{Result, reproduce};
+use jlkiln_agent::Result;
+use jlkiln_agent::pipeline::reproduce;
 use jlkiln_matrix::Status;
 
-use crate::failure::Code;
+use crate::args::stores::ReadArgs;
+use crate::exit::ExitCode;
 use crate::output::Output;
 use crate::signals;
-use crate::stores::Reading;
 
 /// Build a published image again from its pins, check it, and report what is the same
 #[derive(clap::Args)]
@@ -13,17 +14,18 @@ pub struct Args {
     #[arg(value_name = "NAME|DIGEST")]
     what: String,
     #[command(flatten)]
-    store: Reading,
+    store: ReadArgs,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let context = output.context()?;
     signals::cancel_on_interrupt(&context)?;
     let store = args.store.store(&context)?;
     let report = reproduce::reproduce(&context, &args.store.client(&context, &store)?, &args.what)?;
     output.data(&report, || {
-        let list =
-            |title: &str, items: &[String]| items.iter().map(|item| format!("{title}: {item}\n")).collect::<String>();
+        let list = |title: &str, items: &[String]| {
+            items.iter().map(|item| format!("{title}: {item}\n")).collect::<String>()
+        };
         format!(
             "{}Build: {}. Check: {}. Identical files: {}.\n{}{}",
             output.findings(&report.findings),
@@ -34,5 +36,9 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
             list("Differs", &report.differences),
         )
     });
-    Ok(Code::negative_if(report.build != Status::Pass || report.check.is_negative() || !report.differences.is_empty()))
+    Ok(ExitCode::negative_if(
+        report.build != Status::Pass
+            || report.check.is_negative()
+            || !report.differences.is_empty(),
+    ))
 }

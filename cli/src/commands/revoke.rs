@@ -1,9 +1,9 @@
 use jlkiln_agent::Result;
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::args::stores::WriteArgs;
+use crate::exit::ExitCode;
 use crate::output::Output;
-use crate::stores::Writing;
 
 /// Withdraw images, so that they are never offered again
 #[derive(clap::Args)]
@@ -15,13 +15,14 @@ pub struct Args {
     #[arg(long, default_value = "withdrawn by the publisher")]
     reason: String,
     #[command(flatten)]
-    store: Writing,
+    store: WriteArgs,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let archives = args.store.open_existing(output)?.publisher().revoke(&args.what, &args.reason)?;
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let archives =
+        args.store.open_existing(output)?.publisher().revoke(&args.what, &args.reason)?;
     output.data(&json!({ "revoked": archives }), || {
         archives.iter().map(|archive| format!("Revoked {archive}\n")).collect()
     });
-    Ok(Code::Success)
+    Ok(ExitCode::Success)
 }

@@ -1,13 +1,14 @@
 use std::path::PathBuf;
 
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Result, pipeline, probe};
+use jlkiln_agent::{Result, host, pipeline};
 
-use crate::ending::Ending;
-use crate::failure::Code;
-use crate::orders::Freshness;
-use crate::output::Output;
-use crate::stores::Writing;
+use crate::args::PatienceArg;
+use crate::args::orders::ReuseArgs;
+use crate::args::stores::WriteArgs;
+use crate::exit::ExitCode;
+use crate::output::conclusion::{self, Conclusion};
+use crate::output::{self, Output};
 use crate::{github, signals};
 
 /// Build, check and publish every cell that this machine can serve
@@ -16,9 +17,12 @@ pub struct Args {
     #[arg(default_value = ".")]
     dir: PathBuf,
     #[command(flatten)]
-    store: Writing,
+    store: WriteArgs,
     #[command(flatten)]
-    freshness: Freshness,
+    reuse: ReuseArgs,
+    /// Only build and check. This needs no store and no key, and writes no jlkiln.lock
+    #[arg(long, conflicts_with = "github")]
+    no_publish: bool,
     /// Fail if any cell stays untested
     #[arg(long)]
     require_all: bool,
@@ -26,19 +30,36 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     root: Vec<PathBuf>,
     #[command(flatten)]
+    patience: PatienceArg,
+    #[command(flatten)]
     github: github::Flag,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let (project, mut context) = (Project::open(&args.dir)?, output.context()?);
-    signals::cancel_on_interrupt(&context)?;
-    let (hosts, workflow) = (probe::hosts(&args.root)?, args.github.workflow_to_build()?);
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let project = Project::open(&args.dir)?;
+    let mut context = output.context()?;
+    args.patience.apply(&mut context);
     // A runner builds for whichever repository asks.
     context.shares_caches = !github::is_runner();
+    signals::cancel_on_interrupt(&context)?;
+    let hosts = host::hosts(&args.root)?;
+    let options = args.reuse.options();
+    if args.no_publish {
+        args.store.hide_key(&mut context);
+        let summary = pipeline::run_unpublished(&context, &project, &hosts, options)?;
+        output.data(&summary, || output.jobs(&summary, None) + &output::cells(&summary));
+        return Ok(conclusion::show_errors(output, &summary, args.require_all));
+    }
+
+    let workflow = args.github.workflow_to_build()?;
     // A key that a runner made would be lost with the runner, and the store with it.
-    let owned = args.store.open(&mut context, output, Some(&project), workflow.is_none())?;
-    let result = pipeline::run(&context, &project, &owned.publisher(), &hosts, args.freshness.options())?;
-    let ending =
-        Ending { owned: &owned, project: Some(&project), workflow: workflow.as_ref(), require_all: args.require_all };
-    ending.conclude(&context, output, result)
+    let signed = args.store.open(&mut context, output, Some(&project), workflow.is_none())?;
+    let (summary, index) = pipeline::run(&context, &project, &signed.publisher(), &hosts, options)?;
+    let conclusion = Conclusion {
+        signed: &signed,
+        project: Some(&project),
+        workflow: workflow.as_ref(),
+        require_all: args.require_all,
+    };
+    conclusion.report(&context, output, summary, &index)
 }

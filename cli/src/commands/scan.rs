@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
+use jlkiln_agent::pipeline::scan;
 use jlkiln_agent::project::{Folder, Project};
-use jlkiln_agent::{Error, Result, scan};
+use jlkiln_agent::{Error, Result};
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::exit::ExitCode;
 use crate::output::Output;
 use crate::signals;
 
@@ -18,7 +19,7 @@ pub struct Args {
     deep: bool,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let mut context = output.context()?;
     context.shares_caches = !crate::github::is_runner();
     signals::cancel_on_interrupt(&context)?;
@@ -34,8 +35,12 @@ pub fn run(args: &Args, output: &Output) -> Result<Code> {
         (report.findings, report.glibc)
     };
     output.data(&json!({ "findings": findings, "glibc": glibc }), || {
-        let verdict = if findings.is_empty() { "No leaks found.\n".into() } else { output.findings(&findings) };
+        let verdict = if findings.is_empty() {
+            "No leaks found.\n".into()
+        } else {
+            output.findings(&findings)
+        };
         verdict + &glibc.map(|glibc| format!("Needs glibc {glibc} or later.\n")).unwrap_or_default()
     });
-    Ok(Code::of_findings(&findings))
+    Ok(ExitCode::of_findings(&findings))
 }

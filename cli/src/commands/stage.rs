@@ -1,48 +1,57 @@
+use jlkiln_agent::pipeline::Staging;
 use jlkiln_agent::project::Project;
-use jlkiln_agent::staging::Staging;
 use jlkiln_agent::{Error, Result};
 use serde_json::json;
 
-use crate::failure::Code;
+use crate::args::orders;
+use crate::exit::ExitCode;
 use crate::output::{Output, columns};
-use crate::{github, orders, signals};
+use crate::{github, signals};
 
 /// Resolve the project, and put its jobs in a staging store for other machines to run
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    order: orders::New,
+    order: orders::NewOrderArgs,
     #[command(flatten)]
     github: github::Flag,
 }
 
-pub fn run(args: &Args, output: &Output) -> Result<Code> {
-    let (project, context, workflow) = (Project::open(&args.order.dir)?, output.context()?, args.github.workflow()?);
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let project = Project::open(&args.order.dir)?;
+    let context = output.context()?;
+    let workflow = args.github.workflow()?;
     signals::cancel_on_interrupt(&context)?;
     let store = args.order.store(&context, &project)?;
-    let staging = Staging::shared(&context, &args.order.place.staging, Some(&store))?;
-    let staged = args.order.stage(&context, &project, (&staging, &store), workflow.as_ref())?;
+    let staging = Staging::shared(&context, &args.order.staging.location, Some(&store))?;
+    let staged = args.order.stage(&context, &project, &staging, &store, workflow.as_ref())?;
     if let Some(workflow) = workflow {
-        let matrices =
-            project.config.runners.matrices(&staged.order).map_err(|error| Error::Usage(error.to_string()))?;
+        let matrices = project
+            .config
+            .runners
+            .matrices(&staged.order)
+            .map_err(|error| Error::Usage(error.to_string()))?;
         workflow.set_output("builds", &json!(matrices.builds).to_string())?;
         workflow.set_output("checks", &json!(matrices.checks).to_string())?;
     }
 
     let order = &staged.order;
     let describe = |task| {
-        let (kind, os) = order.cell(task).map_or(("build", &order.lots[task.lot].os), |cell| ("check", &cell.os));
-        [task.to_string(), kind.into(), os.to_string(), order.describe(task)]
+        let kind = if order.cell(task).is_some() { "check" } else { "build" };
+        [task.to_string(), kind.into(), order.system(task).to_string(), order.describe(task)]
     };
     let rows: Vec<[String; 4]> = order.tasks().into_iter().map(describe).collect();
-    let tasks = rows.iter().map(|[task, kind, os, name]| json!({ "task": task, "type": kind, "os": os, "name": name }));
+    let tasks = rows.iter().map(
+        |[task, kind, os, name]| json!({ "task": task, "type": kind, "os": os, "name": name }),
+    );
     output.data(&json!({ "order": staged.id, "tasks": tasks.collect::<Vec<_>>() }), || {
-        let (naming, publish) = (args.order.naming(&staged), args.order.publish_command(&staged));
+        let naming = args.order.naming(&staged);
+        let publish = args.order.publish_command(&staged);
         if rows.is_empty() {
             return format!("There is nothing to build or check.\nNext:  {publish}\n");
         }
         let table = columns(["Task", "Type", "System", "Job"], &rows);
         format!("{table}\nNext:  jlkiln job TASK {naming}\n       {publish}\n")
     });
-    Ok(Code::Success)
+    Ok(ExitCode::Success)
 }

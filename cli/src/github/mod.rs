@@ -2,7 +2,7 @@
 
 mod annotations;
 mod api;
-mod verdict;
+mod report;
 
 use std::io::Write;
 use std::path::Path;
@@ -10,7 +10,7 @@ use std::path::Path;
 use jlkiln_agent::{Error, Result};
 use serde_json::Value;
 
-pub use self::verdict::Verdict;
+pub use self::report::CommitReport;
 
 /// GitHub's limit on one output, and on one step's summary.
 const MAX_FILE_ENTRY: usize = 1_000_000;
@@ -42,11 +42,16 @@ fn append(variable_name: &str, text: &str) -> std::io::Result<()> {
 
 impl Flag {
     pub fn workflow(&self) -> Result<Option<Workflow>> {
-        let Some(file) = variable("GITHUB_EVENT_PATH").filter(|_| self.github) else {
-            return Ok(self.github.then_some(Workflow { event: Value::Null }));
+        if !self.github {
+            return Ok(None);
+        }
+        let Some(file) = variable("GITHUB_EVENT_PATH") else {
+            return Ok(Some(Workflow { event: Value::Null }));
         };
-        let event = serde_json::from_str(&jlkiln_dist::files::read_text(Path::new(&file), 64 << 20)?);
-        Ok(Some(Workflow { event: event.map_err(|error| Error::Usage(format!("{file} is not an event: {error}")))? }))
+        let text = jlkiln_dist::files::read_text(Path::new(&file), 64 << 20)?;
+        let event = serde_json::from_str(&text)
+            .map_err(|error| Error::Usage(format!("{file} is not an event: {error}")))?;
+        Ok(Some(Workflow { event }))
     }
 
     /// For a step that runs the project's code on this machine.
@@ -64,27 +69,40 @@ impl Workflow {
     pub fn refuse_fork(&self) -> Result<()> {
         let sources = ["/pull_request/head/repo", "/workflow_run/head_repository"];
         let own = &self.event["repository"]["full_name"];
-        if sources.iter().filter_map(|path| self.event.pointer(path)).any(|source| source["full_name"] != *own) {
+        if sources
+            .iter()
+            .filter_map(|path| self.event.pointer(path))
+            .any(|source| source["full_name"] != *own)
+        {
             let advice = "Review it, and push it to a branch of this repository.";
-            return Err(Error::Refused(format!("code from a fork does not run on a self-hosted machine. {advice}")));
+            return Err(Error::Refused(format!(
+                "code from a fork does not run on a self-hosted machine. {advice}"
+            )));
         }
         Ok(())
     }
 
     /// Differs for each run of the workflow, and for each new attempt at one.
     pub fn run_name(&self) -> String {
-        ["GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT"].map(|name| variable(name).unwrap_or_default()).join(".")
+        ["GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT"]
+            .map(|name| variable(name).unwrap_or_default())
+            .join(".")
     }
 
     /// A pull request runs on a merge commit that nobody sees, so its head gets the verdict.
     fn commit(&self) -> Option<String> {
-        self.event["pull_request"]["head"]["sha"].as_str().map(String::from).or_else(|| variable("GITHUB_SHA"))
+        self.event["pull_request"]["head"]["sha"]
+            .as_str()
+            .map(String::from)
+            .or_else(|| variable("GITHUB_SHA"))
     }
 
     pub fn set_output(&self, name: &str, value: &str) -> Result<()> {
         if value.len() > MAX_FILE_ENTRY {
             let advice = "List fewer cells, or use `jlkiln submit`, which has no such limit.";
-            return Err(Error::Usage(format!("the output `{name}` would pass GitHub's limit of 1 MB. {advice}")));
+            return Err(Error::Usage(format!(
+                "the output `{name}` would pass GitHub's limit of 1 MB. {advice}"
+            )));
         }
         Ok(append("GITHUB_OUTPUT", &format!("{name}={}\n", value.replace(['\n', '\r'], " ")))?)
     }

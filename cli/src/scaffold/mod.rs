@@ -1,6 +1,6 @@
 //! The files that `init` writes, fitted to a project.
 
-mod compat;
+mod bounds;
 
 use std::path::Path;
 
@@ -13,11 +13,18 @@ use jlkiln_matrix::version::JuliaRequest;
 use serde_json::json;
 
 /// The systems that GitHub has machines of, under the same names.
-const HOSTED: [&str; 6] =
-    ["ubuntu-22.04", "ubuntu-24.04", "ubuntu-22.04-arm", "ubuntu-24.04-arm", "windows-2022", "windows-2025"];
+const HOSTED: [&str; 6] = [
+    "ubuntu-22.04",
+    "ubuntu-24.04",
+    "ubuntu-22.04-arm",
+    "ubuntu-24.04-arm",
+    "windows-2022",
+    "windows-2025",
+];
 /// The tested series come first.
 const SERIES: [u32; 5] = [12, 10, 11, 13, 14];
-const WORKLOADS: [&str; 4] = ["precompile.jl", "workload.jl", "precompile_execution_file.jl", "build/precompile.jl"];
+const WORKLOADS: [&str; 4] =
+    ["precompile.jl", "workload.jl", "precompile_execution_file.jl", "build/precompile.jl"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
@@ -27,33 +34,40 @@ pub enum Route {
 
 /// Puts each value in the place of `%NAME%`, in one pass, so that no value is taken for a name.
 fn fill(template: &str, values: &[(&str, String)]) -> String {
-    let pieces =
-        template.split('%').enumerate().map(|(at, piece)| match values.iter().find(|(name, _)| *name == piece) {
+    let pieces = template.split('%').enumerate().map(|(at, piece)| {
+        match values.iter().find(|(name, _)| *name == piece) {
             Some((_, value)) if at % 2 == 1 => value.as_str(),
             _ => piece,
-        });
+        }
+    });
     pieces.collect()
 }
 
 /// The manifest's series if there is one, since its versions were resolved for that.
 fn julia(project: &Project) -> Result<u32> {
     let bound = project.folder.toml.compat.get("julia");
-    let resolved_for =
-        project.user_manifest(None)?.and_then(|manifest| manifest.julia_version).map(|version| version.minor);
-    let mut choices = resolved_for.filter(|minor| matches!(minor, 10 | 12)).into_iter().chain(SERIES);
-    choices.find(|minor| bound.is_none_or(|bound| compat::allows(bound, *minor))).ok_or_else(|| {
+    let resolved_for = project
+        .user_manifest(None)?
+        .and_then(|manifest| manifest.julia_version)
+        .map(|version| version.minor);
+    let mut choices =
+        resolved_for.filter(|minor| matches!(minor, 10 | 12)).into_iter().chain(SERIES);
+    choices.find(|minor| bound.is_none_or(|bound| bounds::allows(bound, *minor))).ok_or_else(|| {
         let file = project.folder.file.display();
         Error::Usage(format!(
-            "{file} allows no Julia from 1.10 on, which jlkiln needs. Widen `julia` under `[compat]`."
+            "{file} allows no Julia from 1.10 on, which jlkiln needs. \
+             Widen `julia` under `[compat]`."
         ))
     })
 }
 
 fn has_entry_point(project: &Project) -> bool {
-    let sources = std::fs::read_dir(project.folder.path.join("src")).into_iter().flatten().flatten();
+    let sources =
+        std::fs::read_dir(project.folder.path.join("src")).into_iter().flatten().flatten();
     let defines_it = |line: &str| {
         let line = line.trim_start().trim_start_matches("function ");
-        line.trim_end() == "@main" || ["julia_main()", "(@main)(", "@main("].iter().any(|start| line.starts_with(start))
+        line.trim_end() == "@main"
+            || ["julia_main()", "(@main)(", "@main("].iter().any(|start| line.starts_with(start))
     };
     let mut texts = sources.filter_map(|file| files::read_text(&file.path(), 4 << 20).ok());
     project.folder.toml.uuid.is_some() && texts.any(|text| text.lines().any(defines_it))
@@ -64,7 +78,8 @@ pub fn config(project: &Project, machine: &Machine) -> Result<String> {
     let off_unless = |holds: bool| if holds { String::new() } else { "# ".into() };
     let exists = |file: &&str| project.folder.path.join(file).is_file();
     let uses_cuda = ["CUDA", "CUDACore"].iter().any(|name| toml.deps.contains_key(*name));
-    let (is_app, workload) = (has_entry_point(project), WORKLOADS.into_iter().find(exists));
+    let is_app = has_entry_point(project);
+    let workload = WORKLOADS.into_iter().find(exists);
     let is_hosted = HOSTED.contains(&machine.os.to_string().as_str());
     let check = fill(
         if is_app { include_str!("app.toml") } else { include_str!("sysimage.toml") },
@@ -93,8 +108,11 @@ pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) ->
     let default = project
         .git(&["symbolic-ref", "--short", "refs/remotes/origin/HEAD"])
         .map(|name| name.replacen("origin/", "", 1));
-    let branch = default.or_else(|| project.git(&["symbolic-ref", "--short", "HEAD"])).unwrap_or("main".into());
-    let (folder, is_queue) = (with_slashes(folder), route == Route::Queue);
+    let branch = default
+        .or_else(|| project.git(&["symbolic-ref", "--short", "HEAD"]))
+        .unwrap_or("main".into());
+    let folder = with_slashes(folder);
+    let is_queue = route == Route::Queue;
     // A repository may hold several projects, each with a workflow of its own.
     let name = if folder.is_empty() {
         "jlkiln".into()
@@ -116,7 +134,8 @@ pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) ->
         (
             "MACHINES",
             if is_queue {
-                "Set the variable JLKILN_NATS_SERVER and the secret JLKILN_NATS_CREDENTIALS, and start the agents."
+                "Set the variable JLKILN_NATS_SERVER and the secret JLKILN_NATS_CREDENTIALS, \
+                 and start the agents."
             } else {
                 "Give each self-hosted runner the labels that `jlkiln doctor` shows on it."
             }

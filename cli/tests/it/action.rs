@@ -21,7 +21,8 @@ fn release(world: &World, binary: &str) -> Server {
     Server::folder(&world.path("releases"))
 }
 
-/// act looks for the machine's outward address whenever it starts, so the test runs again with loopback alone.
+/// act looks for the machine's outward address whenever it starts, so the test runs again with
+/// loopback alone.
 fn is_cut_off(test: &str) -> bool {
     const MARK: &str = "TEST_HAS_OWN_NETWORK";
     if std::env::var_os(MARK).is_none() {
@@ -30,7 +31,9 @@ fn is_cut_off(test: &str) -> bool {
         again
             .args(["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"])
             .arg(std::env::current_exe().unwrap());
-        Ran::of(again.args(["--exact", test, "--nocapture"]).env(MARK, "1")).exits(0).says("1 passed");
+        Ran::of(again.args(["--exact", test, "--nocapture"]).env(MARK, "1"))
+            .exits(0)
+            .says("1 passed");
     }
     std::env::var_os(MARK).is_some()
 }
@@ -40,11 +43,15 @@ fn the_workflow_that_init_wrote_takes_a_project_to_minio() {
     if !is_cut_off("action::the_workflow_that_init_wrote_takes_a_project_to_minio") {
         return;
     }
-    let (world, minio, api) = (World::new(), S3Server::minio(), Api::start(Vec::new()));
+    let world = World::new();
+    let minio = S3Server::minio();
+    let api = Api::start(Vec::new());
     let releases = release(&world, env!("CARGO_BIN_EXE_jlkiln"));
     world.copy("examples/hello");
     world.sh("mkdir source && cp -r \"$REPOSITORY\"/action* \"$REPOSITORY\"/Cargo.toml source && rm hello/jlkiln.toml");
-    world.sh("cd hello && git init -q -b main && git remote add origin https://github.com/owner/repo");
+    world.sh(
+        "cd hello && git init -q -b main && git remote add origin https://github.com/owner/repo",
+    );
     world.run("init hello").exits(0);
     world.edit("hello/jlkiln.toml", "# trim", "trim");
     world.run("keygen signing.key").exits(0);
@@ -55,18 +62,28 @@ fn the_workflow_that_init_wrote_takes_a_project_to_minio() {
     // act cannot start a script from a path with a space in it.
     let cache = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let push = || {
-        let (mut act, plain) = (Command::new(program("act")), world.command("runner", ""));
+        let mut act = Command::new(program("act"));
+        let plain = world.command("runner", "");
         act.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .envs(s3::variables(&minio.endpoint));
-        act.env("HOME", cache.path()).env("XDG_CACHE_HOME", cache.path()).env("ACT_DISABLE_VERSION_CHECK", "1");
-        act.env("JLKILN_RELEASES", &releases.url).env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
+        act.env("HOME", cache.path())
+            .env("XDG_CACHE_HOME", cache.path())
+            .env("ACT_DISABLE_VERSION_CHECK", "1");
+        act.env("JLKILN_RELEASES", &releases.url)
+            .env("NO_PROXY", "127.0.0.1")
+            .env("no_proxy", "127.0.0.1");
         act.env("BASH_ENV", world.path("strict.sh")).env("DROPPED", world.path("dropped"));
-        act.args("push --action-offline-mode --no-cache-server --container-daemon-socket -".split(' '));
+        act.args(
+            "push --action-offline-mode --no-cache-server --container-daemon-socket -".split(' '),
+        );
         act.args("--artifact-server-addr 127.0.0.1 --cache-server-addr 127.0.0.1".split(' '));
         for (flag, value) in [
             ("--platform", "ubuntu-24.04=-self-hosted".to_owned()),
             ("--platform", format!("{}=-self-hosted", world.os())),
-            ("--local-repository", format!("jlkiln/jlkiln@v{VERSION}={}", world.path("source").display())),
+            (
+                "--local-repository",
+                format!("jlkiln/jlkiln@v{VERSION}={}", world.path("source").display()),
+            ),
             ("--var", format!("JLKILN_STORE=s3://{BUCKET}/hello")),
             ("--var", format!("JLKILN_STAGING=s3://{BUCKET}/staging")),
             ("--secret", format!("JLKILN_SIGNING_KEY={}", world.read("signing.key"))),
@@ -83,10 +100,16 @@ fn the_workflow_that_init_wrote_takes_a_project_to_minio() {
     assert_eq!(world.run_as("user", "exec hello -- act").exits(0).stdout, "Hello, act!\n");
     assert!(world.read("dropped").contains("INPUT_COMMAND"));
 
-    assert!(!push().says("Fresh hello").stdout.contains("[jlkiln/build"), "with nothing changed, no runner is asked");
+    assert!(
+        !push().says("Fresh hello").stdout.contains("[jlkiln/build"),
+        "with nothing changed, no runner is asked"
+    );
     let commit = world.sh("git -C hello rev-parse HEAD");
-    let verdicts: Vec<String> =
-        api.accepted().iter().map(|(_, run)| format!("{} {}", run["head_sha"], run["conclusion"])).collect();
+    let verdicts: Vec<String> = api
+        .accepted()
+        .iter()
+        .map(|(_, run)| format!("{} {}", run["head_sha"], run["conclusion"]))
+        .collect();
     assert_eq!(verdicts, vec![format!("{:?} \"success\"", commit.trim()); 2]);
 }
 
@@ -104,7 +127,10 @@ fn inputs_reach_the_scripts_through_env_alone_on_both_systems() {
     for name in inputs.lines().filter_map(|line| line.strip_prefix("  ")?.strip_suffix(':')) {
         assert_eq!(action.matches(&format!(": ${{{{ inputs.{name} }}}}")).count(), 2, "{name}");
     }
-    assert_eq!(World::new().sh("cd \"$REPOSITORY\" && grep -rl INPUT_ action action.yml cli/src || true"), "");
+    assert_eq!(
+        World::new().sh("cd \"$REPOSITORY\" && grep -rl INPUT_ action action.yml cli/src || true"),
+        ""
+    );
 }
 
 #[test]
@@ -112,7 +138,10 @@ fn an_input_is_one_value_whatever_it_holds() {
     let world = World::new();
     let action = |inputs: &[(&str, &str)]| {
         let mut command = world.command("home", "action");
-        Ran::of(command.envs(inputs.iter().map(|(name, value)| (format!("JLKILN_ACTION_{name}"), value))))
+        Ran::of(
+            command
+                .envs(inputs.iter().map(|(name, value)| (format!("JLKILN_ACTION_{name}"), value))),
+        )
     };
     let odd = "--force $(touch ran) \"x";
     action(&[("COMMAND", "stage"), ("STAGING", odd), ("DIRECTORY", odd)])
@@ -137,10 +166,20 @@ fn a_release_is_installed_only_with_its_checksum() {
             .arg(repository().join("action/install.sh"))
             .current_dir(world.path(""))
             .env("RUNNER_TEMP", world.path(""));
-        command.env("GITHUB_OUTPUT", "outputs").env("GITHUB_PATH", "paths").env("no_proxy", "127.0.0.1");
-        let ran = Ran::of(command.env("JLKILN_RELEASES", &releases.url).env(format!("JLKILN_ACTION_{name}"), value));
-        let installed =
-            world.read("outputs").trim().strip_prefix("program=").map(|path| Command::new(path).status().unwrap());
+        command
+            .env("GITHUB_OUTPUT", "outputs")
+            .env("GITHUB_PATH", "paths")
+            .env("no_proxy", "127.0.0.1");
+        let ran = Ran::of(
+            command
+                .env("JLKILN_RELEASES", &releases.url)
+                .env(format!("JLKILN_ACTION_{name}"), value),
+        );
+        let installed = world
+            .read("outputs")
+            .trim()
+            .strip_prefix("program=")
+            .map(|path| Command::new(path).status().unwrap());
         assert_eq!(installed.is_some_and(|status| status.success()), ran.code == 0);
         ran
     };

@@ -11,7 +11,8 @@ const MIDDLE: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f22";
 fn developed(world: &World, name: &str, uuid: &str, needs: &[(&str, &str)], code: &str) {
     world.package(name, code);
     let deps: String = needs.iter().map(|(name, uuid)| format!("{name} = '{uuid}'\n")).collect();
-    let sources: String = needs.iter().map(|(name, _)| format!("{name} = {{ path = '../{name}' }}\n")).collect();
+    let sources: String =
+        needs.iter().map(|(name, _)| format!("{name} = {{ path = '../{name}' }}\n")).collect();
     world.write(
         &format!("{name}/Project.toml"),
         format!("name = '{name}'\nuuid = '{uuid}'\n[deps]\n{deps}[sources]\n{sources}"),
@@ -33,19 +34,29 @@ fn what_a_package_reads_while_it_loads_is_never_stale(julia: &str, options: &str
     world.write("Side/plugins/a", "");
     world.write("Side/deps/build.jl", "write(\"built.txt\", read(\"../data/rate.txt\"))");
     // It reads its dependency's file without loading that package.
-    let middle =
-        "const NOTE = read(joinpath(Base.find_package(\"Side\"), \"../../data/note.txt\") |> normpath, String)";
+    let middle = "const NOTE = read(joinpath(Base.find_package(\"Side\"), \"../../data/note.txt\") |> normpath, String)";
     developed(&world, "Middle", MIDDLE, &[("Side", SIDE)], middle);
-    let top =
-        "using Middle, Side\nerror(\"saw $(Side.RATE) $(Side.BUILT) $(Side.PLUGINS) $(Side.MOOD) $(Middle.NOTE).\")";
-    developed(&world, "Top", "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f23", &[("Middle", MIDDLE), ("Side", SIDE)], top);
-    world.config("Top", &format!("julia = '{julia}'"), &format!("kind = 'sysimage'\n{QUICK}\n{options}"));
+    let top = "using Middle, Side\nerror(\"saw $(Side.RATE) $(Side.BUILT) $(Side.PLUGINS) $(Side.MOOD) $(Middle.NOTE).\")";
+    developed(
+        &world,
+        "Top",
+        "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f23",
+        &[("Middle", MIDDLE), ("Side", SIDE)],
+        top,
+    );
+    world.config(
+        "Top",
+        &format!("julia = '{julia}'"),
+        &format!("kind = 'sysimage'\n{QUICK}\n{options}"),
+    );
     let run = || world.run("run Top --store store -v").exits(1);
 
     run().says("saw 1 1 a calm x.").says("Side is precompiled");
     world.edit("Top/src/Top.jl", "saw", "sees");
     assert!(!run().says("sees 1 1 a calm x.").stderr.contains("Side is precompiled"));
-    world.sh("printf 2 > Side/data/rate.txt && printf y > Side/data/note.txt && touch Side/plugins/b");
+    world.sh(
+        "printf 2 > Side/data/rate.txt && printf y > Side/data/note.txt && touch Side/plugins/b",
+    );
     run().says("sees 2 2 ab calm y.");
     world.write("Top/LocalPreferences.toml", "Side.mood = 'wild'");
     run().says("sees 2 2 ab wild y.");
@@ -73,7 +84,9 @@ fn a_users_projects_share_registry_caches_and_an_agents_repositories_do_not() {
             format!("{project}[deps]\nGreeting = '{}'", package_server::GREETING),
         );
         world.config(name, "julia = '1.10.4'", &format!("kind = 'sysimage'\n{QUICK}"));
-        world.sh(&format!("cd {name} && git init -q && git remote add origin https://example.org/{name}.git"));
+        world.sh(&format!(
+            "cd {name} && git init -q && git remote add origin https://example.org/{name}.git"
+        ));
         world.sh(&format!("cd {name} && git add -A && git commit -qm first"));
     }
     let online = |line: &str| {
@@ -82,7 +95,8 @@ fn a_users_projects_share_registry_caches_and_an_agents_repositories_do_not() {
         command
     };
     let precompiles = |ran: Ran| ran.says("stop here").stderr.contains("Precompiled Greeting");
-    let run = |name: &str| precompiles(Ran::of(&mut online(&format!("run {name} --store store -v"))));
+    let run =
+        |name: &str| precompiles(Ran::of(&mut online(&format!("run {name} --store store -v"))));
     assert_eq!([run("First"), run("Second")], [true, false]);
 
     // Other preferences need another cache, and the first one is kept meanwhile.
@@ -91,7 +105,9 @@ fn a_users_projects_share_registry_caches_and_an_agents_repositories_do_not() {
     world.sh("rm Second/LocalPreferences.toml");
 
     let job = |name: &str| {
-        let staged = Ran::of(&mut online(&format!("stage {name} --staging staging --store store --json"))).exits(0);
+        let staged =
+            Ran::of(&mut online(&format!("stage {name} --staging staging --store store --json")))
+                .exits(0);
         let order = staged.json()["order"].as_str().unwrap().to_owned();
         precompiles(Ran::of(&mut online(&format!("job 1 --staging staging --order {order} -v"))))
     };

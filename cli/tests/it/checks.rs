@@ -35,7 +35,9 @@ fn each_way_to_misbehave_gets_its_verdict() {
     let world = World::new();
     world.copy("cli/tests/fixtures/Wild");
     world.key();
-    let evidence = |checks: &Value| checks[0]["findings"][0]["evidence"].as_str().unwrap_or_default().to_owned();
+    let evidence = |checks: &Value| {
+        checks[0]["findings"][0]["evidence"].as_str().unwrap_or_default().to_owned()
+    };
     for (options, expected, shown) in [
         ("args = ['workers']", "pass", ""),
         ("args = ['respawn']", "fail self-respawning-init", "Wild.respawn("),
@@ -57,9 +59,11 @@ fn each_way_to_misbehave_gets_its_verdict() {
         assert!(evidence(&checks).contains(shown), "{checks:#}");
     }
     for isolation in ["unshare", "environment"] {
-        for (mode, expected) in
-            [("baked", "fail baked-build-path"), ("write", "fail read-only-depot"), ("detach", "fail detached-process")]
-        {
+        for (mode, expected) in [
+            ("baked", "fail baked-build-path"),
+            ("write", "fail read-only-depot"),
+            ("detach", "fail detached-process"),
+        ] {
             let checks = check(&world, isolation, &format!("args = ['{mode}']"));
             assert_eq!(verdict(&checks), expected, "{isolation}: {checks:#}");
             assert!(
@@ -90,8 +94,9 @@ fn nothing_of_the_builder_is_in_reach(world: &World) {
         "{log}"
     );
     let key = world.read("home/keys/jlkiln.key").lines().nth(1).unwrap().to_owned();
-    let search =
-        format!("for f in $(find store -type f); do zcat -f $f; done | grep -a -c -F -e canary- -e '{key}' || true");
+    let search = format!(
+        "for f in $(find store -type f); do zcat -f $f; done | grep -a -c -F -e canary- -e '{key}' || true"
+    );
     assert_eq!(world.sh(&search), "0\n");
 }
 
@@ -118,7 +123,9 @@ fn exec_is_transparent(world: &World) {
         ("[\"--help\", \"--\", \"-e\", \"two words\"]input\n", "to stderr\n")
     );
     let mut child = user("exec it -- hang").stderr(Stdio::null()).spawn().unwrap();
-    wait_until("the app", || std::fs::read_to_string(format!("/proc/{}/comm", child.id())).unwrap() == "julia\n");
+    wait_until("the app", || {
+        std::fs::read_to_string(format!("/proc/{}/comm", child.id())).unwrap() == "julia\n"
+    });
     // Julia has no handler for this signal, and no `nohup` above the test ignores it.
     Command::new("sh").args(["-c", &format!("kill -ALRM {}", child.id())]).status().unwrap();
     assert_eq!(child.wait().unwrap().signal(), Some(14));
@@ -127,7 +134,8 @@ fn exec_is_transparent(world: &World) {
 #[test]
 fn without_a_gpu_a_cuda_cell_is_built_and_stays_untested() {
     let world = World::new();
-    let preference = "Base.get_preferences(Base.UUID(\"76a88914-d11a-5bdc-97e0-2f5a05c973a2\"))[\"version\"]";
+    let preference =
+        "Base.get_preferences(Base.UUID(\"76a88914-d11a-5bdc-97e0-2f5a05c973a2\"))[\"version\"]";
     world.package(
         "Pinned",
         &format!("const SEEN = {preference}::String\njulia_main()::Cint = (println(Core.stdout, SEEN); 0)"),
@@ -140,7 +148,12 @@ fn without_a_gpu_a_cuda_cell_is_built_and_stays_untested() {
     let run = |line: &str| Ran::of(world.command("home", line).env("CUDA_VISIBLE_DEVICES", ""));
     let report = run("run Pinned --store store --json").exits(0).json();
     let statuses = |list: &str| {
-        report[list].as_array().unwrap().iter().map(|entry| entry["status"].as_str().unwrap()).collect::<Vec<_>>()
+        report[list]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry["status"].as_str().unwrap())
+            .collect::<Vec<_>>()
     };
     assert_eq!(
         [statuses("builds"), statuses("checks"), statuses("skipped")],
@@ -150,7 +163,9 @@ fn without_a_gpu_a_cuda_cell_is_built_and_stays_untested() {
     run(&format!("fetch it {STORE}")).exits(1).says("untested");
     assert_eq!(world.sh("mkdir out && tar xzf store/archives/* -C out && out/bin/it"), "12.9\n");
     let mut julia = crate::harness::stock_julia(&world.julia("1.12.5"), &world.path("depot"));
-    Ran::of(julia.env("JULIA_PROJECT", world.path("out/project")).args(["-E", preference])).exits(0).says("\"12.9\"");
+    Ran::of(julia.env("JULIA_PROJECT", world.path("out/project")).args(["-E", preference]))
+        .exits(0)
+        .says("\"12.9\"");
 }
 
 #[test]
@@ -161,7 +176,11 @@ fn a_library_that_a_ccall_names_by_a_constant_path_moves_with_the_app() {
     world.package("Own", code);
     world.sh("echo 'int own(void) { return 77; }' | cc -shared -fPIC -xc - -o Own/src/libown.so");
     for (relocate, expected) in [(true, "pass"), (false, "fail baked-build-path")] {
-        world.config("Own", "", &format!("kind = 'app'\ntrim = true\nexpect = '77'\nrelocate = {relocate}"));
+        world.config(
+            "Own",
+            "",
+            &format!("kind = 'app'\ntrim = true\nexpect = '77'\nrelocate = {relocate}"),
+        );
         let checks = &world.run("run Own --store store --json").json()["checks"];
         assert_eq!(verdict(checks), expected, "{checks:#}");
     }

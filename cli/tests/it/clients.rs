@@ -24,7 +24,8 @@ struct Scene {
 
 impl Scene {
     fn new() -> Self {
-        let (world, mut results) = (World::new(), Results::default());
+        let world = World::new();
+        let mut results = Results::default();
         let cell = cell(&format!("it {} 1.12", world.os()));
         results.pass(&cell, "one");
         world.publish("store", &mut results);
@@ -52,7 +53,10 @@ impl Scene {
 #[test]
 fn a_new_image_replaces_the_old_one() {
     let Scene { world, .. } = Scene::new();
-    assert_eq!(world.run_as("user", &format!("fetch it {STORE} --json")).exits(0).json()["exact"], true);
+    assert_eq!(
+        world.run_as("user", &format!("fetch it {STORE} --json")).exits(0).json()["exact"],
+        true
+    );
     assert_eq!(world.run_as("user", "exec it").stdout, "two\n");
     assert_eq!(world.sh("ls user/installs/it | wc -l"), "2\n", "one install and its receipt");
     world.run_as("user", &format!("fetch ti {STORE}")).exits(1).says("Did you mean `it`?");
@@ -60,8 +64,11 @@ fn a_new_image_replaces_the_old_one() {
 
 #[test]
 fn a_changed_object_is_refused() {
-    let keys: [fn(&Built) -> String; 3] =
-        [|two| layout::archive(two.archive.blob.sha256), |two| layout::record(two.record), |_| layout::INDEX.into()];
+    let keys: [fn(&Built) -> String; 3] = [
+        |two| layout::archive(two.archive.blob.sha256),
+        |two| layout::record(two.record),
+        |_| layout::INDEX.into(),
+    ];
     for key in keys {
         let scene = Scene::new();
         scene.flip_a_byte(&key(&scene.two));
@@ -78,11 +85,18 @@ fn an_older_or_expired_index_is_refused() {
     world.sh("cp store/index.json second-index.json && cp first-index.json store/index.json");
     scene.is_refused("older than one seen before");
     world.sh("cp second-index.json store/index.json");
-    let index =
-        Index::read(&Store::folder(&world.path("store")).unwrap(), &world.key().public()).unwrap().unwrap().index;
+    let index = Index::read(&Store::folder(&world.path("store")).unwrap(), &world.key().public())
+        .unwrap()
+        .unwrap()
+        .index;
     world.write(
         "store/index.json",
-        Index { expires: jiff::Timestamp::UNIX_EPOCH, signed: jiff::Timestamp::UNIX_EPOCH, ..index }.sign(&world.key()),
+        Index {
+            expires: jiff::Timestamp::UNIX_EPOCH,
+            signed: jiff::Timestamp::UNIX_EPOCH,
+            ..index
+        }
+        .sign(&world.key()),
     );
     scene.is_refused("expired");
     world.run("renew --store store --expires-days 30").exits(0);
@@ -91,7 +105,9 @@ fn an_older_or_expired_index_is_refused() {
 
 #[test]
 fn another_store_or_key_is_refused() {
-    let (scene, stranger, mut results) = (Scene::new(), World::new(), Results::default());
+    let scene = Scene::new();
+    let stranger = World::new();
+    let mut results = Results::default();
     results.pass(&scene.cell, "other");
     let outcomes = results.outcomes.clone();
     scene.world.publish("other", &mut results);
@@ -107,8 +123,10 @@ fn another_store_or_key_is_refused() {
 fn a_retired_key_is_refused_once_its_successor_has_been_seen() {
     let scene = Scene::new();
     let world = &scene.world;
-    let before =
-        Index::read(&Store::folder(&world.path("store")).unwrap(), &world.key().public()).unwrap().unwrap().index;
+    let before = Index::read(&Store::folder(&world.path("store")).unwrap(), &world.key().public())
+        .unwrap()
+        .unwrap()
+        .index;
     world.run("keygen next.key").exits(0);
     world.run("renew --store store --rotate-to next.key").exits(0);
     world.run_as("user", &format!("verify {STORE}")).exits(0);
@@ -139,9 +157,13 @@ fn a_signed_archive_that_would_escape_is_refused() {
     ];
     let scene = Scene::new();
     for (entries, reason) in cases {
-        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(
+            Vec::new(),
+            flate2::Compression::fast(),
+        ));
         for (path, kind, target) in entries {
-            let (mut header, data) = (tar::Header::new_gnu(), if *kind == Regular { &b"12345"[..] } else { b"" });
+            let mut header = tar::Header::new_gnu();
+            let data = if *kind == Regular { &b"12345"[..] } else { b"" };
             header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
             header.set_link_name_literal(target).unwrap();
             header.set_entry_type(*kind);
@@ -150,8 +172,10 @@ fn a_signed_archive_that_would_escape_is_refused() {
             header.set_cksum();
             tar.append(&header, data).unwrap();
         }
-        let (bytes, mut results) = (tar.into_inner().unwrap().finish().unwrap(), Results::default());
-        let archive = Archive { blob: Blob::of(&bytes), unpacked_size: 5, tree_sha1: String::new() };
+        let bytes = tar.into_inner().unwrap().finish().unwrap();
+        let mut results = Results::default();
+        let archive =
+            Archive { blob: Blob::of(&bytes), unpacked_size: 5, tree_sha1: String::new() };
         results.staging.put(&layout::archive(archive.blob.sha256), Body::Bytes(&bytes)).unwrap();
         let built = results.build_of(&scene.cell, archive);
         results.check(&scene.cell, &built, None);
@@ -164,31 +188,43 @@ fn a_signed_archive_that_would_escape_is_refused() {
 #[test]
 fn a_download_that_stalls_and_keeps_breaking_off_is_resumed() {
     let Scene { world, two, .. } = Scene::new();
-    let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), world.path("store"));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let folder = world.path("store");
     let url = format!("http://{}", listener.local_addr().unwrap());
     assert!(two.archive.blob.size > 200);
     std::thread::spawn(move || {
         let mut stalled = None;
         for mut socket in listener.incoming().flatten().take(100) {
-            let lines = std::io::BufRead::lines(std::io::BufReader::new(&socket)).map_while(Result::ok);
+            let lines =
+                std::io::BufRead::lines(std::io::BufReader::new(&socket)).map_while(Result::ok);
             let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
             let key = &request[0].split(' ').nth(1).unwrap()[1..];
             let bytes = std::fs::read(folder.join(key)).unwrap();
             let from = request
                 .iter()
-                .find_map(|line| line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok())
+                .find_map(|line| {
+                    line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
+                })
                 .unwrap_or(0);
             let status = if from == 0 {
                 "200 OK".into()
             } else {
                 format!("206 Partial\r\nContent-Range: bytes {from}-{}/*", bytes.len() - 1)
             };
-            write!(socket, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", bytes.len() - from)
-                .unwrap();
+            write!(
+                socket,
+                "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+                bytes.len() - from
+            )
+            .unwrap();
             // No one answer ever holds the whole archive.
             socket
                 .write_all(
-                    &bytes[from..if key.starts_with("archives/") { bytes.len().min(from + 100) } else { bytes.len() }],
+                    &bytes[from..if key.starts_with("archives/") {
+                        bytes.len().min(from + 100)
+                    } else {
+                        bytes.len()
+                    }],
                 )
                 .unwrap();
             if key.starts_with("archives/") {
@@ -196,7 +232,13 @@ fn a_download_that_stalls_and_keeps_breaking_off_is_resumed() {
             }
         }
     });
-    assert_eq!(world.run_as("user", &format!("exec it --store {url} --key store/jlkiln.pub")).exits(0).stdout, "two\n");
+    assert_eq!(
+        world
+            .run_as("user", &format!("exec it --store {url} --key store/jlkiln.pub"))
+            .exits(0)
+            .stdout,
+        "two\n"
+    );
 }
 
 #[test]
@@ -227,7 +269,11 @@ fn pkg_installs_from_the_artifacts_toml() {
     let server = Server::folder(&world.path("store"));
     world.run(&format!("renew --store store --url {}", server.url)).exits(0);
     let code = "using Pkg.Artifacts; run(`$(ensure_artifact_installed(\"it-julia-1.12.4\", \"store/Artifacts.toml\"))/bin/it`)";
-    Ran::of(stock_julia(&world.julia("1.12.5"), &world.path("depot")).current_dir(world.path("")).args(["-e", code]))
-        .exits(0)
-        .says("two");
+    Ran::of(
+        stock_julia(&world.julia("1.12.5"), &world.path("depot"))
+            .current_dir(world.path(""))
+            .args(["-e", code]),
+    )
+    .exits(0)
+    .says("two");
 }

@@ -8,7 +8,12 @@ use crate::harness::{Ran, STORE, World};
 
 fn start_until(world: &World, phase: &str) -> Child {
     let log = std::fs::File::create(world.path("progress")).unwrap();
-    let child = world.command("home", "run hello --store store").stdout(Stdio::null()).stderr(log).spawn().unwrap();
+    let child = world
+        .command("home", "run hello --store store")
+        .stdout(Stdio::null())
+        .stderr(log)
+        .spawn()
+        .unwrap();
     wait_until(phase, || world.read("progress").contains(phase));
     child
 }
@@ -25,7 +30,10 @@ fn a_run_that_is_interrupted_or_killed_leaves_nothing_behind_and_two_can_share_a
         ("KILL", "s pack", None),
     ] {
         let mut child = start_until(&world, phase);
-        Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {}", child.id())])
+            .status()
+            .unwrap();
         assert_eq!(child.wait().unwrap().code(), code);
         wait_until("its children to end", || world.processes("\0").is_empty());
         assert_eq!(world.sh("find store -type f ! -name .lock"), "", "nothing is half published");
@@ -46,7 +54,9 @@ fn a_read_only_home_and_a_full_disk_get_clear_errors() {
     let under = |mount: &[&str], folder: &str, line: &str| {
         let place = world.path(folder);
         let rest = [place.to_str().unwrap(), env!("CARGO_BIN_EXE_jlkiln")];
-        Ran::of(&mut world.wrapped(&[&["bwrap", "--dev-bind", "/", "/"], mount, &rest].concat(), line))
+        Ran::of(
+            &mut world.wrapped(&[&["bwrap", "--dev-bind", "/", "/"], mount, &rest].concat(), line),
+        )
     };
     under(&["--ro-bind", world.path("home").to_str().unwrap()], "home", "run hello")
         .exits(3)
@@ -61,14 +71,26 @@ fn a_read_only_home_and_a_full_disk_get_clear_errors() {
 fn a_build_that_was_killed_while_it_precompiled_does_not_hold_up_the_next() {
     let world = World::new();
     let gate = serde_json::json!(world.path("gate"));
-    world.package("P", &format!("timedwait(() -> isfile({gate}), 120)\nerror(\"through the gate\")"));
+    world.package(
+        "P",
+        &format!("timedwait(() -> isfile({gate}), 120)\nerror(\"through the gate\")"),
+    );
     world.config("P", "", "kind = 'sysimage'");
     let killed = world.start("killed", &mut world.command("home", "run P"));
-    wait_until("Julia's claim", || !world.sh("find home -name '*.pidfile' 2>/dev/null || true").is_empty());
+    wait_until("Julia's claim", || {
+        !world.sh("find home -name '*.pidfile' 2>/dev/null || true").is_empty()
+    });
     drop(killed);
     wait_until("its children to end", || world.processes("\0").is_empty());
     world.write("gate", "");
-    assert!(!world.run("run P -v").exits(1).says("through the gate").stderr.contains("Waiting for another"));
+    assert!(
+        !world
+            .run("run P -v")
+            .exits(1)
+            .says("through the gate")
+            .stderr
+            .contains("Waiting for another")
+    );
 }
 
 #[test]
@@ -77,7 +99,9 @@ fn a_home_that_fills_up_in_any_phase_gets_a_clear_error() {
     world.copy("examples/hello");
     world.julia("1.12.5");
     world.sh("mkdir home/cache-v1 home/tmp -p");
-    for (folder, size) in [("cache-v1", "20000"), ("cache-v1", "600000"), ("tmp", "20000000"), ("tmp", "80000000")] {
+    for (folder, size) in
+        [("cache-v1", "20000"), ("cache-v1", "600000"), ("tmp", "20000000"), ("tmp", "80000000")]
+    {
         let small = world.path("home").join(folder);
         let program = [
             "bwrap",
@@ -90,8 +114,14 @@ fn a_home_that_fills_up_in_any_phase_gets_a_clear_error() {
             small.to_str().unwrap(),
             env!("CARGO_BIN_EXE_jlkiln"),
         ];
-        let ran = Ran::of(&mut world.wrapped(&program, "run hello --store store")).exits(3).says("Free some");
-        assert!(!ran.stdout.contains("✗"), "a full disk is not the project's fault:\n{}", ran.stdout);
+        let ran = Ran::of(&mut world.wrapped(&program, "run hello --store store"))
+            .exits(3)
+            .says("Free some");
+        assert!(
+            !ran.stdout.contains("✗"),
+            "a full disk is not the project's fault:\n{}",
+            ran.stdout
+        );
     }
     world.run("run hello --store store").exits(0);
 }

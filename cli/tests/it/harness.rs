@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 /// How a user names the store that `run --store store` made.
 pub const STORE: &str = "--store store --key home/keys/jlkiln.pub";
-/// The cheapest whole image.
+/// The options that make any image cheapest to build.
 pub const QUICK: &str = "optimize = 0\ncpu_target = 'generic'";
 
 /// A folder with projects, stores and homes in it. Its name has a space and a letter outside ASCII.
@@ -27,7 +27,11 @@ impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes: &[u8]| console::strip_ansi_codes(&String::from_utf8_lossy(bytes)).into();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     #[track_caller]
@@ -44,6 +48,34 @@ impl Ran {
             self.stdout,
             self.stderr
         );
+        self
+    }
+
+    #[track_caller]
+    pub fn stdout_has(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text),
+            "no {text:?} on stdout:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn stderr_has(self, text: &str) -> Self {
+        assert!(
+            self.stderr.contains(text),
+            "no {text:?} on stderr:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn stderr_lacks(self, text: &str) -> Self {
+        assert!(!self.stderr.contains(text), "{text:?} is on stderr:\n{}", self.stderr);
         self
     }
 
@@ -89,9 +121,16 @@ impl Background<'_> {
 
 impl World {
     pub fn new() -> Self {
-        // A build has a /tmp of its own, where it would see neither a test's gate nor a file that was left unhidden.
-        let parent = Some(env!("CARGO_TARGET_TMPDIR")).filter(|folder| !folder.starts_with("/tmp/"));
-        Self(tempfile::Builder::new().prefix("wörld ").tempdir_in(parent.unwrap_or("/var/tmp")).unwrap())
+        // A build has a /tmp of its own, where it would see neither a test's gate nor a file that
+        // was left unhidden.
+        let parent =
+            Some(env!("CARGO_TARGET_TMPDIR")).filter(|folder| !folder.starts_with("/tmp/"));
+        Self(
+            tempfile::Builder::new()
+                .prefix("wörld ")
+                .tempdir_in(parent.unwrap_or("/var/tmp"))
+                .unwrap(),
+        )
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -116,13 +155,16 @@ impl World {
     pub fn sh(&self, script: &str) -> String {
         let mut command = Command::new("sh");
         command.args(["-ec", script]).current_dir(self.0.path()).env("REPOSITORY", repository());
-        let identity = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+        let identity =
+            ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
         Ran::of(command.envs(identity.map(|name| (name, "test")))).exits(0).stdout
     }
 
     /// Copies a folder of the repository here, under its own name.
     pub fn copy(&self, folder: &str) {
-        self.sh(&format!("cp -r \"$REPOSITORY/{folder}\" . && rm -f \"$(basename {folder})/jlkiln.lock\""));
+        self.sh(&format!(
+            "cp -r \"$REPOSITORY/{folder}\" . && rm -f \"$(basename {folder})/jlkiln.lock\""
+        ));
     }
 
     /// A package with one source file.
@@ -143,9 +185,11 @@ impl World {
     }
 
     /// `jlkiln` with the words of `line`, for the user whose state is in `home`. It can reach only
-    /// loopback and conda-forge. All homes share their Julias, apart from those whose name starts with `bare`.
+    /// loopback and conda-forge. All homes share their Julias, apart from those whose name starts
+    /// with `bare`.
     pub fn command(&self, home: &str, line: &str) -> Command {
-        let (state, julias) = (self.path(home), tools().join("julia"));
+        let state = self.path(home);
+        let julias = tools().join("julia");
         if !home.starts_with("bare") && !state.exists() {
             [&state, &julias].iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
             let _ = std::os::unix::fs::symlink(julias, state.join("toolchains"));
@@ -153,7 +197,9 @@ impl World {
         let mut command = Command::new(env!("CARGO_BIN_EXE_jlkiln"));
         command.args(line.split(' ')).current_dir(self.0.path()).stdin(Stdio::null());
         for (name, _) in std::env::vars().filter(|(name, _)| {
-            ["JULIA", "JLKILN", "AWS", "GITHUB", "ACTIONS", "RUNNER"].iter().any(|start| name.starts_with(start))
+            ["JULIA", "JLKILN", "AWS", "GITHUB", "ACTIONS", "RUNNER"]
+                .iter()
+                .any(|start| name.starts_with(start))
         }) {
             command.env_remove(name);
         }
@@ -162,22 +208,28 @@ impl World {
             .env("JLKILN_JULIA_SOURCE", "conda-forge")
             .env("JULIA_PKG_SERVER", "")
             .env("JULIA_PKG_OFFLINE", "true");
-        command.env("JULIA_DEPOT_PATH", self.path("user-depot")).envs(s3::variables("http://127.0.0.1:1"));
+        command
+            .env("JULIA_DEPOT_PATH", self.path("user-depot"))
+            .envs(s3::variables("http://127.0.0.1:1"));
         command
     }
 
-    /// As [`Self::command`] for `home`, with `program` and its first arguments in the place of jlkiln.
+    /// As [`Self::command`] for `home`, with `program` and its first arguments in the place of
+    /// jlkiln.
     pub fn wrapped(&self, program: &[&str], line: &str) -> Command {
-        let (plain, mut command) = (self.command("home", line), Command::new(program[0]));
+        let plain = self.command("home", line);
+        let mut command = Command::new(program[0]);
         command.args(&program[1..]).args(plain.get_args()).current_dir(self.0.path());
         command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command
     }
 
-    /// Writes a jlkiln in whose drivers `new` stands for `old`, which must be as long. Returns its path.
+    /// Writes a jlkiln in whose drivers `new` stands for `old`, which must be as long. Returns its
+    /// path.
     pub fn altered_jlkiln(&self, old: &str, new: &str) -> String {
         let mut program = std::fs::read(env!("CARGO_BIN_EXE_jlkiln")).unwrap();
-        let at = memchr::memmem::find(&program, old.as_bytes()).unwrap_or_else(|| panic!("no driver has {old:?}"));
+        let at = memchr::memmem::find(&program, old.as_bytes())
+            .unwrap_or_else(|| panic!("no driver has {old:?}"));
         program[at..at + old.len()].copy_from_slice(new.as_bytes());
         self.write("altered.bytes", program);
         // Another process makes the program, so that no test's child can hold it open for writing.
@@ -195,8 +247,8 @@ impl World {
 
     /// Starts `command` in the background, with its output in `NAME.out` and `NAME.err`.
     pub fn start(&self, name: &str, command: &mut Command) -> Background<'_> {
-        let [stdout, stderr] =
-            ["out", "err"].map(|end| std::fs::File::create(self.path(&format!("{name}.{end}"))).unwrap());
+        let [stdout, stderr] = ["out", "err"]
+            .map(|end| std::fs::File::create(self.path(&format!("{name}.{end}"))).unwrap());
         Background {
             world: self,
             name: name.into(),
@@ -208,7 +260,11 @@ impl World {
     pub fn julia(&self, version: &str) -> PathBuf {
         let find = || {
             let report = self.run("doctor --json").json();
-            let found = report["julia"].as_array().unwrap().iter().find(|julia| julia["pin"]["version"] == version);
+            let found = report["julia"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|julia| julia["pin"]["version"] == version);
             found.map(|julia| PathBuf::from(julia["path"].as_str().unwrap()))
         };
         find().unwrap_or_else(|| {
@@ -226,7 +282,9 @@ impl World {
 
     /// Publishes made-up results to `store`, with the key of `home`.
     pub fn publish(&self, store: &str, results: &mut Results) {
-        results.publish(&results::publisher(&Store::folder(&self.path(store)).unwrap(), &self.key())).unwrap();
+        results
+            .publish(&results::publisher(&Store::folder(&self.path(store)).unwrap(), &self.key()))
+            .unwrap();
     }
 
     pub fn key(&self) -> SecretKey {
@@ -241,13 +299,19 @@ impl World {
             .flatten()
             .filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
         let lines = lines.map(|line| String::from_utf8_lossy(&line).replace('\0', " "));
-        lines.filter(|line| line.contains(self.0.path().to_str().unwrap()) || line.contains(text)).collect()
+        lines
+            .filter(|line| line.contains(self.0.path().to_str().unwrap()) || line.contains(text))
+            .collect()
     }
 }
 
 /// The status and root cause of the first of a run's `builds` or `checks`.
 pub fn verdict(entries: &Value) -> String {
-    let error = entries[0]["findings"].as_array().unwrap().iter().find(|finding| finding["severity"] == "error");
+    let error = entries[0]["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|finding| finding["severity"] == "error");
     format!(
         "{} {}",
         entries[0]["status"].as_str().unwrap(),
@@ -259,9 +323,10 @@ pub fn verdict(entries: &Value) -> String {
 
 pub fn stock_julia(prefix: &Path, depot: &Path) -> Command {
     let mut command = Command::new(prefix.join("bin/julia"));
-    command
-        .arg("--startup-file=no")
-        .env("JULIA_DEPOT_PATH", format!("{}:{}", depot.display(), prefix.join("share/julia").display()));
+    command.arg("--startup-file=no").env(
+        "JULIA_DEPOT_PATH",
+        format!("{}:{}", depot.display(), prefix.join("share/julia").display()),
+    );
     command.env("JULIA_PKG_SERVER", "");
     command
 }

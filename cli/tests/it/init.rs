@@ -7,7 +7,9 @@ use jlkiln_testkit::{program, repository};
 use crate::harness::{Ran, World};
 
 fn lint(folder: &std::path::Path) {
-    let files = std::fs::read_dir(folder.join(".github/workflows")).unwrap().map(|entry| entry.unwrap().path());
+    let files = std::fs::read_dir(folder.join(".github/workflows"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     Ran::of(Command::new(program("actionlint")).args(files).current_dir(folder)).exits(0);
 }
 
@@ -25,13 +27,17 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
     lint(&world.path(""));
 
     let build = &world.run("plan Solver --json").exits(0).json()["builds"][0];
-    assert_eq!(["artifact", "kind", "julia", "cuda"].map(|key| build[key].clone()), ["solver", "app", "1.10", "12.9"]);
+    assert_eq!(
+        ["artifact", "kind", "julia", "cuda"].map(|key| build[key].clone()),
+        ["solver", "app", "1.10", "12.9"]
+    );
     assert!(world.read("Solver/jlkiln.toml").contains("\nworkload = \"precompile.jl\""));
     assert!(world.read("plain env/jlkiln.toml").contains("\nkind = \"sysimage\""));
     for (name, directory) in [("Solver", "Solver"), ("plain-env", "plain env")] {
         let workflow = world.read(&format!(".github/workflows/jlkiln-{name}.yml"));
         assert!(
-            workflow.contains("branches: [\"trunk\"]") && workflow.contains(&format!("directory: \"{directory}\""))
+            workflow.contains("branches: [\"trunk\"]")
+                && workflow.contains(&format!("directory: \"{directory}\""))
         );
         assert!(workflow.contains("\npermissions: {}") && !workflow.contains("pull_request"));
         assert_eq!(workflow.matches("secrets.JLKILN_SIGNING_KEY").count(), 1);

@@ -7,7 +7,11 @@ use crate::harness::{QUICK, Ran, STORE, World, stock_julia, verdict};
 fn leaky(julia: &str, options: &str) -> World {
     let world = World::new();
     world.copy("cli/tests/fixtures/Leaky");
-    world.config("Leaky", &format!("julia = '{julia}'"), &format!("kind = 'sysimage'\n{QUICK}\n{options}"));
+    world.config(
+        "Leaky",
+        &format!("julia = '{julia}'"),
+        &format!("kind = 'sysimage'\n{QUICK}\n{options}"),
+    );
     world
 }
 
@@ -22,7 +26,11 @@ fn marked(world: &World) -> BTreeSet<(u64, String)> {
 
 fn found(findings: &Value) -> BTreeSet<(u64, String)> {
     let place = |finding: &Value| {
-        assert_eq!((&finding["package"], &finding["file"]), (&"Leaky".into(), &"src/shapes.jl".into()), "{finding:#}");
+        assert_eq!(
+            (&finding["package"], &finding["file"]),
+            (&"Leaky".into(), &"src/shapes.jl".into()),
+            "{finding:#}"
+        );
         (finding["line"].as_u64().unwrap(), finding["symbol"].as_str().unwrap().into())
     };
     findings.as_array().unwrap().iter().map(place).collect()
@@ -33,7 +41,9 @@ fn every_shape_is_traced_to_its_method_and_the_bitcode_agrees() {
     let world = leaky("1.12.5", "");
     let findings = world.run("scan Leaky --json").exits(1).json()["findings"].clone();
     assert_eq!(found(&findings), marked(&world));
-    let about = |symbol: &str| findings.as_array().unwrap().iter().find(|finding| finding["symbol"] == symbol).unwrap();
+    let about = |symbol: &str| {
+        findings.as_array().unwrap().iter().find(|finding| finding["symbol"] == symbol).unwrap()
+    };
     assert_eq!(about("llvm.nvvm.membar.gl")["method"], "Leaky.outlined_callee(::Int64)");
     assert_eq!(about("llvm.nvvm.membar.gl")["caller"], "Leaky.outlined_caller(::Int64)");
     for (symbol, cause) in [
@@ -46,14 +56,18 @@ fn every_shape_is_traced_to_its_method_and_the_bitcode_agrees() {
         assert_eq!(about(symbol)["cause"], cause);
     }
     assert!(!world.path("Leaky/jlkiln.lock").exists(), "a scan writes nothing in the project");
-    assert_eq!(found(&world.run("scan Leaky --deep --json").exits(1).json()["findings"]), marked(&world));
+    assert_eq!(
+        found(&world.run("scan Leaky --deep --json").exits(1).json()["findings"]),
+        marked(&world)
+    );
 }
 
 #[test]
 fn the_fixture_really_aborts_llvm() {
     let world = leaky("1.12.5", "");
     let mut julia = stock_julia(&world.julia("1.12.5"), &world.path("depot"));
-    let ran = Ran::of(julia.current_dir(world.path("")).args(["-e", "include(\"Leaky/src/Leaky.jl\")"]));
+    let ran =
+        Ran::of(julia.current_dir(world.path("")).args(["-e", "include(\"Leaky/src/Leaky.jl\")"]));
     world.write("abort.log", ran.says("Cannot select").stderr);
     assert_eq!(world.run("diagnose abort.log --json").json()["cause"], "gpu-intrinsic-leak-nvptx");
 }
@@ -73,14 +87,21 @@ fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
         let ran = world.run("run Leaky --store store --json").exits(1);
         let build = &ran.json()["builds"][0];
         let log = world.read(&format!("store/{}", build["log"].as_str().unwrap()));
-        assert!(log.contains("Building a whole image, because `compile = ") && !log.contains("== compile"));
+        assert!(
+            log.contains("Building a whole image, because `compile = ")
+                && !log.contains("== compile")
+        );
         let leaks = found(&build["findings"]);
         assert!(leaks.is_superset(&marked(&world)), "{leaks:?}");
         assert!(
             leaks.iter().any(|(_, symbol)| symbol.ends_with("warpsize")),
             "a method with no concrete signature counts too"
         );
-        world.run(&format!("status {STORE}")).exits(0).says("fail").says("gpu-intrinsic-leak-nvptx");
+        world
+            .run(&format!("status {STORE}"))
+            .exits(0)
+            .says("fail")
+            .says("gpu-intrinsic-leak-nvptx");
     }
 }
 
@@ -97,13 +118,22 @@ fn a_secret_stops_publication_and_is_never_shown() {
     );
     world.package("Stored", "julia_main()::Cint = 0");
     world.write("Stored/settings.toml", format!("token = 'ghp_{tail}'"));
-    for (project, place) in [("Baked", "lib/julia/sys.so"), ("Stored", "dev/Stored/settings.toml")] {
+    for (project, place) in [("Baked", "lib/julia/sys.so"), ("Stored", "dev/Stored/settings.toml")]
+    {
         world.config(project, "", "kind = 'app'\ntrim = true");
-        let ran = world.run(&format!("run {project} --store store --json --verbose")).exits(1).says(place);
+        let ran = world
+            .run(&format!("run {project} --store store --json --verbose"))
+            .exits(1)
+            .says(place);
         assert_eq!(verdict(&ran.json()["builds"]), "fail secret-in-image");
         assert!(!ran.stdout.contains(&tail) && !ran.stderr.contains(&tail));
     }
-    assert_eq!(world.sh(&format!("grep -rl {tail} store || true; ls store | grep -e archives -e sources || true")), "");
+    assert_eq!(
+        world.sh(&format!(
+            "grep -rl {tail} store || true; ls store | grep -e archives -e sources || true"
+        )),
+        ""
+    );
 }
 
 #[test]
@@ -119,9 +149,16 @@ fn a_build_cannot_read_the_signing_key() {
         ),
     );
     world.config("Nosy", "", "kind = 'sysimage'");
-    let report =
-        world.run("run Nosy --store store --signing-key elsewhere.key --json").exits(1).says("readable: 0").json();
+    let report = world
+        .run("run Nosy --store store --signing-key elsewhere.key --json")
+        .exits(1)
+        .says("readable: 0")
+        .json();
     assert_eq!(verdict(&report["builds"]), "fail package-precompile-failure");
     assert_eq!(report["builds"][0]["findings"][0]["package"], "Nosy");
-    assert!(world.read(&format!("store/{}", report["builds"][0]["log"].as_str().unwrap())).contains("readable: 0"));
+    assert!(
+        world
+            .read(&format!("store/{}", report["builds"][0]["log"].as_str().unwrap()))
+            .contains("readable: 0")
+    );
 }

@@ -1,4 +1,5 @@
-//! Large input, under a cap on memory and on processor time. Each case would take hours if its cost were quadratic.
+//! Large input, under a cap on memory and on processor time. Each case would take hours if its cost
+//! were quadratic.
 
 use std::io::Write;
 
@@ -6,7 +7,12 @@ use crate::harness::{Ran, World};
 
 /// jlkiln, with 2 GB of memory and a minute of processor time. This build is not optimised.
 fn capped(world: &World, line: &str) -> Ran {
-    Ran::of(&mut world.wrapped(&["prlimit", "--data=2000000000", "--cpu=60", env!("CARGO_BIN_EXE_jlkiln")], line))
+    Ran::of(
+        &mut world.wrapped(
+            &["prlimit", "--data=2000000000", "--cpu=60", env!("CARGO_BIN_EXE_jlkiln")],
+            line,
+        ),
+    )
 }
 
 fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
@@ -18,7 +24,8 @@ fn the_largest_matrix_is_planned_and_audited_and_a_larger_one_refused() {
     let world = World::new();
     world.package("P", "");
     let config = |artifacts: usize| {
-        let pick = |driver: usize| lines(artifacts, |n| format!("{{artifact='a{n}',driver={driver}}},"));
+        let pick =
+            |driver: usize| lines(artifacts, |n| format!("{{artifact='a{n}',driver={driver}}},"));
         let axes = "julia = 1.12\ndriver = [550, 560, 570, 580]";
         let tables = lines(artifacts, |n| format!("[[artifact]]\nname='a{n}'\nkind='app'"));
         format!("[matrix]\n{axes}\nexclude = [{}]\ninclude = [{}]\n{tables}", pick(550), pick(590))
@@ -64,8 +71,11 @@ fn a_log_with_one_endless_line_or_endless_errors_is_diagnosed() {
     let world = World::new();
     let mut log = std::fs::File::create(world.path("a.log")).unwrap();
     log.write_all(&vec![b'x'; 30 << 20]).unwrap();
-    log.write_all(lines(30_000, |n| format!("\nLLVM ERROR: Cannot select: intrinsic %llvm.nvvm.n{n}")).as_bytes())
-        .unwrap();
+    log.write_all(
+        lines(30_000, |n| format!("\nLLVM ERROR: Cannot select: intrinsic %llvm.nvvm.n{n}"))
+            .as_bytes(),
+    )
+    .unwrap();
     capped(&world, "diagnose a.log").exits(1).says("gpu-intrinsic-leak-nvptx");
 }
 

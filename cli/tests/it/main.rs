@@ -1,4 +1,5 @@
-//! The real program, with real Julia and real servers. One binary, so that tests can share their images.
+//! The real program, with real Julia and real servers. One binary, so that tests can share their
+//! images.
 
 mod action;
 mod backends;
@@ -16,10 +17,14 @@ mod init;
 mod leaks;
 mod limits;
 mod orders;
+mod outages;
 mod package_server;
 mod queue;
 mod rebuilds;
+mod routes;
+mod shell_app;
 mod site;
+mod snapshots;
 mod sysimages;
 mod toolchains;
 mod usage;

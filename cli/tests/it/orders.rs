@@ -7,12 +7,20 @@ use crate::windows;
 
 /// The options that name the new order.
 pub fn stage(world: &World, project: &str) -> String {
-    let report = world.run(&format!("stage {project} --staging staging --store store --json")).exits(0).json();
+    let report = world
+        .run(&format!("stage {project} --staging staging --store store --json"))
+        .exits(0)
+        .json();
     format!("--staging staging --order {}", report["order"].as_str().unwrap())
 }
 
 fn statuses(report: &Value) -> Vec<&str> {
-    report["checks"].as_array().unwrap().iter().map(|check| check["status"].as_str().unwrap()).collect()
+    report["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|check| check["status"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
@@ -20,7 +28,11 @@ fn only_the_results_that_the_order_asked_for_are_signed_and_a_bad_one_stops_no_o
     let world = World::new();
     world.copy("examples/hello");
     let broken = "[[artifact]]\nname = 'broken'\nkind = 'app'\npackages = ['Random']\n";
-    world.edit("hello/jlkiln.toml", "[matrix]", &format!("[matrix]\nos = ['{}', 'debian-10']", world.os()));
+    world.edit(
+        "hello/jlkiln.toml",
+        "[matrix]",
+        &format!("[matrix]\nos = ['{}', 'debian-10']", world.os()),
+    );
     world.write("hello/jlkiln.toml", world.read("hello/jlkiln.toml") + broken);
     let order = stage(&world, "hello");
     let job = |task: &str| world.run_as("runner", &format!("job {task} {order}"));
@@ -46,7 +58,11 @@ fn only_the_results_that_the_order_asked_for_are_signed_and_a_bad_one_stops_no_o
             "its size is not",
             ["untested", "untested", "fail", "fail"],
         ),
-        ("sed -i 's/\"fail\"/\"pass\"/' records/*", "was changed", ["pass", "untested", "untested", "untested"]),
+        (
+            "sed -i 's/\"fail\"/\"pass\"/' records/*",
+            "was changed",
+            ["pass", "untested", "untested", "untested"],
+        ),
         (
             "passed=$(basename $(grep -l tree_sha1 $(grep -l '\"image\": {' records/*)) .json)
              sed -i -E \"s/[0-9a-f]{64}/$passed/\" answers/*",
@@ -57,8 +73,13 @@ fn only_the_results_that_the_order_asked_for_are_signed_and_a_bad_one_stops_no_o
     .into_iter()
     .enumerate()
     {
-        world.sh(&format!("rm -r staging && cp -r honest staging && cd staging/staging-v1 && {tampering}"));
-        assert_eq!(statuses(&publish(&format!("store{number}")).exits(3).says(complaint).json()), expected);
+        world.sh(&format!(
+            "rm -r staging && cp -r honest staging && cd staging/staging-v1 && {tampering}"
+        ));
+        assert_eq!(
+            statuses(&publish(&format!("store{number}")).exits(3).says(complaint).json()),
+            expected
+        );
     }
     world.sh("sed -i s/hello/other/ staging/staging-v1/orders/*");
     publish("store").exits(1).says("was changed in");
@@ -87,16 +108,31 @@ fn a_windows_build_is_pinned_and_staged_from_linux() {
     world.julia("1.12.5");
     let server = windows::official_site(&world);
     windows::project(&world);
-    world.config("P", &format!("julia = '1.12'\nos = ['windows-2022', '{}']", world.os()), "kind = 'sysimage'");
+    world.config(
+        "P",
+        &format!("julia = '1.12'\nos = ['windows-2022', '{}']", world.os()),
+        "kind = 'sysimage'",
+    );
 
     let tasks = |ran: Ran| ran.exits(0).json()["tasks"].as_array().unwrap().len();
-    assert_eq!(tasks(world.run("stage P --staging staging --json").says("is not pinned for x86_64-w64-mingw32")), 2);
+    assert_eq!(
+        tasks(
+            world
+                .run("stage P --staging staging --json")
+                .says("is not pinned for x86_64-w64-mingw32")
+        ),
+        2
+    );
     world.run("lock P --locked").exits(0);
     let mut lock = world.command("home", "lock P");
-    Ran::of(lock.env("JLKILN_JULIA_SOURCE", "conda-forge,official").env("JULIAUP_SERVER", &server.url))
-        .exits(0)
-        .says("Julia 1.12 on x86_64-w64-mingw32 is 1.12.5 from official");
-    assert!(world.read("P/jlkiln.lock").contains(&jlkiln_matrix::Digest::of("runtime").to_string()));
+    Ran::of(
+        lock.env("JLKILN_JULIA_SOURCE", "conda-forge,official").env("JULIAUP_SERVER", &server.url),
+    )
+    .exits(0)
+    .says("Julia 1.12 on x86_64-w64-mingw32 is 1.12.5 from official");
+    assert!(
+        world.read("P/jlkiln.lock").contains(&jlkiln_matrix::Digest::of("runtime").to_string())
+    );
 
     world.sh("rm -r staging");
     assert_eq!(tasks(world.run("stage P --staging staging --locked --json")), 4);
@@ -107,6 +143,7 @@ fn a_windows_build_is_pinned_and_staged_from_linux() {
         (&"packagecompiler".into(), &false.into())
     );
     assert!(
-        windows["packages"].to_string().contains("PackageCompiler") && !linux.to_string().contains("PackageCompiler")
+        windows["packages"].to_string().contains("PackageCompiler")
+            && !linux.to_string().contains("PackageCompiler")
     );
 }

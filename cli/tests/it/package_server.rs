@@ -14,7 +14,10 @@ fn serve(world: &World, name: &str, kind: &str) -> (String, String) {
     let mut listing = Listing::new();
     list_folder(&mut listing, "", &world.path(name)).unwrap();
     let archive = pack(&listing, &world.path("packed")).unwrap();
-    world.sh(&format!("mkdir -p served/{kind} && mv packed served/{kind}/{} && rm -r {name}", archive.tree_sha1));
+    world.sh(&format!(
+        "mkdir -p served/{kind} && mv packed served/{kind}/{} && rm -r {name}",
+        archive.tree_sha1
+    ));
     (archive.tree_sha1, archive.blob.sha256.to_string())
 }
 
@@ -38,9 +41,13 @@ pub fn start(world: &World) -> Server {
         "registry/Registry.toml",
         format!("name = 'Local'\nuuid = '{REGISTRY}'\n[packages]\n{GREETING} = {{ name = 'Greeting', path = 'G' }}\n"),
     );
-    world.write("registry/G/Package.toml", format!("name = 'Greeting'\nuuid = '{GREETING}'\nrepo = '/nowhere'\n"));
+    world.write(
+        "registry/G/Package.toml",
+        format!("name = 'Greeting'\nuuid = '{GREETING}'\nrepo = '/nowhere'\n"),
+    );
     world.write("registry/G/Versions.toml", format!("['1.0.0']\ngit-tree-sha1 = '{tree}'\n"));
-    world.write("registry/G/Deps.toml", "[1]\nArtifacts = '56f22d72-fd6d-98f1-02f0-08ddc0907c33'\n");
+    world
+        .write("registry/G/Deps.toml", "[1]\nArtifacts = '56f22d72-fd6d-98f1-02f0-08ddc0907c33'\n");
     let (tree, _) = serve(world, "registry", &format!("registry/{REGISTRY}"));
     world.write("served/registries", format!("/registry/{REGISTRY}/{tree}\n"));
     server

@@ -7,18 +7,23 @@ use serde_json::{Value, json};
 
 use crate::harness::{Background, Ran, STORE, World, verdict};
 
-fn agent<'a>(world: &'a World, nats: &NatsServer, name: &str) -> Background<'a> {
+pub fn agent<'a>(world: &'a World, nats: &NatsServer, name: &str) -> Background<'a> {
     world.write(&format!("{name}.toml"), nats.agent_config(name, "staging", ""));
-    let mut agent = world.start(name, &mut world.command(name, &format!("agent --config {name}.toml")));
+    let mut agent =
+        world.start(name, &mut world.command(name, &format!("agent --config {name}.toml")));
     agent.wait_for("Ready");
     agent
 }
 
-/// A project whose build waits, for two minutes at most, until the file `gate` exists, and then fails.
+/// A project whose build waits, for two minutes at most, until the file `gate` exists, and then
+/// fails.
 fn gated() -> World {
     let world = World::new();
     let gate = json!(world.path("gate"));
-    world.package("P", &format!("timedwait(() -> isfile({gate}), 120)\nerror(\"through the gate\")"));
+    world.package(
+        "P",
+        &format!("timedwait(() -> isfile({gate}), 120)\nerror(\"through the gate\")"),
+    );
     world.config("P", "", "kind = 'sysimage'");
     world.julia("1.12.5");
     world.run("lock P").exits(0);
@@ -50,7 +55,9 @@ fn assert_one_result(world: &World, submitter: Background<'_>, agent: &str) -> V
 
 #[test]
 fn one_agent_builds_and_another_checks_an_image_that_a_user_then_runs() {
-    let (world, nats, minio) = (World::new(), NatsServer::new(), S3Server::minio());
+    let world = World::new();
+    let nats = NatsServer::new();
+    let minio = S3Server::minio();
     let staging = format!("s3://{BUCKET}/farm");
     let with_s3 = |home: &str, line: &str| {
         let mut command = world.command(home, line);
@@ -59,27 +66,46 @@ fn one_agent_builds_and_another_checks_an_image_that_a_user_then_runs() {
     };
     world.copy("examples/hello");
     world.julia("1.12.5");
-    // No agent serves the system with the oldest libc, which must not keep the image from being built.
-    world.edit("hello/jlkiln.toml", "[matrix]", &format!("[matrix]\nos = ['debian-10', '{}']", world.os()));
+    // No agent serves the system with the oldest libc, which must not keep the image from being
+    // built.
+    world.edit(
+        "hello/jlkiln.toml",
+        "[matrix]",
+        &format!("[matrix]\nos = ['debian-10', '{}']", world.os()),
+    );
     let _agents = ["build", "check"].map(|only| {
-        world.write(&format!("{only}.toml"), nats.agent_config(only, &staging, &format!("only = '{only}'")));
-        let mut agent = world.start(only, &mut with_s3(only, &format!("agent --config {only}.toml")));
+        world.write(
+            &format!("{only}.toml"),
+            nats.agent_config(only, &staging, &format!("only = '{only}'")),
+        );
+        let mut agent =
+            world.start(only, &mut with_s3(only, &format!("agent --config {only}.toml")));
         agent.wait_for("Ready");
         agent
     });
     let farm = || {
-        let line = format!("submit hello --staging {staging} --store store --patience 4 --json {}", nats.arguments());
+        let line = format!(
+            "submit hello --staging {staging} --store store --patience 4 --json {}",
+            nats.arguments()
+        );
         let report = Ran::of(&mut with_s3("home", &line)).exits(0).json();
-        let line =
-            format!("publish hello --staging {staging} --store store --order {}", report["order"].as_str().unwrap());
-        Ran::of(&mut with_s3("home", &line)).exits(0).says("no agent for owner/package.jl could take it within 4 s");
+        let line = format!(
+            "publish hello --staging {staging} --store store --order {}",
+            report["order"].as_str().unwrap()
+        );
+        Ran::of(&mut with_s3("home", &line))
+            .exits(0)
+            .says("no agent for owner/package.jl could take it within 4 s");
         report
     };
 
     let report = farm();
     assert_eq!(report["agents"], json!({ "1": "build", "1.2": "check" }));
     assert_eq!([0, 1].map(|at| report["checks"][at]["status"].clone()), ["untested", "pass"]);
-    assert_eq!(world.run_as("user", &format!("exec hello {STORE} -- farm")).exits(0).stdout, "Hello, farm!\n");
+    assert_eq!(
+        world.run_as("user", &format!("exec hello {STORE} -- farm")).exits(0).stdout,
+        "Hello, farm!\n"
+    );
 
     world.edit("hello/jlkiln.toml", "kiln", "oven");
     assert_eq!(farm()["agents"], json!({ "1.2": "check" }), "only the check is run again");
@@ -88,7 +114,8 @@ fn one_agent_builds_and_another_checks_an_image_that_a_user_then_runs() {
 
 #[test]
 fn the_job_of_a_killed_agent_goes_to_another_and_a_second_submitter_shares_it() {
-    let (world, nats) = (gated(), NatsServer::new());
+    let world = gated();
+    let nats = NatsServer::new();
     let doomed = agent(&world, &nats, "doomed");
     let mut first = submit(&world, &nats, "first");
     first.wait_for("precompile");
@@ -96,7 +123,8 @@ fn the_job_of_a_killed_agent_goes_to_another_and_a_second_submitter_shares_it() 
         .run(&format!("agents {}", nats.arguments()))
         .exits(0)
         .says("it for x86_64-linux-gnu, Julia 1.12.5 (precompile");
-    let (_heir, mut second) = (agent(&world, &nats, "heir"), submit(&world, &nats, "second"));
+    let _heir = agent(&world, &nats, "heir");
+    let mut second = submit(&world, &nats, "second");
     second.wait_for("by doomed");
 
     drop(doomed);
@@ -108,7 +136,8 @@ fn the_job_of_a_killed_agent_goes_to_another_and_a_second_submitter_shares_it() 
 
 #[test]
 fn a_job_outlasts_its_lease_and_a_restart_of_the_server() {
-    let (world, mut nats) = (gated(), NatsServer::new());
+    let world = gated();
+    let mut nats = NatsServer::new();
     let mut busy = agent(&world, &nats, "busy");
     let mut submitter = submit(&world, &nats, "submitter");
     submitter.wait_for("precompile");
@@ -131,7 +160,8 @@ fn a_job_outlasts_its_lease_and_a_restart_of_the_server() {
 
 #[test]
 fn a_job_is_queued_again_if_the_server_loses_its_data() {
-    let (world, mut nats) = (gated(), NatsServer::new());
+    let world = gated();
+    let mut nats = NatsServer::new();
     let mut agent = agent(&world, &nats, "agent");
     let mut submitter = submit(&world, &nats, "submitter");
     submitter.wait_for("precompile");
@@ -143,10 +173,12 @@ fn a_job_is_queued_again_if_the_server_loses_its_data() {
 
 #[test]
 fn a_submitter_that_may_not_create_the_queue_waits_for_the_first_agent() {
-    let (world, nats) = (gated(), NatsServer::new());
+    let world = gated();
+    let nats = NatsServer::new();
     let ask = |options: &str| world.run(&format!("agents {options} {}", nats.arguments()));
     ask("--patience 1").exits(0).says("No agent takes jobs");
-    let (mut early, mut cancelled) = (submit(&world, &nats, "early"), submit(&world, &nats, "cancelled"));
+    let mut early = submit(&world, &nats, "early");
+    let mut cancelled = submit(&world, &nats, "cancelled");
     ask("--patience 1 --ping 1").exits(3).says("has no queue yet").says("Start an agent");
     cancelled.wait_for("has no queue yet");
     cancelled.signal("INT");
@@ -160,7 +192,8 @@ fn a_submitter_that_may_not_create_the_queue_waits_for_the_first_agent() {
 
 #[test]
 fn cancelling_stops_the_agent_and_the_job_can_be_submitted_again() {
-    let (world, nats) = (gated(), NatsServer::new());
+    let world = gated();
+    let nats = NatsServer::new();
     let mut agent = agent(&world, &nats, "agent");
     let mut submitter = submit(&world, &nats, "submitter");
     submitter.wait_for("precompile");
@@ -169,7 +202,10 @@ fn cancelling_stops_the_agent_and_the_job_can_be_submitted_again() {
     agent.wait_for("Stopped");
     assert_eq!((count(&world, "records"), count(&world, "answers"), julias(&world)), (0, 1, 0));
     let order = &ended.stderr.split("Staged order ").nth(1).unwrap()[..64];
-    world.run(&format!("publish P --staging staging --order {order}")).exits(0).says("it was cancelled");
+    world
+        .run(&format!("publish P --staging staging --order {order}"))
+        .exits(0)
+        .says("it was cancelled");
 
     world.sh("touch gate && rm -r home/stores");
     assert_eq!(assert_one_result(&world, submit(&world, &nats, "again"), "agent")["order"], order);
@@ -177,7 +213,8 @@ fn cancelling_stops_the_agent_and_the_job_can_be_submitted_again() {
 
 #[test]
 fn an_agent_drains_on_one_signal_and_hands_its_job_back_on_a_second() {
-    let (world, nats) = (gated(), NatsServer::new());
+    let world = gated();
+    let nats = NatsServer::new();
     let mut hurried = agent(&world, &nats, "hurried");
     let mut submitter = submit(&world, &nats, "submitter");
     submitter.wait_for("precompile");
@@ -197,14 +234,19 @@ fn an_agent_drains_on_one_signal_and_hands_its_job_back_on_a_second() {
 
 #[test]
 fn a_job_that_keeps_killing_agents_is_given_up() {
-    let (world, nats) = (gated(), NatsServer::new());
+    let world = gated();
+    let nats = NatsServer::new();
     let mut victim = Some(agent(&world, &nats, "first"));
     let submitter = submit(&world, &nats, "submitter");
     for name in ["first", "second", "third"] {
         victim.take().unwrap_or_else(|| agent(&world, &nats, name)).wait_for("Building");
     }
     let spared = agent(&world, &nats, "spared");
-    let report = submitter.finish().exits(3).says("each agent that ran it died: first, second, third").json();
+    let report = submitter
+        .finish()
+        .exits(3)
+        .says("each agent that ran it died: first, second, third")
+        .json();
     assert_eq!(report["checks"][0]["status"], "untested");
     assert!(!spared.log().contains("Building"));
     wait_until("Julia to end", || julias(&world) == 0);
@@ -213,9 +255,11 @@ fn a_job_that_keeps_killing_agents_is_given_up() {
 
 #[test]
 fn only_those_with_credentials_get_in_and_agents_take_only_their_own_repositories() {
-    let (world, nats) = (World::new(), NatsServer::new());
+    let world = World::new();
+    let nats = NatsServer::new();
     let _agent = agent(&world, &nats, "agent");
-    let (arguments, password) = (nats.arguments(), nats.file("package").display().to_string());
+    let arguments = nats.arguments();
+    let password = nats.file("package").display().to_string();
     let ping = |arguments: &str| world.run(&format!("agents --ping 30 --patience 2 {arguments}"));
     ping(&arguments).exits(0).says("1 agents answered 30 of 30");
 
@@ -231,21 +275,36 @@ fn only_those_with_credentials_get_in_and_agents_take_only_their_own_repositorie
 
     let other = arguments.replace(REPOSITORY, "owner/Other.jl");
     ping(&other).exits(3).says("ermissions");
-    ping(&other.replace(&password, &nats.file("agent").display().to_string())).exits(1).says("answered 0 of 30");
-    world.run(&format!("agents --server {} --repository a/b", nats.url())).exits(2).says("is not trusted");
-    world.run("agents --server nats://user:secret@127.0.0.1:1 --repository a/b").exits(2).says("Put them in a file");
+    ping(&other.replace(&password, &nats.file("agent").display().to_string()))
+        .exits(1)
+        .says("answered 0 of 30");
+    world
+        .run(&format!("agents --server {} --repository a/b", nats.url()))
+        .exits(2)
+        .says("is not trusted");
+    world
+        .run("agents --server nats://user:secret@127.0.0.1:1 --repository a/b")
+        .exits(2)
+        .says("Put them in a file");
 }
 
 #[test]
 fn each_kind_of_credentials_works_however_its_file_was_saved() {
     for logins in [Logins::creds_files(), Logins::seeds(), Logins::token(), Logins::passwords()] {
-        let (world, nats) = (World::new(), NatsServer::with(logins));
+        let world = World::new();
+        let nats = NatsServer::with(logins);
         let _agent = agent(&world, &nats, "agent");
         let own = nats.file("package").display().to_string();
-        let ping = |file: &str| world.run(&format!("agents --ping 3 {}", nats.arguments().replace(&own, file)));
-        let from_notepad = format!("\u{feff}{}\n", std::fs::read_to_string(&own).unwrap()).replace('\n', "\r\n");
+        let ping = |file: &str| {
+            world.run(&format!("agents --ping 3 {}", nats.arguments().replace(&own, file)))
+        };
+        let from_notepad =
+            format!("\u{feff}{}\n", std::fs::read_to_string(&own).unwrap()).replace('\n', "\r\n");
         world.write("utf-8", &from_notepad);
-        world.write("utf-16", from_notepad.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+        world.write(
+            "utf-16",
+            from_notepad.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+        );
         for file in [&own, "utf-8", "utf-16"] {
             ping(file).exits(0).says("answered 3 of 3");
         }
@@ -255,10 +314,13 @@ fn each_kind_of_credentials_works_however_its_file_was_saved() {
 
 #[test]
 fn an_agents_config_is_checked_and_its_credentials_are_hidden_from_jobs() {
-    let (world, nats) = (World::new(), NatsServer::new());
-    let shipped = std::fs::read_to_string(jlkiln_testkit::repository().join("deploy/agent.toml")).unwrap();
+    let world = World::new();
+    let nats = NatsServer::new();
+    let shipped =
+        std::fs::read_to_string(jlkiln_testkit::repository().join("deploy/agent.toml")).unwrap();
     let is_setting = |line: &&str| line.contains(" = ") || line.starts_with('[');
-    let every_key: Vec<&str> = shipped.lines().map(|line| line.trim_start_matches("# ")).filter(is_setting).collect();
+    let every_key: Vec<&str> =
+        shipped.lines().map(|line| line.trim_start_matches("# ")).filter(is_setting).collect();
     for (config, complaint) in [
         (every_key.join("\n"), "is not a root file system"),
         ("server = 'x'".into(), "lists no repository"),
@@ -273,19 +335,24 @@ fn an_agents_config_is_checked_and_its_credentials_are_hidden_from_jobs() {
     world.write("secret", "agent:first-password");
     world.write(
         "agent.toml",
-        nats.agent_config("agent", "staging", "").replace(&nats.file("agent").display().to_string(), "secret"),
+        nats.agent_config("agent", "staging", "")
+            .replace(&nats.file("agent").display().to_string(), "secret"),
     );
     let mut agent = world.start("agent", &mut world.command("agent", "agent --config agent.toml"));
     agent.wait_for("Ready");
     let secret = json!(world.path("secret"));
-    world.package("P", &format!("error(\"it holds [\", try read({secret}, String) catch; \"\" end, \"]\")"));
+    world.package(
+        "P",
+        &format!("error(\"it holds [\", try read({secret}, String) catch; \"\" end, \"]\")"),
+    );
     world.config("P", "", "kind = 'sysimage'");
     submit(&world, &nats, "submitter").finish().exits(1).says("it holds []");
 }
 
 #[test]
 fn an_agent_notices_that_its_system_was_upgraded() {
-    let (world, nats) = (World::new(), NatsServer::new());
+    let world = World::new();
+    let nats = NatsServer::new();
     world.write("root/lib/libc.so.6", "release version 2.31.\n");
     world.write("root/etc/os-release", "ID=debian\nVERSION_ID=11");
     world.write("agent.toml", nats.agent_config("agent", "staging", "roots = ['root']"));

@@ -6,14 +6,19 @@ use crate::harness::{Ran, World};
 
 #[test]
 fn an_app_goes_through_minio_and_anonymous_http_and_is_built_only_once() {
-    let (world, minio) = (World::new(), S3Server::minio());
+    let world = World::new();
+    let minio = S3Server::minio();
     world.copy("examples/hello");
     world.run("keygen shared.key").exits(0);
     let run = |home: &str| {
         let line = format!("run hello --store s3://{BUCKET}/hello --signing-key shared.key --json");
-        let report = Ran::of(world.command(home, &line).envs(s3::variables(&minio.endpoint))).exits(0).json();
+        let report = Ran::of(world.command(home, &line).envs(s3::variables(&minio.endpoint)))
+            .exits(0)
+            .json();
         assert_eq!(report["builds"][0]["backend"], "native");
-        assert!(report["builds"][0]["fallback_reason"].as_str().unwrap().starts_with("a trimmed app"));
+        assert!(
+            report["builds"][0]["fallback_reason"].as_str().unwrap().starts_with("a trimmed app")
+        );
         ["builds", "checks"].map(|list| report[list][0]["cached"].as_bool().unwrap())
     };
     assert_eq!(run("home"), [false, false]);
@@ -30,7 +35,8 @@ fn an_app_goes_through_minio_and_anonymous_http_and_is_built_only_once() {
     assert_eq!(Ran::of(user.env("PATH", "/nonexistent")).exits(0).stdout, "Hello, you!\n");
 
     world.sh("rm -r hello home/cache-v1");
-    let report = world.run_as("auditor", &format!("reproduce hello {store} --json")).exits(0).json();
+    let report =
+        world.run_as("auditor", &format!("reproduce hello {store} --json")).exits(0).json();
     assert_eq!(
         (&report["build"], &report["check"], &report["differences"]),
         (&"pass".into(), &"pass".into(), &serde_json::json!([]))
@@ -46,7 +52,11 @@ fn each_input_is_part_of_the_build_key() {
     for file in ["NOTES.md", "README.md", "data/table.csv", "work.jl", "smoke.jl"] {
         world.write(&format!("P/{file}"), "1");
     }
-    world.config("P", "julia = '1.12'", "kind = 'sysimage'\nworkload = 'work.jl'\nsmoke = 'smoke.jl'");
+    world.config(
+        "P",
+        "julia = '1.12'",
+        "kind = 'sysimage'\nworkload = 'work.jl'\nsmoke = 'smoke.jl'",
+    );
     let reason = || {
         world.run("run P --store store --json").exits(1).json()["builds"][0]["reason"]
             .as_str()
@@ -70,13 +80,17 @@ fn each_input_is_part_of_the_build_key() {
         assert!(reason().contains(expected), "{change}");
     }
     let mut lock = world.command("home", "lock P --update");
-    Ran::of(lock.env("JLKILN_JULIA_SOURCE", "installed").env("PATH", world.julia("1.12.2").join("bin"))).exits(0);
+    Ran::of(
+        lock.env("JLKILN_JULIA_SOURCE", "installed").env("PATH", world.julia("1.12.2").join("bin")),
+    )
+    .exits(0);
     assert!(reason().contains("Julia changed"));
     world.sh("echo 'packages = [\"P\", \"Random\"]' >> P/jlkiln.toml");
     assert!(reason().contains("the list of packages changed"));
 
     // Another jlkiln, which differs by one letter in a driver.
     let other = world.altered_jlkiln("Precompiles and loads", "precompiles and loads");
-    let report = Ran::of(&mut world.wrapped(&[&other], "run P --store store --json")).exits(1).json();
+    let report =
+        Ran::of(&mut world.wrapped(&[&other], "run P --store store --json")).exits(1).json();
     assert_eq!(report["builds"][0]["reason"], "jlkiln changed");
 }

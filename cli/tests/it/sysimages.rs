@@ -1,11 +1,13 @@
-//! Sysimages of a project with one of everything, followed from its sources to another user's machine.
+//! Sysimages of a project with one of everything, followed from its sources to another user's
+//! machine.
 
 use crate::fallbacks::BROKEN_CHAIN;
 use crate::harness::{QUICK, Ran, STORE, World, verdict};
 use crate::package_server;
 
 /// Builds the `Kitchen` fixture, then takes away the server, the sources and the build's caches.
-/// With `backend = "native"` in the result, it got there by way of a chained image that failed its probe.
+/// With `backend = "native"` in the result, it got there by way of a chained image that failed its
+/// probe.
 fn build_and_move(julia: &str, backend: &str) -> World {
     let world = World::new();
     let program = match backend {
@@ -22,7 +24,11 @@ fn build_and_move(julia: &str, backend: &str) -> World {
         &format!("julia = '{julia}'"),
         &format!("kind = 'sysimage'\nworkload = 'workload.jl'\nsmoke = 'test/smoke.jl'\ninteractive = false\n{QUICK}"),
     );
-    let users_files = || world.sh("find Kitchen Leaky user-depot -type f ! -name jlkiln.lock | sort | xargs sha256sum");
+    let users_files = || {
+        world.sh(
+            "find Kitchen Leaky user-depot -type f ! -name jlkiln.lock | sort | xargs sha256sum",
+        )
+    };
     let run = || {
         Ran::of(
             world
@@ -34,10 +40,24 @@ fn build_and_move(julia: &str, backend: &str) -> World {
     let before = users_files();
     let report = run().exits(0).says("Created a signing key").json();
     assert_eq!(users_files(), before, "the user's project and depot are only read");
-    assert_eq!((verdict(&report["builds"]), verdict(&report["checks"])), ("pass".into(), "pass".into()));
+    assert_eq!(
+        (verdict(&report["builds"]), verdict(&report["checks"])),
+        ("pass".into(), "pass".into())
+    );
     assert_eq!(report["builds"][0]["backend"], backend);
-    assert!(report["builds"][0]["repaired"].as_array().unwrap().contains(&"Leaky.kernel(::Vector{Float32})".into()));
-    assert!(report["builds"][0]["findings"].as_array().unwrap().iter().all(|finding| finding["severity"] == "warning"));
+    assert!(
+        report["builds"][0]["repaired"]
+            .as_array()
+            .unwrap()
+            .contains(&"Leaky.kernel(::Vector{Float32})".into())
+    );
+    assert!(
+        report["builds"][0]["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|finding| finding["severity"] == "warning")
+    );
     assert!(report["checks"][0]["observed"]["libraries"].to_string().contains("libanswer.so"));
 
     world.edit("Kitchen/test/smoke.jl", "\"mint\"", "\"sage\"");
@@ -46,7 +66,9 @@ fn build_and_move(julia: &str, backend: &str) -> World {
         (&report["builds"][0]["cached"], verdict(&report["checks"])),
         (&true.into(), "fail smoke-test-failed".into())
     );
-    assert!(report["checks"][0]["findings"][0]["message"].as_str().unwrap().contains("AssertionError"));
+    assert!(
+        report["checks"][0]["findings"][0]["message"].as_str().unwrap().contains("AssertionError")
+    );
     world.run_as("user", &format!("fetch it {STORE}")).exits(1).says("smoke-test-failed");
     world.edit("Kitchen/test/smoke.jl", "\"sage\"", "\"mint\"");
     assert_eq!(run().exits(0).json()["checks"][0]["cached"], true);
@@ -66,28 +88,48 @@ fn build_and_move(julia: &str, backend: &str) -> World {
 
 #[test]
 fn a_julia_1_10_image_runs_with_nothing_of_its_build() {
-    build_and_move("1.10.4", "chained").run_as("user", "exec it -- -E VERSION").exits(0).says("1.10.4");
+    build_and_move("1.10.4", "chained")
+        .run_as("user", "exec it -- -E VERSION")
+        .exits(0)
+        .says("1.10.4");
 }
 
 #[test]
 fn a_whole_image_takes_the_place_of_a_chained_one_that_fails_its_probe() {
     let world = build_and_move("1.12.5", "native");
     assert_eq!(world.sh("ls user/installs/it/*/lib/julia"), "sys.so\nsys.so.paths\n");
-    assert!(world.sh("cat store.away/cells/*.html").contains("<dd>native, because it failed its probe</dd>"));
+    assert!(
+        world
+            .sh("cat store.away/cells/*.html")
+            .contains("<dd>native, because it failed its probe</dd>")
+    );
 }
 
 #[test]
 fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     let world = build_and_move("1.12.5", "chained");
     let mut to_file = world.command("user", "exec it -- --trace-compile=stderr -e println(\"a\")");
-    let printed = Ran::of(to_file.stdout(std::fs::File::create(world.path("printed")).unwrap())).exits(0);
-    assert_eq!((&*printed.stderr, &*world.read("printed")), ("", "a\n"), "plain printing needs no compiler");
+    let printed =
+        Ran::of(to_file.stdout(std::fs::File::create(world.path("printed")).unwrap())).exits(0);
+    assert_eq!(
+        (&*printed.stderr, &*world.read("printed")),
+        ("", "a\n"),
+        "plain printing needs no compiler"
+    );
 
-    world.run_as("user", "exec it -- -E any(id->id.name==\"Pkg\",keys(Base.loaded_modules))").exits(0).says("false");
+    world
+        .run_as("user", "exec it -- -E any(id->id.name==\"Pkg\",keys(Base.loaded_modules))")
+        .exits(0)
+        .says("false");
 
     let neighbour = world.julia("1.12.2");
     let with_neighbour = |home: &str, line: &str| {
-        Ran::of(world.command(home, line).env("JLKILN_JULIA_SOURCE", "installed").env("PATH", neighbour.join("bin")))
+        Ran::of(
+            world
+                .command(home, line)
+                .env("JLKILN_JULIA_SOURCE", "installed")
+                .env("PATH", neighbour.join("bin")),
+        )
     };
     world.sh("mv store.away store");
     with_neighbour("bare", &format!("exec it {STORE} -- -e 1")).exits(3).says("Julia 1.12.5");
@@ -96,14 +138,23 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     world.edit("user/installs/it/current.json", own.to_str().unwrap(), neighbour.to_str().unwrap());
     with_neighbour("user", "exec it -- -e 1").exits(3).says("Julia 1.12.5");
     world.run_as("user", "exec it -- -E Sys.BINDIR").exits(0).says(own.to_str().unwrap());
-    let by_hand =
-        format!("'{}/bin/julia' -J user/installs/it/*/lib/julia/sys.so -e 1 2>&1 || echo refused", neighbour.display());
-    assert!(world.sh(&by_hand).ends_with("cannot run on Julia 1.12.2. Start it with `jlkiln exec`.\nrefused\n"));
+    let by_hand = format!(
+        "'{}/bin/julia' -J user/installs/it/*/lib/julia/sys.so -e 1 2>&1 || echo refused",
+        neighbour.display()
+    );
+    assert!(
+        world
+            .sh(&by_hand)
+            .ends_with("cannot run on Julia 1.12.2. Start it with `jlkiln exec`.\nrefused\n")
+    );
 
     world.copy("cli/tests/fixtures/Leaky");
     world.run_as("user", "exec it -- --project=Elsewhere -e 1").exits(0);
     world.edit("Leaky/src/Leaky.jl", "42", "43");
-    world.run_as("user", "exec it -- --project=Elsewhere -e 1").exits(1).says("Leaky: src/Leaky.jl");
+    world
+        .run_as("user", "exec it -- --project=Elsewhere -e 1")
+        .exits(1)
+        .says("Leaky: src/Leaky.jl");
     world.run_as("user", "exec it --allow-stale -- --project=Elsewhere -e 1").exits(0);
     world.write("other/Project.toml", "");
     world.write(

@@ -17,17 +17,22 @@ fn project(julia: &str) -> World {
 fn the_official_download_is_checked_against_versions_json() {
     let world = project("1.12");
     let real = world.julia("1.12.5");
-    // The layout of the official archive, around a real runtime. Its `julia` hands over to the real one.
+    // The layout of the official archive, around a real runtime. Its `julia` hands over to the real
+    // one.
     world.write(
         "julia-1.12.5/bin/julia",
-        format!("#!/bin/sh\nJULIA_DEPOT_PATH=$JULIA_DEPOT_PATH: exec '{}/bin/julia' \"$@\"\n", real.display()),
+        format!(
+            "#!/bin/sh\nJULIA_DEPOT_PATH=$JULIA_DEPOT_PATH: exec '{}/bin/julia' \"$@\"\n",
+            real.display()
+        ),
     );
     world.sh(&format!("cd julia-1.12.5; chmod +x bin/julia; mkdir -p lib/julia ../served/bin; cp -a '{}'/lib/julia/libjulia-internal.* lib/julia; cd ..; tar czf served/bin/julia.tar.gz julia-1.12.5", real.display()));
-    let (server, archive) =
-        (Server::folder(&world.path("served")), hash_file(&world.path("served/bin/julia.tar.gz")).unwrap());
+    let server = Server::folder(&world.path("served"));
+    let archive = hash_file(&world.path("served/bin/julia.tar.gz")).unwrap();
     let announce = |sha256: &str| {
         let file = |triplet| json!({ "url": format!("{}/bin/julia.tar.gz", server.url), "triplet": triplet, "extension": "tar.gz", "size": archive.size, "sha256": sha256 });
-        let (glibc, musl) = (file(format!("{}-linux-gnu", std::env::consts::ARCH)), file("x86_64-linux-musl".into()));
+        let glibc = file(format!("{}-linux-gnu", std::env::consts::ARCH));
+        let musl = file("x86_64-linux-musl".into());
         let versions = json!({ "1.12.5": { "files": [musl, glibc] }, "1.12.6": { "files": [musl] }, "1.13.0-rc1": { "files": [glibc] } });
         world.write("served/bin/versions.json", versions.to_string());
     };
@@ -61,7 +66,9 @@ fn an_installed_julia_is_found_through_juliaup_or_path() {
     std::os::unix::fs::symlink(&real, world.path("up/juliaup/julia-1.12.5+0")).unwrap();
     for (depot, path) in [("up", "/nonexistent".into()), ("none", real.join("bin"))] {
         let mut lock = world.command("bare", "lock P --update --json");
-        lock.env("JLKILN_JULIA_SOURCE", "installed").env("JULIAUP_DEPOT_PATH", world.path(depot)).env("PATH", path);
+        lock.env("JLKILN_JULIA_SOURCE", "installed")
+            .env("JULIAUP_DEPOT_PATH", world.path(depot))
+            .env("PATH", path);
         assert_eq!(Ran::of(&mut lock).exits(0).json()["julia"][0]["source"], "installed");
     }
 }
@@ -78,8 +85,15 @@ fn locked_fails_on_drift_and_names_it() {
     world.run("lock P").exits(0);
     world.run("lock P --locked").exits(0);
     let lock = world.read("P/jlkiln.lock");
-    assert!(!lock.contains("://") && !lock.contains("wörld"), "a lock names no host and no folder:\n{lock}");
-    world.edit("P/Project.toml", "version = '0.1.0'", "[deps]\nDates = 'ade2ca70-3891-5945-98fb-dc099432e06a'");
+    assert!(
+        !lock.contains("://") && !lock.contains("wörld"),
+        "a lock names no host and no folder:\n{lock}"
+    );
+    world.edit(
+        "P/Project.toml",
+        "version = '0.1.0'",
+        "[deps]\nDates = 'ade2ca70-3891-5945-98fb-dc099432e06a'",
+    );
     world.run("run P --locked").exits(1).says("the dependency Dates was added");
     world.config("P", "julia = '1.10'", "kind = 'sysimage'");
     world.run("run P --locked").exits(1).says("Julia 1.10 is not pinned");
@@ -91,7 +105,11 @@ fn locked_fails_on_drift_and_names_it() {
 #[test]
 fn a_dependency_that_cannot_be_found_is_a_published_failure() {
     let world = project("1.12.5");
-    world.edit("P/Project.toml", "version = '0.1.0'", "[deps]\nGone = '00000000-0000-4000-8000-000000000009'");
+    world.edit(
+        "P/Project.toml",
+        "version = '0.1.0'",
+        "[deps]\nGone = '00000000-0000-4000-8000-000000000009'",
+    );
     let report = world.run("run P --store store --json").exits(1).json();
     assert_eq!(crate::harness::verdict(&report["builds"]), "fail package-unavailable");
     assert!(world.read("store/index.html").contains("package-unavailable"));
@@ -104,7 +122,10 @@ fn a_package_that_is_both_a_dependency_and_a_weak_one_is_weak() {
     let entry = "Elsewhere = '6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f09'";
     world.write(
         "P/Project.toml",
-        format!("{}[deps]\n{entry}\n[weakdeps]\n{entry}\n[compat]\nElsewhere = '1'\n", world.read("P/Project.toml")),
+        format!(
+            "{}[deps]\n{entry}\n[weakdeps]\n{entry}\n[compat]\nElsewhere = '1'\n",
+            world.read("P/Project.toml")
+        ),
     );
     world.run("lock P").exits(0);
     assert!(!world.read("P/jlkiln.lock").contains("[[deps.Elsewhere]]"));

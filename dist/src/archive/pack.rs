@@ -8,6 +8,7 @@ use gzp::deflate::Gzip;
 use gzp::par::compress::{Compression, ParCompressBuilder};
 use jlkiln_matrix::digest::Archive;
 use tar::{EntryType, Header};
+use walkdir::WalkDir;
 
 use super::link_stays_inside;
 use super::tree_hash::{self, BlobReader, Tree};
@@ -39,35 +40,39 @@ pub type Listing = BTreeMap<String, Content>;
 
 /// Adds all of `folder` to `listing` under `prefix`.
 ///
-/// A link is never followed: one that leads out of `folder` is left out, so that a build cannot get a
-/// file that it may not read into a download.
+/// A link is never followed: one that leads out of `folder` is left out, so that a build cannot get
+/// a file that it may not read into a download.
 pub fn list_folder(listing: &mut Listing, prefix: &str, folder: &Path) -> io::Result<()> {
     let top = folder.real_path()?;
-    let mut pending = vec![PathBuf::new()];
-    while let Some(relative) = pending.pop() {
-        let name = |path: &Path| files::with_slashes(&Path::new(prefix).join(path));
-        let entries = fs::read_dir(top.join(&relative))?.collect::<io::Result<Vec<_>>>()?;
-        if entries.is_empty() && !relative.as_os_str().is_empty() {
-            listing.insert(name(&relative), Content::EmptyFolder);
-        }
-        for entry in entries {
-            let (kind, path) = (entry.file_type()?, relative.join(entry.file_name()));
-            if kind.is_dir() {
-                pending.push(path);
-            } else if kind.is_file() {
-                listing.insert(name(&path), Content::File(entry.path()));
-            } else if kind.is_symlink() {
-                let mut target = Some(fs::read_link(entry.path())?).filter(|target| link_stays_inside(&path, target));
-                if target.is_none() {
-                    let up: PathBuf = relative.components().map(|_| "..").collect();
-                    target =
-                        entry.path().real_path().ok().and_then(|real| Some(up.join(real.strip_prefix(&top).ok()?)));
-                }
-                listing.extend(target.map(|target| (name(&path), Content::Link(files::with_slashes(&target)))));
-            }
+    for entry in WalkDir::new(&top).min_depth(1) {
+        let entry = entry?;
+        let path = entry.path().strip_prefix(&top).unwrap_or(entry.path());
+        let kind = entry.file_type();
+        let content = if kind.is_file() {
+            Some(Content::File(entry.path().into()))
+        } else if kind.is_symlink() {
+            link_target(&top, path)?.map(|target| Content::Link(files::with_slashes(&target)))
+        } else if kind.is_dir() && fs::read_dir(entry.path())?.next().is_none() {
+            Some(Content::EmptyFolder)
+        } else {
+            None
+        };
+        if let Some(content) = content {
+            listing.insert(files::with_slashes(&Path::new(prefix).join(path)), content);
         }
     }
     Ok(())
+}
+
+/// A relative target for the link at `path` under `top`, or `None` if the link leads out of `top`.
+fn link_target(top: &Path, path: &Path) -> io::Result<Option<PathBuf>> {
+    let target = fs::read_link(top.join(path))?;
+    if link_stays_inside(path, &target) {
+        return Ok(Some(target));
+    }
+    let up_to_top: PathBuf = path.components().skip(1).map(|_| "..").collect();
+    let real = top.join(path).real_path().ok();
+    Ok(real.and_then(|real| Some(up_to_top.join(real.strip_prefix(top).ok()?))))
 }
 
 /// Writes `listing` to `output`. Equal listings give equal bytes: no order, time or owner gets in.
@@ -85,7 +90,8 @@ pub fn pack(listing: &Listing, output: &Path) -> io::Result<Archive> {
     Ok(Archive { blob: file.blob(), unpacked_size, tree_sha1: hex::encode(tree.hash()) })
 }
 
-/// Keeps the first error for later, because the compressor panics if it is finished after a failed write.
+/// Keeps the first error for later, because the compressor panics if it is finished after a failed
+/// write.
 struct Unfailing<W>(io::Result<W>);
 
 impl<W: Write> Write for Unfailing<W> {
@@ -102,13 +108,15 @@ impl<W: Write> Write for Unfailing<W> {
 }
 
 fn append_all(tar: &mut tar::Builder<impl Write>, listing: &Listing) -> io::Result<(u64, Tree)> {
-    let (mut total, mut tree) = (0, Tree::default());
+    let mut total = 0;
+    let mut tree = Tree::default();
     for (path, content) in listing {
         let (reader, size, executable): (Box<dyn io::Read>, u64, bool) = match content {
             Content::File(source) => {
                 let file = fs::File::open(source)?;
                 let metadata = file.metadata()?;
-                let buffer = BufReader::with_capacity(metadata.len().min(BLOCK as u64) as usize, file);
+                let buffer =
+                    BufReader::with_capacity(metadata.len().min(BLOCK as u64) as usize, file);
                 (Box::new(buffer), metadata.len(), files::is_executable(source))
             }
             Content::Bytes(bytes) => (Box::new(&bytes[..]), bytes.len() as u64, false),
@@ -126,7 +134,9 @@ fn append_all(tar: &mut tar::Builder<impl Write>, listing: &Listing) -> io::Resu
         let (mode, git_mode) = if executable { (0o755, "100755") } else { (0o644, "100644") };
         let mut reader = BlobReader::new(reader, size);
         tar.append_data(&mut header(EntryType::Regular, mode, size), path, &mut reader)?;
-        let hash = reader.finish().ok_or_else(|| io::Error::other(format!("{path} changed while it was packed")))?;
+        let hash = reader
+            .finish()
+            .ok_or_else(|| io::Error::other(format!("{path} changed while it was packed")))?;
         tree.insert(path, git_mode, hash);
         total += size;
     }

@@ -55,7 +55,8 @@ impl Tree {
             Some((".git", _)) => {}
             None => drop(self.0.insert(path.into(), Node::Leaf(mode, hash))),
             Some((folder, rest)) => {
-                if let Node::Folder(tree) = self.0.entry(format!("{folder}/")).or_insert(Node::Folder(Self::default()))
+                if let Node::Folder(tree) =
+                    self.0.entry(format!("{folder}/")).or_insert(Node::Folder(Self::default()))
                 {
                     tree.insert(rest, mode, hash);
                 }

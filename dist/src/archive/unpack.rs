@@ -19,8 +19,13 @@ pub fn unpack(archive: impl Read, folder: &Path, max_bytes: u64) -> Result<()> {
     fs::create_dir_all(folder)?;
     let allowance = std::cell::Cell::new(ENTRY_OVERHEAD);
     let inflated = MultiGzDecoder::new(BufReader::with_capacity(1 << 18, archive));
-    let mut tar = tar::Archive::new(Rationed { inner: BufReader::with_capacity(1 << 18, inflated), left: &allowance });
-    let (mut links, mut room, mut buffer) = (Vec::new(), max_bytes, vec![0; 1 << 18]);
+    let mut tar = tar::Archive::new(Rationed {
+        inner: BufReader::with_capacity(1 << 18, inflated),
+        left: &allowance,
+    });
+    let mut links = Vec::new();
+    let mut room = max_bytes;
+    let mut buffer = vec![0; 1 << 18];
     let mut made = PathBuf::new();
     for (count, entry) in (1..).zip(tar.entries().map_err(damaged)?) {
         let mut entry = entry.map_err(damaged)?;
@@ -28,20 +33,25 @@ pub fn unpack(archive: impl Read, folder: &Path, max_bytes: u64) -> Result<()> {
             return Err(refuse(format!("it has more than {MAX_ENTRIES} entries")).into());
         }
         let path = inside(&entry.path().map_err(damaged)?)?;
-        room = room
-            .checked_sub(entry.size())
-            .ok_or_else(|| refuse(format!("it holds more bytes than the {max_bytes} that its record states")))?;
+        room = room.checked_sub(entry.size()).ok_or_else(|| {
+            refuse(format!("it holds more bytes than the {max_bytes} that its record states"))
+        })?;
         allowance.set(entry.size().saturating_add(ENTRY_OVERHEAD));
         let destination = folder.join(&path);
         if let Some(parent) = destination.parent().filter(|parent| *parent != made) {
             fs::create_dir_all(parent)?;
             made = parent.into();
         }
-        let link = entry.link_name().map_err(damaged)?.map(|target| target.into_owned()).unwrap_or_default();
+        let link = entry
+            .link_name()
+            .map_err(damaged)?
+            .map(|target| target.into_owned())
+            .unwrap_or_default();
         match entry.header().entry_type() {
             EntryType::Directory => fs::create_dir_all(&destination)?,
             EntryType::Regular => {
-                let mut file = create(&destination, entry.header().mode().map_err(damaged)? & 0o100 != 0)?;
+                let mut file =
+                    create(&destination, entry.header().mode().map_err(damaged)? & 0o100 != 0)?;
                 loop {
                     match entry.read(&mut buffer).map_err(damaged)? {
                         0 => break,
@@ -50,18 +60,33 @@ pub fn unpack(archive: impl Read, folder: &Path, max_bytes: u64) -> Result<()> {
                 }
             }
             EntryType::Link => fs::hard_link(folder.join(inside(&link)?), &destination)?,
-            EntryType::Symlink if link_stays_inside(&path, &link) => links.push((link, destination)),
+            EntryType::Symlink if link_stays_inside(&path, &link) => {
+                links.push((link, destination))
+            }
             EntryType::Symlink => {
-                return Err(refuse(format!("the link {} escapes to {}", path.display(), link.display())).into());
+                return Err(refuse(format!(
+                    "the link {} escapes to {}",
+                    path.display(),
+                    link.display()
+                ))
+                .into());
             }
             EntryType::XGlobalHeader => {}
-            other => return Err(refuse(format!("{} is a special file ({other:?})", path.display())).into()),
+            other => {
+                return Err(
+                    refuse(format!("{} is a special file ({other:?})", path.display())).into()
+                );
+            }
         }
     }
     // Links come last, so that no file was written through one.
     for (target, path) in links {
         if path.symlink_metadata().is_ok() {
-            return Err(refuse(format!("the link {} has other entries in its place", target.display())).into());
+            return Err(refuse(format!(
+                "the link {} has other entries in its place",
+                target.display()
+            ))
+            .into());
         }
         files::link(&target, &path)?;
     }
@@ -102,7 +127,11 @@ struct Rationed<'a, R> {
 impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        let left = self.left.get().checked_sub(count as u64).ok_or_else(|| io::Error::other("a header is too long"))?;
+        let left = self
+            .left
+            .get()
+            .checked_sub(count as u64)
+            .ok_or_else(|| io::Error::other("a header is too long"))?;
         self.left.set(left);
         Ok(count)
     }

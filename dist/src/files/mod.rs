@@ -14,9 +14,12 @@ pub use self::portable::{RealPath, copy_tree, is_executable, link, rename, with_
 
 /// Replaces `path` in one step with what `fill` writes, or leaves it as it was.
 pub fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()));
+    let named = |error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+    };
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
@@ -33,7 +36,11 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Turns "not found" into `None`.
 pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -43,7 +50,8 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
-        let message = format!("{} is larger than the limit of {}", path.display(), text::size(limit));
+        let message =
+            format!("{} is larger than the limit of {}", path.display(), text::size(limit));
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
     }
     Ok(text::decode(&bytes))
@@ -76,7 +84,10 @@ impl<W> Hashing<W> {
     }
 
     pub fn blob(&self) -> Blob {
-        Blob { sha256: Digest::from(<[u8; 32]>::from(self.hasher.clone().finalize())), size: self.size }
+        Blob {
+            sha256: Digest::from(<[u8; 32]>::from(self.hasher.clone().finalize())),
+            size: self.size,
+        }
     }
 }
 
@@ -118,7 +129,8 @@ impl FileLock {
         Ok(Self(file))
     }
 
-    /// Keeps out [`Self::wait`] and [`Self::try_take`], but not other sharers. It needs no write access.
+    /// Keeps out [`Self::wait`] and [`Self::try_take`], but not other sharers. It needs no write
+    /// access.
     pub fn share(path: &Path) -> io::Result<Self> {
         let file = File::open(path).or_else(|_| Self::open(path))?;
         file.lock_shared()?;
@@ -152,7 +164,9 @@ impl Scratch {
         let _sweeping = FileLock::wait(&parent.join(".lock"))?;
         for entry in fs::read_dir(parent)? {
             let folder = entry?.path();
-            if folder.is_dir() && FileLock::try_take(&folder.join(".lock")).is_ok_and(|lock| lock.is_some()) {
+            if folder.is_dir()
+                && FileLock::try_take(&folder.join(".lock")).is_ok_and(|lock| lock.is_some())
+            {
                 let _ = fs::remove_dir_all(&folder);
             }
         }

@@ -2,24 +2,23 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use fs_err as fs;
 
-/// On Windows, a virus scanner or an indexer may hold a new file for a moment, so there it tries for 5 seconds.
+/// On Windows, a virus scanner or an indexer may hold a new file for a moment, so there it tries
+/// for 5 seconds.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     const SHARING_VIOLATION: i32 = 32;
-    let is_held = |error: io::Error| {
-        error.kind() == io::ErrorKind::PermissionDenied || error.raw_os_error() == Some(SHARING_VIOLATION)
+    let is_held = |error: &io::Error| {
+        let is_denied = error.kind() == io::ErrorKind::PermissionDenied;
+        cfg!(windows) && (is_denied || error.raw_os_error() == Some(SHARING_VIOLATION))
     };
-    let patience = if cfg!(windows) { 50 } else { 0 };
-    for _ in 0..patience {
-        match std::fs::rename(from, to).map_err(is_held) {
-            Ok(()) => return Ok(()),
-            Err(true) => std::thread::sleep(std::time::Duration::from_millis(100)),
-            Err(false) => break,
-        }
-    }
-    fs::rename(from, to)
+    let backoff = ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(50);
+    let renamed = (|| std::fs::rename(from, to)).retry(backoff).when(is_held).call();
+    // The last try names both paths in its error.
+    renamed.or_else(|_| fs::rename(from, to))
 }
 
 pub trait RealPath {
@@ -41,14 +40,17 @@ pub fn with_slashes(path: &Path) -> String {
 /// Windows has no such mark, but Pkg needs one there on what it unpacks.
 pub fn is_executable(path: &Path) -> bool {
     #[cfg(unix)]
-    return path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o100 != 0);
-    #[cfg(windows)]
     return path
-        .extension()
-        .is_some_and(|end| ["exe", "dll", "cmd", "bat"].iter().any(|e| end.eq_ignore_ascii_case(e)));
+        .metadata()
+        .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o100 != 0);
+    #[cfg(windows)]
+    return path.extension().is_some_and(|end| {
+        ["exe", "dll", "cmd", "bat"].iter().any(|e| end.eq_ignore_ascii_case(e))
+    });
 }
 
-/// Makes `link` lead to `target`, which may be relative to it. Windows lets few users do that, so there it is a copy.
+/// Makes `link` lead to `target`, which may be relative to it. Windows lets few users do that, so
+/// there it is a copy.
 pub fn link(target: &Path, link: &Path) -> io::Result<()> {
     #[cfg(unix)]
     return fs::os::unix::fs::symlink(target, link);
@@ -61,12 +63,14 @@ pub fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
     let metadata = fs::symlink_metadata(source)?;
     if metadata.is_dir() {
         // A link to a folder above it would be copied into itself for ever.
-        if cfg!(windows) && target.with_file_name("").real_path()?.starts_with(source.real_path()?) {
+        if cfg!(windows) && target.with_file_name("").real_path()?.starts_with(source.real_path()?)
+        {
             return Ok(());
         }
         fs::create_dir(target)?;
-        fs::read_dir(source)?
-            .try_for_each(|entry| entry.and_then(|entry| copy_tree(&entry.path(), &target.join(entry.file_name()))))
+        fs::read_dir(source)?.try_for_each(|entry| {
+            entry.and_then(|entry| copy_tree(&entry.path(), &target.join(entry.file_name())))
+        })
     } else if metadata.is_symlink() {
         link(&if cfg!(windows) { source.real_path()? } else { fs::read_link(source)? }, target)
     } else {
@@ -78,7 +82,10 @@ pub fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
             std::os::unix::fs::MetadataExt::mode(&metadata) | 0o200,
         );
         #[cfg(windows)]
-        #[expect(clippy::permissions_set_readonly_false, reason = "on Windows this grants nothing to others")]
+        #[expect(
+            clippy::permissions_set_readonly_false,
+            reason = "on Windows this grants nothing to others"
+        )]
         permissions.set_readonly(false);
         fs::set_permissions(target, permissions)
     }

@@ -7,14 +7,15 @@ use serde_json::{Value, json};
 use super::{Site, mark, page_of};
 use crate::client::{MAX_LOG_SIZE, read_record};
 use crate::store::layout;
-use crate::table::{Row, Standing};
+use crate::table::{Row, TableEntry};
 use crate::{Error, Result};
 
 const LOG_LINES: usize = 60;
 const HISTORY_LENGTH: usize = 30;
 const FINDINGS_SHOWN: usize = 100;
 
-/// A damaged object leaves a gap on the page. `verify` reports it, and it must not stop a publication.
+/// A damaged object leaves a gap on the page. `verify` reports it, and it must not stop a
+/// publication.
 fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::Refused(_)) => Ok(None),
@@ -24,14 +25,21 @@ fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
 
 impl Site<'_> {
     pub(super) fn write_cell_page(&self, row: &Row<'_>) -> Result<()> {
-        let Standing { verdict, status, build, note } = row.current;
+        let TableEntry { verdict, status, build, note } = row.current;
         let built = self.record(verdict.build)?;
         let checked = self.record(verdict.check.map(|check| check.record))?;
-        let decisive = checked.as_ref().or(built.as_ref().filter(|_| status != Status::Untested));
-        let findings: Vec<_> = checked.iter().chain(&built).flat_map(|record| &record.findings).collect();
-        let last_pass = row.history.iter().rev().find(|standing| standing.verdict.status == Status::Pass);
-        let passed = self.record(last_pass.filter(|_| status.is_negative()).and_then(|pass| pass.verdict.build))?;
-        let download = row.current.download().filter(|_| status == Status::Pass);
+        let decisive = match status {
+            Status::Untested => None,
+            _ => checked.as_ref().or(built.as_ref()),
+        };
+        let findings: Vec<_> =
+            checked.iter().chain(&built).flat_map(|record| &record.findings).collect();
+        let last_pass = row.history.iter().rev().find(|entry| entry.verdict.status == Status::Pass);
+        let passed = match last_pass {
+            Some(pass) if status.is_negative() => self.record(pass.verdict.build)?,
+            _ => None,
+        };
+        let download = row.current.offered();
         let cuda = row.cell.cuda.map(|cuda| format!(" --cuda {cuda}")).unwrap_or_default();
         let page = json!({
             "cell": row.cell,
@@ -47,7 +55,12 @@ impl Site<'_> {
                 "sha256": download.archive.sha256,
                 "size": text::size(download.archive.size),
                 "glibc": download.glibc,
-                "fetch": format!("jlkiln fetch {} --julia {}{cuda} {}", row.cell.artifact, build.julia, self.store_arguments()),
+                "fetch": format!(
+                    "jlkiln fetch {} --julia {}{cuda} {}",
+                    row.cell.artifact,
+                    build.julia,
+                    self.store_arguments(),
+                ),
             })),
             "check": checked.as_ref().zip(verdict.check).map(|(record, check)| run(record, check.record)),
             "build": built.as_ref().zip(verdict.build).map(|(record, digest)| run(record, digest)),
@@ -64,9 +77,11 @@ impl Site<'_> {
 
     fn log_tail(&self, record: &Record) -> Result<String> {
         let log = record.log.sha256;
-        let bytes = unless_damaged(self.store.get_exact(&layout::log(log), log, MAX_LOG_SIZE))?.unwrap_or_default();
+        let bytes = unless_damaged(self.store.get_exact(&layout::log(log), log, MAX_LOG_SIZE))?
+            .unwrap_or_default();
         let whole = String::from_utf8_lossy(&bytes);
-        let mut lines: Vec<String> = whole.lines().rev().take(LOG_LINES).map(|line| text::clip(line, 400)).collect();
+        let mut lines: Vec<String> =
+            whole.lines().rev().take(LOG_LINES).map(|line| text::clip(line, 400)).collect();
         lines.reverse();
         Ok(lines.join("\n"))
     }
@@ -89,15 +104,15 @@ fn run(record: &Record, digest: Digest) -> Value {
     })
 }
 
-fn past(standing: &Standing<'_>) -> Value {
-    let verdict = standing.verdict;
+fn past(entry: &TableEntry<'_>) -> Value {
+    let verdict = entry.verdict;
     json!({
         "time": verdict.time.strftime("%Y-%m-%d %H:%M").to_string(),
-        "status": standing.status,
-        "mark": mark(standing.status),
-        "note": standing.note,
-        "julia": standing.build.map(|build| &build.julia),
-        "log": verdict.check.map(|check| check.log).or(standing.build.map(|build| build.log)).map(layout::log),
+        "status": entry.status,
+        "mark": mark(entry.status),
+        "note": entry.note,
+        "julia": entry.build.map(|build| &build.julia),
+        "log": verdict.check.map(|check| check.log).or(entry.build.map(|build| build.log)).map(layout::log),
     })
 }
 
@@ -107,8 +122,8 @@ fn changed_pins(then: &Record, now: &Record) -> Vec<String> {
     if then.julia.version != now.julia.version {
         lines.push(format!("Julia {} → {}", then.julia.version, now.julia.version));
     }
-    if let (Some(old), Some(new), true) =
-        (&then.origin.commit, &now.origin.commit, then.origin.commit != now.origin.commit)
+    if let (Some(old), Some(new)) = (&then.origin.commit, &now.origin.commit)
+        && old != new
     {
         lines.push(format!("commit {} → {}", text::clip(old, 12), text::clip(new, 12)));
     }

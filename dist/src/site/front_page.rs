@@ -1,4 +1,5 @@
-//! The table: for each artifact, a line for each Julia, toolkit and driver, and a column for each system.
+//! The table: for each artifact, a line for each Julia, toolkit and driver, and a column for each
+//! system.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,21 +26,18 @@ impl Site<'_> {
     pub(super) fn write_front_pages(&self) -> Result<()> {
         let mut rows: Vec<&Row<'_>> = self.rows.iter().collect();
         rows.sort_by_key(|row| {
-            (&row.cell.artifact, std::cmp::Reverse((&row.cell.julia, row.cell.cuda, &row.cell.driver)))
+            (
+                &row.cell.artifact,
+                std::cmp::Reverse((&row.cell.julia, row.cell.cuda, &row.cell.driver)),
+            )
         });
         let count = rows.len().div_ceil(CELLS_PER_PAGE).max(1);
         for number in 1..=count {
-            let rows = &rows[(number - 1) * CELLS_PER_PAGE..rows.len().min(number * CELLS_PER_PAGE)];
-            let cells = || rows.iter().map(|row| row.cell);
+            let rows =
+                &rows[(number - 1) * CELLS_PER_PAGE..rows.len().min(number * CELLS_PER_PAGE)];
             let page = json!({
                 "artifacts": rows.chunk_by(|a, b| a.cell.artifact == b.cell.artifact).map(artifact).collect::<Vec<_>>(),
-                "filters": [
-                    { "name": "os", "label": "System", "choices": choices(cells().map(|cell| &cell.os)) },
-                    { "name": "julia", "label": "Julia", "choices": choices(cells().map(|cell| &cell.julia)) },
-                    { "name": "cuda", "label": "CUDA", "choices": choices(cells().filter_map(|cell| cell.cuda)) },
-                    { "name": "driver", "label": "Driver", "choices": choices(cells().filter_map(|cell| cell.driver.as_ref())) },
-                    { "name": "status", "label": "Status", "choices": choices(rows.iter().map(|row| row.current.status)) },
-                ],
+                "filters": filters(rows),
                 "pages": (1..=count).map(page_name).collect::<Vec<_>>(),
                 "number": number,
                 "arguments": self.store_arguments(),
@@ -52,10 +50,25 @@ impl Site<'_> {
     }
 }
 
+fn filters(rows: &[&Row<'_>]) -> Vec<Value> {
+    let cells = || rows.iter().map(|row| row.cell);
+    let axes = [
+        ("os", "System", choices(cells().map(|cell| &cell.os))),
+        ("julia", "Julia", choices(cells().map(|cell| &cell.julia))),
+        ("cuda", "CUDA", choices(cells().filter_map(|cell| cell.cuda))),
+        ("driver", "Driver", choices(cells().filter_map(|cell| cell.driver.as_ref()))),
+        ("status", "Status", choices(rows.iter().map(|row| row.current.status))),
+    ];
+    let filter =
+        |(name, label, choices)| json!({ "name": name, "label": label, "choices": choices });
+    axes.into_iter().map(filter).collect()
+}
+
 fn artifact(rows: &[&Row<'_>]) -> Value {
     let systems: BTreeSet<_> = rows.iter().map(|row| &row.cell.os).collect();
-    let lines = rows
-        .chunk_by(|a, b| (&a.cell.julia, a.cell.cuda, &a.cell.driver) == (&b.cell.julia, b.cell.cuda, &b.cell.driver));
+    let lines = rows.chunk_by(|a, b| {
+        (&a.cell.julia, a.cell.cuda, &a.cell.driver) == (&b.cell.julia, b.cell.cuda, &b.cell.driver)
+    });
     let lines = lines.map(|line| {
         let by_system: BTreeMap<_, _> = line.iter().map(|row| (&row.cell.os, row)).collect();
         let square = |row: &&&Row<'_>| {

@@ -1,5 +1,7 @@
-//! The static site, derived from the index. It loads nothing from elsewhere and reads well without JavaScript.
+//! The static site, derived from the index. It loads nothing from elsewhere and reads well without
+//! JavaScript.
 
+mod artifacts;
 mod cell_page;
 mod exports;
 mod front_page;
@@ -12,11 +14,11 @@ use minijinja::{Environment, context};
 use serde::{Deserialize, Serialize};
 
 pub use self::exports::markdown;
+use crate::Result;
 use crate::index::Index;
 use crate::keys::PublicKey;
 use crate::store::{Body, Store, layout};
 use crate::table::{self, Row};
-use crate::{Error, Result};
 
 /// Says which index the pages show.
 const STAMP: &str = "site.json";
@@ -43,9 +45,11 @@ pub fn mark(status: Status) -> &'static str {
 
 /// Brings the site up to `index`, or to a later index that another publisher has written meanwhile.
 pub(crate) fn refresh(store: &Store, index: &Index, key: &PublicKey) -> Result<()> {
-    let stamp = store.get(STAMP, 4096)?.and_then(|(bytes, _)| serde_json::from_slice::<Stamp>(&bytes).ok());
+    let stamp =
+        store.get(STAMP, 4096)?.and_then(|(bytes, _)| serde_json::from_slice::<Stamp>(&bytes).ok());
     let stamp = stamp.unwrap_or_default();
-    let common = format!("{} {key} {} {}", env!("CARGO_PKG_VERSION"), index.store.id, index.store.url);
+    let common =
+        format!("{} {key} {} {}", env!("CARGO_PKG_VERSION"), index.store.id, index.store.url);
     if stamp.common == common && stamp.sequence >= index.sequence {
         return Ok(());
     }
@@ -56,7 +60,8 @@ pub(crate) fn refresh(store: &Store, index: &Index, key: &PublicKey) -> Result<(
         Site::new(store, index, key).write(since)?;
         let stamp = Stamp { sequence: index.sequence, common: common.clone() };
         store.put(STAMP, Body::Bytes(&serde_json::to_vec(&stamp).expect("plain data")))?;
-        // These pages may just have replaced newer ones. Whoever writes last must have the last index.
+        // These pages may just have replaced newer ones. Whoever writes last must have the last
+        // index.
         match Index::read(store, key)? {
             Some(signed) if signed.index.sequence > index.sequence => {
                 since = index.sequence;
@@ -82,6 +87,8 @@ impl<'a> Site<'a> {
             ("page.html", include_str!("templates/page.html")),
             ("front.html", include_str!("templates/front.html")),
             ("cell.html", include_str!("templates/cell.html")),
+            // The name decides how values are escaped.
+            ("badge.xml", include_str!("templates/badge.svg")),
         ] {
             templates.add_template(name, text).expect("the built-in templates parse");
         }
@@ -95,9 +102,11 @@ impl<'a> Site<'a> {
         let pruned = self.index.pruned > since;
         let changed = self.rows.iter().filter(|row| {
             pruned
-                || row.history.iter().any(|standing| {
-                    standing.verdict.sequence > since
-                        || standing.download().is_some_and(|download| revoked.contains(&download.archive.sha256))
+                || row.history.iter().any(|entry| {
+                    entry.verdict.sequence > since
+                        || entry
+                            .download()
+                            .is_some_and(|download| revoked.contains(&download.archive.sha256))
                 })
         });
         let mut artifacts = BTreeSet::new();
@@ -125,8 +134,10 @@ impl<'a> Site<'a> {
             key => self.key.to_string(),
             top => "../".repeat(key.matches('/').count()),
         };
-        let html = self.templates.get_template(template).and_then(|template| template.render(values));
-        self.put(key, &html.map_err(|error| Error::Unavailable(format!("cannot render {key}: {error}")))?)
+        let html =
+            self.templates.get_template(template).and_then(|template| template.render(values));
+        let fault = |error| std::io::Error::other(format!("cannot render {key}: {error}"));
+        self.put(key, &html.map_err(fault)?)
     }
 
     /// The part of a command that names this store.

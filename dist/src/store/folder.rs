@@ -1,32 +1,45 @@
+//! A folder on this machine, or on a network drive.
+
 use std::io::{self, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use fs_err as fs;
 use jiff::Timestamp;
+use walkdir::WalkDir;
 
-use super::{Backend, Body, Condition, Listed, Opened};
+use super::{Body, Condition, Listed, Opened, Storage};
 use crate::Result;
 use crate::files::{self, FileLock};
+use crate::network::Interrupt;
 
 pub(super) struct Folder(pub PathBuf);
 
-impl Backend for Folder {
-    fn open(&self, key: &str, offset: u64) -> Result<Option<Opened>> {
-        let Some(mut file) = files::optional(fs::File::open(self.0.join(key)))? else { return Ok(None) };
+impl Storage for Folder {
+    fn open(&self, key: &str, offset: u64, _: &Interrupt) -> Result<Option<Opened>> {
+        let Some(mut file) = files::optional(fs::File::open(self.0.join(key)))? else {
+            return Ok(None);
+        };
         file.seek(SeekFrom::Start(offset))?;
         Ok(Some(Opened { reader: Box::new(file), offset, etag: None }))
     }
 
-    fn put(&self, key: &str, body: Body<'_>, condition: Condition<'_>) -> Result<bool> {
+    fn put(
+        &self,
+        key: &str,
+        body: Body<'_>,
+        condition: Condition<'_>,
+        _: &Interrupt,
+    ) -> Result<bool> {
         let path = self.0.join(key);
-        let conditional = !matches!(condition, Condition::Always);
-        let _lock = conditional.then(|| FileLock::wait(&self.0.join(".lock"))).transpose()?;
+        let _lock = match condition {
+            Condition::Always => None,
+            _ => Some(FileLock::wait(&self.0.join(".lock"))?),
+        };
         let holds = match condition {
             Condition::Always => true,
             Condition::Absent => !path.exists(),
-            Condition::Unchanged(revision) => {
-                files::optional(files::hash_file(&path))?.is_some_and(|now| now.sha256.to_string() == revision.0)
-            }
+            Condition::Unchanged(revision) => files::optional(files::hash_file(&path))?
+                .is_some_and(|now| now.sha256.to_string() == revision.0),
         };
         match body {
             _ if !holds => {}
@@ -41,16 +54,16 @@ impl Backend for Folder {
 
     fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
         let mut found = Vec::new();
-        for entry in files::optional(fs::read_dir(self.0.join(prefix)))?.into_iter().flatten() {
-            let entry = entry?;
-            let key = format!("{prefix}{}", entry.file_name().to_string_lossy());
-            match files::optional(entry.metadata())? {
-                Some(metadata) if metadata.is_dir() => found.extend(self.list(&format!("{key}/"))?),
-                Some(metadata) => {
-                    let modified = Timestamp::try_from(metadata.modified()?).map_err(io::Error::other)?;
-                    found.push(Listed { key, size: metadata.len(), modified });
-                }
-                None => {}
+        for entry in WalkDir::new(self.0.join(prefix)).min_depth(1) {
+            // Another process may remove a file while the folder is read.
+            let described = entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path())));
+            let Some((file, path)) = files::optional(described.map_err(io::Error::from))? else {
+                continue;
+            };
+            if !file.is_dir() {
+                let key = files::with_slashes(path.strip_prefix(&self.0).unwrap_or(&path));
+                let modified = Timestamp::try_from(file.modified()?).map_err(io::Error::other)?;
+                found.push(Listed { key, size: file.len(), modified });
             }
         }
         Ok(found)

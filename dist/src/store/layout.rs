@@ -13,7 +13,8 @@ pub const PENDING: &str = "pending/";
 pub const COLLECTING: &str = "collecting/";
 
 /// The folders that `gc` sweeps.
-pub const OBJECT_FOLDERS: [&str; 5] = ["archives/", "attestations/", "logs/", "records/", "sources/"];
+pub const OBJECT_FOLDERS: [&str; 5] =
+    ["archives/", "attestations/", "logs/", "records/", "sources/"];
 
 pub fn archive(digest: Digest) -> String {
     format!("archives/{digest}.tar.gz")

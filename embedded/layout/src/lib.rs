@@ -17,7 +17,8 @@ pub struct Layout {
     pub trampoline: Trampoline,
     /// Where a `Core.Binding` holds its value.
     pub binding_value: usize,
-    /// Where `jl_options` holds `incremental`, if this series ignores all machine code while it writes a sysimage.
+    /// Where `jl_options` holds `incremental`, if this series ignores all machine code while it
+    /// writes a sysimage.
     pub incremental_option: Option<usize>,
 }
 
@@ -39,7 +40,8 @@ pub struct Image {
     pub small_types_size: usize,
 }
 
-/// The tables for the share of an image that one thread compiled. Each field but `size` is a pointer.
+/// The tables for the share of an image that one thread compiled. Each field but `size` is a
+/// pointer.
 #[derive(Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Shard {
@@ -50,11 +52,13 @@ pub struct Shard {
     pub functions: usize,
     /// To each function's number in the whole image.
     pub function_ids: usize,
-    /// To a count, and then the offset of each slot: a global variable that holds a Julia object or a callee.
+    /// To a count, and then the offset of each slot: a global variable that holds a Julia object or
+    /// a callee.
     pub slots: usize,
     /// To each slot's number in the whole image.
     pub slot_ids: usize,
-    /// To a count, and then pairs of a function and the offset of the variable through which its clones are called.
+    /// To a count, and then pairs of a function and the offset of the variable through which its
+    /// clones are called.
     pub clone_slots: usize,
     /// To the functions of the other CPU targets.
     pub clones: usize,
@@ -71,9 +75,11 @@ pub struct Shard {
 #[derive(Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Heap {
-    /// Each section is its size, padding and data. The last of these names the `CodeInstance` of each function.
+    /// Each section is its size, padding and data. The last of these names the `CodeInstance` of
+    /// each function.
     pub section_alignments: [usize; 6],
-    /// Where `jl_linkage_blobs`, which begins with its length, points to the start and end of each loaded heap.
+    /// Where `jl_linkage_blobs`, which begins with its length, points to the start and end of each
+    /// loaded heap.
     pub loaded_heaps: usize,
 }
 
@@ -108,7 +114,8 @@ const IMAGE: Image = Image {
     small_types_size: 1024,
 };
 const HEAP: Heap = Heap { section_alignments: [8, 64, 8, 8, 8, 8], loaded_heaps: 16 };
-const TRAMPOLINE: Trampoline = Trampoline { prefix: [0xf3, 0x0f, 0x1e, 0xfa], load: [0x4c, 0x8b, 0x1d] };
+const TRAMPOLINE: Trampoline =
+    Trampoline { prefix: [0xf3, 0x0f, 0x1e, 0xfa], load: [0x4c, 0x8b, 0x1d] };
 
 const JULIA_1_10: Layout = Layout {
     series: (1, 10),

@@ -18,7 +18,8 @@ pub unsafe fn donor(donor: &Donor, opened: Opened, own_image: Image) {
     for shard in image.shards() {
         shard.list_functions(target, code);
     }
-    // SAFETY: the slots are the donor's own variables, and the chain has an entry for each slot and function.
+    // SAFETY: the slots are the donor's own variables, and the chain has an entry for each slot and
+    // function.
     unsafe {
         share_runtime(own_image, image);
         for (function, slot) in image.shards().flat_map(|shard| shard.clone_slots()) {
@@ -36,7 +37,8 @@ pub unsafe fn donor(donor: &Donor, opened: Opened, own_image: Image) {
     }
 }
 
-/// Julia has put a `CodeInstance` in each slot through which the new code calls a donor. Puts its code there.
+/// Julia has put a `CodeInstance` in each slot through which the new code calls a donor. Puts its
+/// code there.
 ///
 /// # Safety
 /// All donors must be attached.
@@ -49,14 +51,16 @@ pub unsafe fn new_code(own_image: Image, first_call_slot: u32) {
     }
 }
 
-/// Copies what Julia has given the image's own code: the way to the current task, and the table of small types.
+/// Copies what Julia has given the image's own code: the way to the current task, and the table of
+/// small types.
 unsafe fn share_runtime(from: Image, to: Image) {
     // SAFETY: both images have these variables, in their own memory.
     unsafe {
         for (source, copy) in from.task_variables().iter().zip(to.task_variables()) {
             **copy = **source;
         }
-        to.small_types().copy_from_nonoverlapping(from.small_types(), from.layout.image.small_types_size);
+        to.small_types()
+            .copy_from_nonoverlapping(from.small_types(), from.layout.image.small_types_size);
     }
 }
 
@@ -67,7 +71,8 @@ fn specptr(layout: &Layout, instance: Object) -> *mut usize {
 unsafe fn give_code(layout: &Layout, instance: Object, role: Role, code: usize) {
     let fields = &layout.code_instance;
     let invoke: *mut usize = instance.wrapping_add(fields.invoke).cast();
-    // SAFETY: unless the function is unused, `instance` is a `CodeInstance`, which no other thread can see yet.
+    // SAFETY: unless the function is unused, `instance` is a `CodeInstance`, which no other thread
+    // can see yet.
     unsafe {
         match role {
             Role::Unused => return,
@@ -101,7 +106,8 @@ unsafe fn register_for_backtraces(image: Image, code: &'static [usize], methods:
     let base = libc::library_at(image.address.cast()).base;
     let count = code.len() as u32;
     // SAFETY: Julia copies the list, and keeps the pointers in it, whose memory is never freed.
-    let register = |list| unsafe { julia::jl_register_fptrs(base, list, methods.as_ptr(), methods.len()) };
+    let register =
+        |list| unsafe { julia::jl_register_fptrs(base, list, methods.as_ptr(), methods.len()) };
     if image.layout.shard.code_origin.is_none() {
         let list = FunctionList { count, entries: code.as_ptr(), clones: [0; 3] };
         return register((&raw const list).cast());
@@ -110,6 +116,9 @@ unsafe fn register_for_backtraces(image: Image, code: &'static [usize], methods:
     for (offset, address) in offsets.iter_mut().zip(code) {
         *offset = address.wrapping_sub(base as usize) as u32;
     }
-    let list = OffsetList { origin: base, list: FunctionList { count, entries: offsets.as_ptr(), clones: [0; 3] } };
+    let list = OffsetList {
+        origin: base,
+        list: FunctionList { count, entries: offsets.as_ptr(), clones: [0; 3] },
+    };
     register((&raw const list).cast());
 }

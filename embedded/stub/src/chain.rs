@@ -1,5 +1,5 @@
-//! What the image knows of its donors. `agent/julia/chained/donors.jl` writes these two structures as
-//! `SimpleVector`s, with their fields in this order.
+//! What the image knows of its donors. `agent/julia/chained/donors.jl` writes these two structures
+//! as `SimpleVector`s, with their fields in this order.
 
 use jlkiln_layout::Layout;
 
@@ -27,7 +27,8 @@ pub struct Donor {
     /// For each slot, its object, or the `CodeInstance` that it calls.
     pub slot_values: Sequence<Object>,
     pub slot_is_call: Sequence<bool>,
-    /// For each function, its `CodeInstance`, what it is to that, and the method that backtraces name.
+    /// For each function, its `CodeInstance`, what it is to that, and the method that backtraces
+    /// name.
     pub code_instances: Sequence<Object>,
     pub roles: Sequence<Role>,
     pub methods: Sequence<Object>,

@@ -1,7 +1,8 @@
 //! Getting control at the right moment.
 //!
-//! Julia calls `jl_register_fptrs` when it has restored an image's objects, before it starts a thread or
-//! runs any Julia code. That call goes through a variable in libjulia, which the stub borrows once.
+//! Julia calls `jl_register_fptrs` when it has restored an image's objects, before it starts a
+//! thread or runs any Julia code. That call goes through a variable in libjulia, which the stub
+//! borrows once.
 
 use core::ffi::c_void;
 
@@ -27,7 +28,9 @@ static mut HOOK: Option<Hook> = None;
 pub unsafe fn when_restored(layout: &Layout, action: Action) {
     let code = julia::jl_register_fptrs as *const [u8; 11];
     // SAFETY: a trampoline is at least that long.
-    let Some(offset) = variable_offset(&layout.trampoline, unsafe { &*code }) else { refusal::unknown_julia() };
+    let Some(offset) = variable_offset(&layout.trampoline, unsafe { &*code }) else {
+        refusal::unknown_julia()
+    };
     // SAFETY: the trampoline reads this variable, and no other thread is using it or the hook.
     unsafe {
         let variable = code.byte_offset(offset) as *mut *const c_void;
@@ -44,8 +47,14 @@ fn variable_offset(trampoline: &Trampoline, code: &[u8]) -> Option<isize> {
     Some(next_instruction as isize + i32::from_le_bytes(*offset) as isize)
 }
 
-unsafe extern "C" fn on_restored(base: *mut c_void, functions: *const c_void, methods: *const Object, count: usize) {
-    // SAFETY: there is still one thread, and the arguments are those that Julia meant for the original.
+unsafe extern "C" fn on_restored(
+    base: *mut c_void,
+    functions: *const c_void,
+    methods: *const Object,
+    count: usize,
+) {
+    // SAFETY: there is still one thread, and the arguments are those that Julia meant for the
+    // original.
     unsafe {
         let Some(hook) = HOOK else { return };
         *hook.variable = hook.original;

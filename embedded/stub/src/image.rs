@@ -1,4 +1,5 @@
-//! The tables that every sysimage and package image exports, read by the layout of the running Julia.
+//! The tables that every sysimage and package image exports, read by the layout of the running
+//! Julia.
 
 use core::slice;
 
@@ -59,14 +60,17 @@ impl Image {
     pub fn task_variables(self) -> &'static [*mut usize] {
         let image = &self.layout.image;
         // SAFETY: the table has that many entries.
-        unsafe { slice::from_raw_parts(self.field(image.task_variables), image.task_variable_count) }
+        unsafe {
+            slice::from_raw_parts(self.field(image.task_variables), image.task_variable_count)
+        }
     }
 
     pub fn shards(self) -> impl Iterator<Item = Shard> {
         let layout = &self.layout.shard;
         let first: *const u8 = self.field(self.layout.image.shards);
         let count = self.header().shards as usize;
-        (0..count).map(move |number| Shard { layout, address: first.wrapping_add(number * layout.size) })
+        (0..count)
+            .map(move |number| Shard { layout, address: first.wrapping_add(number * layout.size) })
     }
 
     /// Each slot, with its number.
@@ -91,7 +95,8 @@ struct Functions {
 /// The functions that one CPU target has cloned.
 struct Clones {
     functions: Functions,
-    /// For a target that clones only some: the target that has the rest, and the numbers of its own.
+    /// For a target that clones only some: the target that has the rest, and the numbers of its
+    /// own.
     partial: Option<(usize, &'static [u32])>,
 }
 
@@ -140,8 +145,9 @@ impl Shard {
         })
     }
 
-    /// `clone_ids` has a list for each target: a count with a flag, the number of its base target unless
-    /// it clones all, and then that many function numbers. `clones` has their code in the same order.
+    /// `clone_ids` has a list for each target: a count with a flag, the number of its base target
+    /// unless it clones all, and then that many function numbers. `clones` has their code in the
+    /// same order.
     fn clones(self, target: usize) -> Clones {
         let layout = self.layout;
         let leading_count = usize::from(layout.code_origin.is_some());
@@ -163,7 +169,9 @@ impl Shard {
             if number == target {
                 let base = self.entry::<u32>(layout.clone_ids, list + 1) as usize;
                 // SAFETY: the list holds `count` numbers from there.
-                let own = unsafe { slice::from_raw_parts(self.field::<u32>(layout.clone_ids).add(ids), count) };
+                let own = unsafe {
+                    slice::from_raw_parts(self.field::<u32>(layout.clone_ids).add(ids), count)
+                };
                 return Clones { functions, partial: Some((base, own)) };
             }
             list = ids + count;
@@ -171,7 +179,8 @@ impl Shard {
         Clones { functions, partial: None }
     }
 
-    /// Puts the address of each of this shard's functions for `target` in `code`, by its number in the image.
+    /// Puts the address of each of this shard's functions for `target` in `code`, by its number in
+    /// the image.
     pub fn list_functions(self, target: usize, code: &mut [usize]) {
         let Clones { functions, partial } = self.clones(target);
         let Some((base, own)) = partial else {
@@ -186,7 +195,8 @@ impl Shard {
         }
     }
 
-    /// Each variable through which a cloned function is called, with that function's number in the image.
+    /// Each variable through which a cloned function is called, with that function's number in the
+    /// image.
     pub fn clone_slots(self) -> impl Iterator<Item = (usize, *mut usize)> {
         let table = self.layout.clone_slots;
         let count = self.entry::<u32>(table, 0) as usize;

@@ -23,7 +23,12 @@ unsafe extern "C" {
     pub safe fn jl_get_libdir() -> *const c_char;
     pub fn jl_get_module_binding(module: Object, name: Object, create: c_int) -> Object;
     /// Tells Julia which method each function of a library belongs to, for backtraces.
-    pub fn jl_register_fptrs(base: *mut c_void, functions: *const c_void, methods: *const Object, count: usize);
+    pub fn jl_register_fptrs(
+        base: *mut c_void,
+        functions: *const c_void,
+        methods: *const Object,
+        count: usize,
+    );
     safe fn jl_ver_major() -> u32;
     safe fn jl_ver_minor() -> u32;
     safe fn jl_ver_string() -> *const c_char;
@@ -53,7 +58,8 @@ pub struct Sequence<Item>(*const usize, core::marker::PhantomData<Item>);
 
 impl<Item> Sequence<Item> {
     pub fn items(&self) -> &[Item] {
-        // SAFETY: a sequence is only ever read from the chain, which points to objects of the image.
+        // SAFETY: a sequence is only ever read from the chain, which points to objects of the
+        // image.
         unsafe { core::slice::from_raw_parts(self.0.add(1).cast(), *self.0) }
     }
 }

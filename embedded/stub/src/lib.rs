@@ -1,11 +1,12 @@
 //! The start-up stub of a chained image.
 //!
-//! A chained image holds all of Julia's objects, but only the machine code that was new. The rest lies
-//! in its *donors*: Julia's own `sys.so`, and the package images. Once Julia has restored the objects,
-//! and before any Julia code runs, the stub opens each donor and connects its code to those objects.
+//! A chained image holds all of Julia's objects, but only the machine code that was new. The rest
+//! lies in its *donors*: Julia's own `sys.so`, and the package images. Once Julia has restored the
+//! objects, and before any Julia code runs, the stub opens each donor and connects its code to
+//! those objects.
 //!
-//! `agent/build.rs` compiles this crate into one object file, which a build links into the image. It
-//! calls only libjulia and libc, whose functions the loader finds in the running Julia.
+//! `agent/build.rs` compiles this crate into one object file, which a build links into the image.
+//! It calls only libjulia and libc, whose functions the loader finds in the running Julia.
 #![no_std]
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
@@ -38,8 +39,8 @@ pub unsafe extern "C" fn jlkiln_attach_donors() {
 
 /// The initialiser of the library from which Julia 1.10 writes a chained image.
 ///
-/// That series ignores all machine code while it writes a sysimage, but not while it writes a package
-/// image. So it is told that it does the latter, until its stock image is restored.
+/// That series ignores all machine code while it writes a sysimage, but not while it writes a
+/// package image. So it is told that it does the latter, until its stock image is restored.
 ///
 /// # Safety
 /// Only the loader may call it, while Julia opens the library.

@@ -1,7 +1,7 @@
 //! The few functions of the C library that the stub calls.
 //!
-//! An image is linked against no libc, so that the builder's sets no floor. The loader then binds the
-//! oldest version of each function.
+//! An image is linked against no libc, so that the builder's sets no floor. The loader then binds
+//! the oldest version of each function.
 
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
@@ -46,7 +46,8 @@ pub fn library_at(address: *const c_void) -> Library {
 
 /// `count` numbers, all zero, that last as long as the process.
 pub fn allocate<Number: From<u8> + Copy>(count: usize) -> &'static mut [Number] {
-    // SAFETY: any count and size are allowed. One more is asked for, so that only a failure gives null.
+    // SAFETY: any count and size are allowed. One more is asked for, so that only a failure gives
+    // null.
     let memory = unsafe { calloc(count + 1, size_of::<Number>()) };
     if memory.is_null() {
         crate::refusal::out_of_memory();

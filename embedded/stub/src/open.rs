@@ -25,27 +25,36 @@ pub unsafe fn donor(layout: &'static Layout, donor: &Donor, own_file: *const c_c
     // SAFETY: the caller vouches for the path.
     let path = unsafe { path_of(donor, own_file, &mut buffer) };
     let refuse = |fault| -> ! { refusal::wrong_donor(path, fault, *donor.is_julias_own) };
-    // The loader maps a file that was cut short without complaint, and the process dies on the first missing page.
+    // The loader maps a file that was cut short without complaint, and the process dies on the
+    // first missing page.
     match is_whole(path) {
         None => refuse(c"cannot be opened"),
         Some(false) => refuse(c"is damaged"),
         Some(true) => {}
     }
-    // SAFETY: a Julia image runs no code when it is opened, and its tables are read only once it is recognised.
+    // SAFETY: a Julia image runs no code when it is opened, and its tables are read only once it is
+    // recognised.
     unsafe {
         let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
         if library.is_null() || !is_same_build(donor, library) {
             refuse(c"is not the file that it was built with");
         }
         let image = Image::new(layout, libc::dlsym(library, c"jl_image_pointers".as_ptr()).cast());
-        let Some(target) = targets::best(image.targets()) else { refusal::unsupported_processor(path) };
+        let Some(target) = targets::best(image.targets()) else {
+            refusal::unsupported_processor(path)
+        };
         Opened { image, target }
     }
 }
 
-unsafe fn path_of<'a>(donor: &Donor, own_file: *const c_char, buffer: &'a mut [c_char]) -> &'a CStr {
+unsafe fn path_of<'a>(
+    donor: &Donor,
+    own_file: *const c_char,
+    buffer: &'a mut [c_char],
+) -> &'a CStr {
     let mut real_file = [0; PATH_MAX];
-    // SAFETY: each buffer has the size that its function is told or needs, and is left with a final zero.
+    // SAFETY: each buffer has the size that its function is told or needs, and is left with a final
+    // zero.
     unsafe {
         let folder = if *donor.is_julias_own {
             CStr::from_ptr(julia::jl_get_libdir()).to_bytes()
@@ -56,7 +65,14 @@ unsafe fn path_of<'a>(donor: &Donor, own_file: *const c_char, buffer: &'a mut [c
         };
         let name = donor.path.as_c_str().as_ptr();
         let format = c"%.*s/%s".as_ptr();
-        libc::snprintf(buffer.as_mut_ptr(), buffer.len(), format, folder.len() as c_int, folder.as_ptr(), name);
+        libc::snprintf(
+            buffer.as_mut_ptr(),
+            buffer.len(),
+            format,
+            folder.len() as c_int,
+            folder.as_ptr(),
+            name,
+        );
         CStr::from_ptr(buffer.as_ptr())
     }
 }

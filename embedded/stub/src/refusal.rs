@@ -13,7 +13,8 @@ fn refuse(format: &CStr, words: [&CStr; 2]) -> ! {
 }
 
 pub fn unknown_julia() -> ! {
-    let format = c"ERROR: this image cannot run on this build of Julia %s. Start it with `jlkiln exec`.\n";
+    let format =
+        c"ERROR: this image cannot run on this build of Julia %s. Start it with `jlkiln exec`.\n";
     refuse(format, [julia::version(), c""])
 }
 

@@ -8,9 +8,8 @@ struct Target<'a> {
     feature_count: u32,
 }
 
-/// # Safety
-/// `at` must point to an entry: flags, the number of words of features, the enabled and the disabled
-/// features, and two strings that each begin with their length.
+/// # Safety `at` must point to an entry: flags, the number of words of features, the enabled and
+/// the disabled features, and two strings that each begin with their length.
 unsafe fn read<'a>(at: *const u8) -> Target<'a> {
     // SAFETY: every offset stays inside the entry.
     let number = |offset: usize| unsafe { at.add(offset).cast::<u32>().read_unaligned() };
@@ -80,7 +79,8 @@ mod tests {
     fn the_usable_target_with_the_most_features_wins() {
         let list = list(&[("generic", 0b1), ("haswell", 0b1111), ("sandybridge", 0b11)]);
         // SAFETY: the list is well formed.
-        let best = |limit| unsafe { richest(list.as_ptr(), |target| target.feature_count <= limit) };
+        let best =
+            |limit| unsafe { richest(list.as_ptr(), |target| target.feature_count <= limit) };
         assert_eq!([best(0), best(1), best(3), best(4)], [None, Some(0), Some(2), Some(1)]);
     }
 }

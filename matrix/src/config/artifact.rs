@@ -39,7 +39,9 @@ pub enum Compile {
 }
 
 /// How an image is made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Backend {
     /// Julia compiles everything again, into one whole image.
@@ -66,7 +68,8 @@ impl Backend {
         *self == Self::Native
     }
 
-    /// The backend under which its environment is locked. Only PackageCompiler adds a package to that.
+    /// The backend under which its environment is locked. Only PackageCompiler adds a package to
+    /// that.
     pub fn for_locking(self) -> Self {
         match self {
             Self::Native | Self::Chained => Self::Native,
@@ -95,7 +98,8 @@ pub struct Artifact {
     /// `all` is Julia's `--compile=all`.
     #[serde(default)]
     pub compile: Compile,
-    /// Default: `chained` where that is possible, and else `native` on Linux and `packagecompiler` on Windows.
+    /// Default: `chained` where that is possible, and else `native` on Linux and `packagecompiler`
+    /// on Windows.
     pub backend: Option<Backend>,
     /// Put REPL and Pkg in a sysimage. Default: true for a chained one.
     pub interactive: Option<bool>,
@@ -104,7 +108,8 @@ pub struct Artifact {
     /// Julia's `-O`. Default: 2.
     #[schemars(range(max = 3))]
     pub optimize: Option<u8>,
-    /// On Linux, make strings that come from `@__DIR__` lead into the installed bundle. Default: true.
+    /// On Linux, make strings that come from `@__DIR__` lead into the installed bundle. Default:
+    /// true.
     pub relocate: Option<bool>,
     /// Variables for the build. They are published in its record.
     #[serde(default)]
@@ -159,7 +164,8 @@ pub struct BuildOptions {
 }
 
 impl BuildOptions {
-    /// Whether the image holds REPL and Pkg, if `backend` builds it. In a whole image they cost minutes.
+    /// Whether the image holds REPL and Pkg, if `backend` builds it. In a whole image they cost
+    /// minutes.
     pub fn is_interactive(&self, backend: Backend) -> bool {
         self.kind == Kind::Sysimage && self.interactive.unwrap_or(backend == Backend::Chained)
     }
@@ -191,7 +197,11 @@ impl Artifact {
 
     /// The backend that was named, or else the one that makes a whole image on `platform`.
     pub fn backend(&self, platform: Platform) -> Backend {
-        self.backend.unwrap_or(if platform.is_windows() { Backend::PackageCompiler } else { Backend::Native })
+        self.backend.unwrap_or(if platform.is_windows() {
+            Backend::PackageCompiler
+        } else {
+            Backend::Native
+        })
     }
 
     pub fn build_options(&self, platform: Platform) -> BuildOptions {
@@ -205,9 +215,13 @@ impl Artifact {
             backend: self.backend(platform),
             prefer_chained: self.backend.is_none(),
             interactive: self.interactive,
-            cpu_target: self.cpu_target.clone().unwrap_or_else(|| platform.portable_cpu_target().into()),
+            cpu_target: self
+                .cpu_target
+                .clone()
+                .unwrap_or_else(|| platform.portable_cpu_target().into()),
             optimize: self.optimize.unwrap_or(2),
-            // Windows has no short name for every folder. Without one, a check could pass where a user's longer path fails.
+            // Windows has no short name for every folder. Without one, a check could pass where a
+            // user's longer path fails.
             relocate: self.relocate.unwrap_or(true) && !platform.is_windows(),
             env: self.env.clone(),
             allow: self.allow.clone(),
@@ -240,8 +254,15 @@ impl Artifact {
         }
         for (key, path) in [("workload", &self.workload), ("smoke", &self.smoke)] {
             let Some(path) = path.as_deref().map(portable_path) else { continue };
-            if path.is_empty() || path.starts_with('/') || path.contains(':') || path.split('/').any(|p| p == "..") {
-                return Some((key, format!("`{key}` must be a file inside the project, named relative to it.")));
+            if path.is_empty()
+                || path.starts_with('/')
+                || path.contains(':')
+                || path.split('/').any(|p| p == "..")
+            {
+                return Some((
+                    key,
+                    format!("`{key}` must be a file inside the project, named relative to it."),
+                ));
             }
         }
         let limits = [
@@ -251,29 +272,62 @@ impl Artifact {
             ("memory_mb", self.memory_mb),
             ("processes", self.processes.map(|count| count as u64)),
         ];
-        if let Some((key, _)) = limits.iter().find(|(_, value)| value.is_some_and(|v| !(1..=100_000_000).contains(&v)))
+        if let Some((key, _)) =
+            limits.iter().find(|(_, value)| value.is_some_and(|v| !(1..=100_000_000).contains(&v)))
         {
             return Some((key, format!("`{key}` must be between 1 and 100000000.")));
         }
         let app = self.kind == Kind::App;
         let chained = self.backend == Some(Backend::Chained);
         let rules = [
-            (chained && self.trim, "backend", "a trimmed app cannot be chained. Remove `backend` or `trim`."),
+            (
+                chained && self.trim,
+                "backend",
+                "a trimmed app cannot be chained. Remove `backend` or `trim`.",
+            ),
             (
                 chained && self.compile == Compile::All,
                 "backend",
-                "`compile = \"all\"` needs a whole image, not a chained one. Remove `backend` or `compile`.",
+                "`compile = \"all\"` needs a whole image, not a chained one. \
+                 Remove `backend` or `compile`.",
             ),
-            (app && self.interactive == Some(true), "interactive", "only a sysimage can be interactive."),
-            (self.trim && !app, "trim", "only an app can be trimmed. Set `kind = \"app\"`, or remove `trim`."),
-            (app && self.smoke.is_some(), "smoke", "an app is checked with `args` and `expect`, not `smoke`."),
-            (self.trim && self.compile == Compile::All, "compile", "a trimmed app cannot use `compile = \"all\"`."),
-            (self.optimize.is_some_and(|level| level > 3), "optimize", "`optimize` must be 0, 1, 2 or 3."),
-            (self.packages.as_ref().is_some_and(Vec::is_empty), "packages", "name a package, or remove `packages`."),
             (
-                self.cpu_target.as_ref().is_some_and(|target| target.is_empty() || target.contains("native")),
+                app && self.interactive == Some(true),
+                "interactive",
+                "only a sysimage can be interactive.",
+            ),
+            (
+                self.trim && !app,
+                "trim",
+                "only an app can be trimmed. Set `kind = \"app\"`, or remove `trim`.",
+            ),
+            (
+                app && self.smoke.is_some(),
+                "smoke",
+                "an app is checked with `args` and `expect`, not `smoke`.",
+            ),
+            (
+                self.trim && self.compile == Compile::All,
+                "compile",
+                "a trimmed app cannot use `compile = \"all\"`.",
+            ),
+            (
+                self.optimize.is_some_and(|level| level > 3),
+                "optimize",
+                "`optimize` must be 0, 1, 2 or 3.",
+            ),
+            (
+                self.packages.as_ref().is_some_and(Vec::is_empty),
+                "packages",
+                "name a package, or remove `packages`.",
+            ),
+            (
+                self.cpu_target
+                    .as_ref()
+                    .is_some_and(|target| target.is_empty() || target.contains("native")),
                 "cpu_target",
-                "a download cannot depend on the builder's processor. Name one, such as \"generic\" or \"haswell\".",
+                "a download cannot depend on the builder's processor. Name one, \
+                 such as \"generic\" or \"haswell\".",
             ),
         ];
         rules.into_iter().find(|(broken, ..)| *broken).map(|(_, key, reason)| (key, reason.into()))
@@ -288,7 +342,9 @@ fn portable_path(path: &str) -> String {
 pub fn check_name(name: &str) -> Result<(), String> {
     let plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
     if !plain || !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || name.len() > 64 {
-        Err(format!("`{name}` is not an artifact name. Use up to 64 letters, digits, `-`, `_` and `.`."))
+        Err(format!(
+            "`{name}` is not an artifact name. Use up to 64 letters, digits, `-`, `_` and `.`."
+        ))
     } else if name.eq_ignore_ascii_case("julia") {
         Err("an artifact cannot be named `julia`, which is the runtime's own program.".into())
     } else {

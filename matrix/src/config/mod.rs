@@ -1,14 +1,17 @@
 //! `jlkiln.toml`.
 
 mod artifact;
+mod error;
 mod parse;
 mod schema;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::artifact::{Artifact, Backend, BuildOptions, CheckOptions, Compile, Kind, Leaks, check_name};
-pub use self::parse::ConfigError;
+pub use self::artifact::{
+    Artifact, Backend, BuildOptions, CheckOptions, Compile, Kind, Leaks, check_name,
+};
+pub use self::error::ConfigError;
 pub use self::schema::schema;
 use crate::os::Os;
 use crate::version::{Driver, JuliaRequest, Toolkit};
@@ -34,16 +37,24 @@ pub struct Config {
 impl Config {
     /// The artifact that a cell of this config's plan names.
     pub fn artifact(&self, name: &str) -> &Artifact {
-        self.artifacts.iter().find(|artifact| artifact.name == name).expect("a plan names only its config's artifacts")
+        self.artifacts
+            .iter()
+            .find(|artifact| artifact.name == name)
+            .expect("a plan names only its config's artifacts")
     }
 
     /// The config of a project that has none: one sysimage, for this machine.
     pub fn implied(project_name: &str, julia: JuliaRequest) -> Self {
-        let plain: String = project_name
-            .chars()
-            .map(|c| if c.is_ascii_alphanumeric() || c == '_' { c.to_ascii_lowercase() } else { '-' })
-            .collect();
-        let name = Some(plain.trim_matches('-')).filter(|name| check_name(name).is_ok()).unwrap_or("project");
+        let plain: String =
+            project_name
+                .chars()
+                .map(|c| {
+                    if c.is_ascii_alphanumeric() || c == '_' { c.to_ascii_lowercase() } else { '-' }
+                })
+                .collect();
+        let name = Some(plain.trim_matches('-'))
+            .filter(|name| check_name(name).is_ok())
+            .unwrap_or("project");
         Self {
             matrix: Matrix { julia: vec![julia], ..Matrix::default() },
             artifacts: vec![Artifact::new(name, Kind::Sysimage)],

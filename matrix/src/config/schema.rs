@@ -46,7 +46,9 @@ fn loosen(table: &str, key: &str, schema: &mut Value) {
     if fields.get("type") == Some(&json!("string")) && is_text(table, key) {
         fields["type"] = json!(["string", "number"]);
     }
-    for (name, inner) in fields.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+    for (name, inner) in
+        fields.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten()
+    {
         loosen(key, name, inner);
     }
     fields.get_mut("additionalProperties").into_iter().for_each(|inner| loosen(key, "", inner));

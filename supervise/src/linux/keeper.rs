@@ -1,8 +1,8 @@
 //! The keeper: a small process between jlkiln and each child.
 //!
-//! It adopts every orphan below it, so nothing can leave the tree by detaching. When jlkiln closes the
-//! lifeline, or is killed, the keeper kills the tree. It lives in a fork of a threaded program, so
-//! nothing here may allocate or take a lock.
+//! It adopts every orphan below it, so nothing can leave the tree by detaching. When jlkiln closes
+//! the lifeline, or is killed, the keeper kills the tree. It lives in a fork of a threaded program,
+//! so nothing here may allocate or take a lock.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -14,13 +14,16 @@ use rustix::fs::{Mode, OFlags, RawDir};
 ///
 /// The other half becomes the keeper, and writes the child's wait status to `status`.
 pub(crate) fn split(lifeline: RawFd, status: RawFd) -> io::Result<()> {
-    // SAFETY: these are async-signal-safe system calls on this process's own state, with valid pointers.
+    // SAFETY: these are async-signal-safe system calls on this process's own state, with valid
+    // pointers.
     unsafe {
-        // A session of its own keeps the terminal's Ctrl-C from reaching the tree before jlkiln decides.
+        // A session of its own keeps the terminal's Ctrl-C from reaching the tree before jlkiln
+        // decides.
         libc::setsid();
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
-        let (mut exits, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut exits = std::mem::zeroed();
+        let mut before = std::mem::zeroed();
         libc::sigemptyset(&mut exits);
         libc::sigaddset(&mut exits, libc::SIGCHLD);
         libc::sigprocmask(libc::SIG_BLOCK, &exits, &mut before);
@@ -62,7 +65,9 @@ fn keep(child: libc::pid_t, exits: RawFd) -> ! {
                 match libc::waitpid(-1, &mut status, libc::WNOHANG) {
                     0 => break,
                     -1 => libc::_exit(0),
-                    id if id == child => _ = libc::write(STATUS, (&raw const status).cast(), size_of_val(&status)),
+                    id if id == child => {
+                        _ = libc::write(STATUS, (&raw const status).cast(), size_of_val(&status))
+                    }
                     _ => {}
                 }
             }
@@ -91,7 +96,9 @@ fn kill_children() {
         let length = rustix::fs::openat(&processes, entry.file_name(), flags, Mode::empty())
             .and_then(|folder| rustix::fs::openat(folder, c"stat", flags, Mode::empty()))
             .and_then(|file| rustix::io::read(file, &mut stat));
-        if length.is_ok_and(|length| stat_fields(&stat[..length]).nth(1).and_then(number) == Some(keeper)) {
+        if length.is_ok_and(|length| {
+            stat_fields(&stat[..length]).nth(1).and_then(number) == Some(keeper)
+        }) {
             // SAFETY: `id` is an unreaped child of this process, so it cannot have been reused.
             unsafe { libc::kill(id as libc::pid_t, libc::SIGKILL) };
         }

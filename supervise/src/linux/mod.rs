@@ -27,13 +27,20 @@ pub(crate) struct Tree {
 
 impl Tree {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
-        let ((lifeline_end, lifeline), (status, status_end)) = (io::pipe()?, io::pipe()?);
+        let (lifeline_end, lifeline) = io::pipe()?;
+        let (status, status_end) = io::pipe()?;
         let ends = (lifeline_end.as_raw_fd(), status_end.as_raw_fd());
         // SAFETY: `split` only makes async-signal-safe calls.
         unsafe { command.pre_exec(move || keeper::split(ends.0, ends.1)) };
         rustix::io::ioctl_fionbio(&status, true)?;
         let memory_kills = memory_kills();
-        Ok(Self { child: command.spawn()?, lifeline: Some(lifeline), status, strangers: HashSet::new(), memory_kills })
+        Ok(Self {
+            child: command.spawn()?,
+            lifeline: Some(lifeline),
+            status,
+            strangers: HashSet::new(),
+            memory_kills,
+        })
     }
 
     /// How the first process ended, once it has. It is reported only once.
@@ -44,7 +51,8 @@ impl Tree {
             Ok(_) => return Some(Ending::Crashed(libc::SIGKILL)),
             Err(_) => return None,
         };
-        let killed = status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL);
+        let killed =
+            status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL);
         Some(match status.code() {
             _ if killed && memory_kills() > self.memory_kills => Ending::KilledForMemory,
             Some(code) => Ending::Exited(code),
@@ -59,14 +67,16 @@ impl Tree {
     /// The living processes below the keeper.
     pub fn processes(&mut self) -> Vec<Process> {
         let listing = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let ids: HashSet<u32> = listing.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        let ids: HashSet<u32> =
+            listing.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         self.strangers.retain(|id| ids.contains(id));
         let read: HashMap<u32, (Process, bool)> =
             ids.difference(&self.strangers).filter_map(|&id| Some((id, read_stat(id)?))).collect();
         let keeper = self.child.id();
         let mut ours = Vec::new();
         for (process, alive) in read.values().filter(|(process, _)| process.id != keeper) {
-            let line = std::iter::successors(Some(process.parent), |id| Some(read.get(id)?.0.parent));
+            let line =
+                std::iter::successors(Some(process.parent), |id| Some(read.get(id)?.0.parent));
             let line: Vec<u32> = line.take(read.len() + 1).collect();
             if line.contains(&keeper) {
                 ours.extend(alive.then(|| with_details(process.clone())));
@@ -88,7 +98,8 @@ impl Tree {
     /// Ends every process, and returns once they are gone.
     pub fn kill(&mut self) {
         if !self.is_gone() {
-            // The keeper works down from the top, which a tree that grows at the bottom could outrun.
+            // The keeper works down from the top, which a tree that grows at the bottom could
+            // outrun.
             self.processes().iter().for_each(|process| signal(process, Signal::KILL));
         }
         self.lifeline = None;
@@ -118,7 +129,9 @@ fn read_stat(id: u32) -> Option<(Process, bool)> {
         id,
         parent: number(fields[1])? as u32,
         name: String::from_utf8_lossy(name).into(),
-        processor_time: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
+        processor_time: Duration::from_millis(
+            ticks * 1000 / rustix::param::clock_ticks_per_second(),
+        ),
         ..Process::default()
     };
     Some((process, fields[0] != b"Z"))
@@ -126,11 +139,13 @@ fn read_stat(id: u32) -> Option<(Process, bool)> {
 
 fn with_details(mut process: Process) -> Process {
     let read = |file: &str| fs::read(format!("/proc/{}/{file}", process.id)).unwrap_or_default();
-    let (arguments, statm) = (read("cmdline"), read("statm"));
+    let arguments = read("cmdline");
+    let statm = read("statm");
     let pages: Vec<u64> = statm.split(|&byte| byte == b' ').filter_map(number).collect();
     if let [_, resident, shared, ..] = pages[..] {
         let page = rustix::param::page_size() as u64;
-        (process.private_memory, process.shared_memory) = (resident.saturating_sub(shared) * page, shared * page);
+        (process.private_memory, process.shared_memory) =
+            (resident.saturating_sub(shared) * page, shared * page);
     }
     let arguments = String::from_utf8_lossy(&arguments);
     let words = arguments.trim_end_matches('\0').split('\0').skip(1);

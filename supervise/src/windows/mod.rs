@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION,
-    JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList,
-    JobObjectExtendedLimitInformation, QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+    JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+    JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation, QueryInformationJobObject,
+    SetInformationJobObject, TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
     CREATE_NEW_PROCESS_GROUP, CREATE_SUSPENDED, OpenThread, ResumeThread, THREAD_SUSPEND_RESUME,
@@ -53,23 +54,35 @@ fn new_job() -> io::Result<OwnedHandle> {
     // Without the second flag, a crash waits for someone to close a dialog.
     limits.BasicLimitInformation.LimitFlags =
         JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
-    let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+    let class = JobObjectExtendedLimitInformation;
+    let size = size_of_val(&limits) as u32;
     // SAFETY: `limits` has the type that `class` names, and `size` is its size.
-    succeeded(unsafe { SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size) })?;
+    succeeded(unsafe {
+        SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
+    })?;
     Ok(job)
 }
 
 impl Tree {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         let job = new_job()?;
-        // It starts suspended, so that it has no child before it is in the job. A group of its own keeps the
-        // console's Ctrl-C from reaching the tree before jlkiln decides.
-        let tree = Self { child: command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP).spawn()?, job };
+        // It starts suspended, so that it has no child before it is in the job. A group of its own
+        // keeps the console's Ctrl-C from reaching the tree before jlkiln decides.
+        let tree = Self {
+            child: command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP).spawn()?,
+            job,
+        };
         // SAFETY: both handles are open.
-        succeeded(unsafe { AssignProcessToJobObject(tree.job.as_raw_handle(), tree.child.as_raw_handle()) })?;
+        succeeded(unsafe {
+            AssignProcessToJobObject(tree.job.as_raw_handle(), tree.child.as_raw_handle())
+        })?;
         for id in snapshot::threads(tree.child.id())? {
-            // SAFETY: `OpenThread` takes no pointer, and `ResumeThread` gets the handle that it opened.
-            if unsafe { ResumeThread(owned(OpenThread(THREAD_SUSPEND_RESUME, 0, id))?.as_raw_handle()) } == u32::MAX {
+            // SAFETY: `OpenThread` takes no pointer, and `ResumeThread` gets the handle that it
+            // opened.
+            if unsafe {
+                ResumeThread(owned(OpenThread(THREAD_SUSPEND_RESUME, 0, id))?.as_raw_handle())
+            } == u32::MAX
+            {
                 return Err(io::Error::last_os_error());
             }
         }
@@ -79,7 +92,8 @@ impl Tree {
     /// How the first process ended, once it has.
     pub fn root_ending(&mut self) -> Option<Ending> {
         let code = self.child.try_wait().ok()??.code()?;
-        let is_exception = matches!(code as u32, 0x8000_0001..=0x8000_0004 | 0xC000_0000..=0xC000_FFFF);
+        let is_exception =
+            matches!(code as u32, 0x8000_0001..=0x8000_0004 | 0xC000_0000..=0xC000_FFFF);
         Some(if is_exception { Ending::Crashed(code) } else { Ending::Exited(code) })
     }
 
@@ -95,10 +109,18 @@ impl Tree {
             ids: [usize; MAX_LISTED],
         }
         let mut list = List { assigned: 0, listed: 0, ids: [0; MAX_LISTED] };
-        let (job, size) = (self.job.as_raw_handle(), size_of::<List>() as u32);
-        // SAFETY: `List` is the structure that this class fills, with room for many ids, and `size` is its size.
+        let job = self.job.as_raw_handle();
+        let size = size_of::<List>() as u32;
+        // SAFETY: `List` is the structure that this class fills, with room for many ids, and `size`
+        // is its size.
         unsafe {
-            QueryInformationJobObject(job, JobObjectBasicProcessIdList, (&raw mut list).cast(), size, null_mut())
+            QueryInformationJobObject(
+                job,
+                JobObjectBasicProcessIdList,
+                (&raw mut list).cast(),
+                size,
+                null_mut(),
+            )
         };
         list.ids.iter().take(list.listed as usize).map(|id| *id as u32).collect()
     }

@@ -1,4 +1,5 @@
-//! A program for the supervisor's tests. Whatever it is asked to do, it ends within 30 seconds and 400 MB.
+//! A program for the supervisor's tests. Whatever it is asked to do, it ends within 30 seconds and
+//! 400 MB.
 
 use std::io::Write;
 use std::net::TcpListener;

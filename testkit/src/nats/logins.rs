@@ -23,7 +23,10 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, kind: &str, mut grants: Value) -> St
     let claims = json!({ "iss": issuer.public_key(), "sub": subject.public_key(), "nats": grants });
     let parts = [json!({ "typ": "JWT", "alg": "ed25519-nkey" }), claims];
     let signed = parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-    format!("{signed}.{}", URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).expect("a new key can sign")))
+    format!(
+        "{signed}.{}",
+        URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).expect("a new key can sign"))
+    )
 }
 
 fn unlimited(names: &str) -> Value {
@@ -31,7 +34,9 @@ fn unlimited(names: &str) -> Value {
 }
 
 fn creds_file(account: &KeyPair) -> String {
-    let block = |name: &str, text: String| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n");
+    let block = |name: &str, text: String| {
+        format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n")
+    };
     let user = KeyPair::new_user();
     let token = jwt(account, &user, "user", unlimited("subs data payload"));
     [block("NATS USER JWT", token), block("USER NKEY SEED", seed(&user))].join("\n")
@@ -41,28 +46,44 @@ impl Logins {
     /// The users of the config that ships.
     pub fn passwords() -> Self {
         let [agent, package, stranger] =
-            ["agent:first-password", "package:second-password", "agent:not-the-password"].map(String::from);
+            ["agent:first-password", "package:second-password", "agent:not-the-password"]
+                .map(String::from);
         Self { config: None, agent, package, stranger }
     }
 
     pub fn token() -> Self {
-        let [agent, package, stranger] = ["the-token", "the-token", "another-token"].map(String::from);
-        Self { config: Some(format!("authorization {{ token: \"{agent}\" }}")), agent, package, stranger }
+        let [agent, package, stranger] =
+            ["the-token", "the-token", "another-token"].map(String::from);
+        Self {
+            config: Some(format!("authorization {{ token: \"{agent}\" }}")),
+            agent,
+            package,
+            stranger,
+        }
     }
 
     pub fn seeds() -> Self {
         let users = [(); 3].map(|()| KeyPair::new_user());
-        let known: Vec<Value> = users[..2].iter().map(|user| json!({ "nkey": user.public_key() })).collect();
+        let known: Vec<Value> =
+            users[..2].iter().map(|user| json!({ "nkey": user.public_key() })).collect();
         let [agent, package, stranger] = users.each_ref().map(seed);
-        Self { config: Some(format!("authorization {{ users: {:#} }}", json!(known))), agent, package, stranger }
+        Self {
+            config: Some(format!("authorization {{ users: {:#} }}", json!(known))),
+            agent,
+            package,
+            stranger,
+        }
     }
 
     /// An operator signs an account, which signs the `.creds` file of each user.
     pub fn creds_files() -> Self {
-        let (operator, system, farm) = (KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_account());
+        let operator = KeyPair::new_operator();
+        let system = KeyPair::new_account();
+        let farm = KeyPair::new_account();
         let limits = unlimited("subs data payload conn mem_storage disk_storage streams consumer");
-        let accounts = [(&system, json!({})), (&farm, json!({ "limits": limits }))]
-            .map(|(account, grants)| (account.public_key(), jwt(&operator, account, "account", grants)));
+        let accounts = [(&system, json!({})), (&farm, json!({ "limits": limits }))].map(
+            |(account, grants)| (account.public_key(), jwt(&operator, account, "account", grants)),
+        );
         let config = format!(
             "operator: \"{}\"\nsystem_account: {}\nresolver: MEMORY\nresolver_preload: {:#}",
             jwt(&operator, &operator, "operator", json!({})),

@@ -27,7 +27,8 @@ impl NatsServer {
     }
 
     pub fn with(logins: Logins) -> Self {
-        let mut server = Self { port: free_port(), daemon: None, folder: TempDir::new().expect("a folder") };
+        let mut server =
+            Self { port: free_port(), daemon: None, folder: TempDir::new().expect("a folder") };
         let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
         for arguments in [
             format!("req -x509 {key} -subj /CN=test -keyout ca.key -out ca.pem"),
@@ -36,18 +37,23 @@ impl NatsServer {
                  -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false"
             ),
         ] {
-            let made =
-                Command::new(program("openssl")).args(arguments.split(' ')).current_dir(server.file("")).output();
+            let made = Command::new(program("openssl"))
+                .args(arguments.split(' '))
+                .current_dir(server.file(""))
+                .output();
             assert!(made.expect("openssl starts").status.success(), "openssl {arguments}");
         }
-        let shipped = std::fs::read_to_string(repository().join("deploy/nats.conf")).expect("it is there");
+        let shipped =
+            std::fs::read_to_string(repository().join("deploy/nats.conf")).expect("it is there");
         let here = server.folder.path().display().to_string();
         let config = shipped.replace("0.0.0.0:4222", &format!("127.0.0.1:{}", server.port));
         let config = config.replace("/var/lib/nats", &here).replace("/etc/nats", &here);
         let Logins { config: own, agent, package, stranger } = logins;
         let (top, _) = config.split_once("authorization {").expect("it names its users");
         let config = own.map_or(config.clone(), |own| format!("{top}{own}\n"));
-        for (name, text) in [("nats.conf", config), ("agent", agent), ("package", package), ("stranger", stranger)] {
+        for (name, text) in
+            [("nats.conf", config), ("agent", agent), ("package", package), ("stranger", stranger)]
+        {
             std::fs::write(server.file(name), text).expect("it is written");
         }
         server.start();
@@ -65,7 +71,8 @@ impl NatsServer {
 
     /// The options with which a submitter reaches it.
     pub fn arguments(&self) -> String {
-        let (ca, credentials) = (self.file("ca.pem"), self.file("package"));
+        let ca = self.file("ca.pem");
+        let credentials = self.file("package");
         format!(
             "--server {} --ca {} --credentials {} --repository {REPOSITORY}",
             self.url(),
@@ -76,7 +83,9 @@ impl NatsServer {
 
     /// The config of an agent that reaches it. `settings` are more lines for its top.
     pub fn agent_config(&self, name: &str, staging: &str, settings: &str) -> String {
-        let (url, ca, credentials) = (self.url(), self.file("ca.pem"), self.file("agent"));
+        let url = self.url();
+        let ca = self.file("ca.pem");
+        let credentials = self.file("agent");
         format!(
             "name = '{name}'\nserver = '{url}'\nca = {ca:?}\ncredentials = {credentials:?}\n{settings}\n\
              [[repository]]\nname = '{REPOSITORY}'\nstaging = '{staging}'\n"
@@ -90,7 +99,8 @@ impl NatsServer {
     pub fn start(&mut self) {
         let mut command = Command::new(program("nats-server"));
         command.arg("-c").arg(self.file("nats.conf"));
-        command.envs([("AGENT_PASSWORD", "first-password"), ("PACKAGE_PASSWORD", "second-password")]);
+        command
+            .envs([("AGENT_PASSWORD", "first-password"), ("PACKAGE_PASSWORD", "second-password")]);
         self.daemon = Some(Daemon::start(&mut command));
         wait_until("NATS", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
     }

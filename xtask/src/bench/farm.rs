@@ -25,15 +25,19 @@ fn processor_seconds(process: u32) -> Result<f64> {
 pub fn farm(bench: &Bench) -> Result<()> {
     let nats = NatsServer::new();
     let server = nats.process_id().context("NATS is not running")?;
-    let ask = |options: &str| json(&mut bench.jlkiln("home", format!("agents {} {options}", nats.arguments()).trim()));
+    let ask = |options: &str| {
+        json(&mut bench.jlkiln("home", format!("agents {} {options}", nats.arguments()).trim()))
+    };
     let megabytes = |process: u32| peak_megabytes(&process.to_string()).unwrap_or(f64::NAN);
-    let (alone, mut agents) = (megabytes(server), Vec::new());
+    let alone = megabytes(server);
+    let mut agents = Vec::new();
     for name in (0..AGENTS).map(|number| format!("agent-{number}")) {
         bench.write(&format!("{name}.toml"), &nats.agent_config(&name, "staging", ""))?;
-        agents.push(Daemon::start(&mut bench.jlkiln(&name, &format!("agent --config {name}.toml"))));
+        agents
+            .push(Daemon::start(&mut bench.jlkiln(&name, &format!("agent --config {name}.toml"))));
     }
     wait_until("the agents", || {
-        ask("").is_ok_and(|roll| roll["agents"].as_array().is_some_and(|all| all.len() == AGENTS))
+        ask("").is_ok_and(|reply| reply["agents"].as_array().is_some_and(|all| all.len() == AGENTS))
     });
     let largest = || agents.iter().map(|agent| megabytes(agent.0.id())).fold(0.0, f64::max);
 
@@ -41,14 +45,20 @@ pub fn farm(bench: &Bench) -> Result<()> {
     std::thread::sleep(IDLE);
     let share = 100.0 * (processor_seconds(server)? - before) / IDLE.as_secs_f64();
     println!("  an idle agent holds {:.0} MB (target: under 50 MB)", largest());
-    println!("  {AGENTS} idle agents cost the server {share:.2}% of a core and {:.1} MB", megabytes(server) - alone);
+    println!(
+        "  {AGENTS} idle agents cost the server {share:.2}% of a core and {:.1} MB",
+        megabytes(server) - alone
+    );
 
     let before = processor_seconds(server)?;
     let report = ask(&format!("--ping {JOBS}"))?;
     ensure!(report["answered"] == JOBS, "jobs were lost: {report}");
-    let (seconds, takers) =
-        (report["seconds"].as_f64().context("no time")?, report["agents"].as_object().map_or(0, |all| all.len()));
-    println!("  {JOBS} empty jobs on {takers} agents: {:.0} a second, none lost (target: 100)", JOBS as f64 / seconds);
+    let seconds = report["seconds"].as_f64().context("no time")?;
+    let takers = report["agents"].as_object().map_or(0, |all| all.len());
+    println!(
+        "  {JOBS} empty jobs on {takers} agents: {:.0} a second, none lost (target: 100)",
+        JOBS as f64 / seconds
+    );
     println!(
         "  each cost the server {:.2} ms. The largest agent then held {:.0} MB",
         1e3 * (processor_seconds(server)? - before) / JOBS as f64,

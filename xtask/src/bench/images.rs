@@ -23,16 +23,24 @@ pub fn json(command: &mut Command) -> Result<Value> {
 /// The prefix of Julia 1.12, which is installed if need be.
 pub fn julia(bench: &Bench) -> Result<PathBuf> {
     bench.write("julia/Project.toml", "")?;
-    bench.write("julia/jlkiln.toml", "[matrix]\njulia = ['1.12']\n[[artifact]]\nname = 'a'\nkind = 'sysimage'\n")?;
+    bench.write(
+        "julia/jlkiln.toml",
+        "[matrix]\njulia = ['1.12']\n[[artifact]]\nname = 'a'\nkind = 'sysimage'\n",
+    )?;
     let version = json(&mut bench.jlkiln("home", "lock julia"))?["julia"][0]["version"].clone();
     let report = json(&mut bench.jlkiln("home", "doctor"))?;
-    let found = report["julia"].as_array().and_then(|all| all.iter().find(|julia| julia["pin"]["version"] == version));
+    let found = report["julia"]
+        .as_array()
+        .and_then(|all| all.iter().find(|julia| julia["pin"]["version"] == version));
     Ok(found.and_then(|julia| julia["path"].as_str()).context("no Julia was installed")?.into())
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
     julia(bench)?;
-    once(&mut bench.shell(&format!("cp -r '{}' hello", repository().join("examples/hello").display())))?;
+    once(
+        &mut bench
+            .shell(&format!("cp -r '{}' hello", repository().join("examples/hello").display())),
+    )?;
     let first = once(&mut bench.jlkiln("home", "run hello --store store"))?;
     let fetch = once(&mut bench.jlkiln("user", &format!("fetch hello {STORE}")))?;
     println!(
@@ -46,8 +54,11 @@ pub fn run(bench: &Bench) -> Result<()> {
     );
     let check = |isolation: &str| {
         median(5, || {
-            let report =
-                json(bench.jlkiln("home", "run hello --store store --recheck").env("JLKILN_ISOLATION", isolation))?;
+            let report = json(
+                bench
+                    .jlkiln("home", "run hello --store store --recheck")
+                    .env("JLKILN_ISOLATION", isolation),
+            )?;
             report["checks"][0]["seconds"].as_f64().context("no check ran")
         })
     };
@@ -67,7 +78,10 @@ pub fn supervision(_: &Bench) -> Result<()> {
             libc::getrusage(libc::RUSAGE_SELF, &mut usage);
             usage
         };
-        [usage.ru_utime, usage.ru_stime].iter().map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum::<f64>()
+        [usage.ru_utime, usage.ru_stime]
+            .iter()
+            .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
+            .sum::<f64>()
     };
     let mut tree = Command::new("sh");
     tree.args(["-c", "for i in 1 2 3 4; do sleep 20 & done; wait"]);
@@ -92,8 +106,13 @@ pub fn archives(bench: &Bench) -> Result<()> {
     let ours = median(3, || timed(|| archive::pack(&listing, &bench.path("ours.tar.gz"))))?;
     let theirs = typical(3, &mut bench.shell("tar czf theirs.tar.gz sys.so"))?;
     let packed = archive::pack(&listing, &bench.path("ours.tar.gz"))?;
-    let growth = 100.0 * (packed.blob.size as f64 / std::fs::metadata(bench.path("theirs.tar.gz"))?.len() as f64 - 1.0);
-    println!("  pack: {ours:.2} s, {:.2}× tar czf, {growth:+.1}% in size (target: 0.35×, +10%)", ours / theirs);
+    let growth = 100.0
+        * (packed.blob.size as f64 / std::fs::metadata(bench.path("theirs.tar.gz"))?.len() as f64
+            - 1.0);
+    println!(
+        "  pack: {ours:.2} s, {:.2}× tar czf, {growth:+.1}% in size (target: 0.35×, +10%)",
+        ours / theirs
+    );
     let store = Store::folder(&bench.path(""))?;
     let ours = median(5, || {
         files::remove_tree(&bench.path("install"))?;
@@ -110,8 +129,15 @@ pub fn archives(bench: &Bench) -> Result<()> {
     })?;
     let theirs = median(5, || {
         files::remove_tree(&bench.path("out"))?;
-        Ok(once(&mut bench.shell("mkdir out && sha256sum theirs.tar.gz && tar xzf theirs.tar.gz -C out"))?.seconds)
+        Ok(once(
+            &mut bench
+                .shell("mkdir out && sha256sum theirs.tar.gz && tar xzf theirs.tar.gz -C out"),
+        )?
+        .seconds)
     })?;
-    println!("  verify and install: {ours:.2} s, {:.2}× sha256sum and tar xzf (target: 0.6×)", ours / theirs);
+    println!(
+        "  verify and install: {ours:.2} s, {:.2}× sha256sum and tar xzf (target: 0.6×)",
+        ours / theirs
+    );
     Ok(())
 }

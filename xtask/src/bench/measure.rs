@@ -35,7 +35,8 @@ impl Bench {
 
     /// `jlkiln` with the words of `line`, in the home called `home`. All homes share their Julias.
     pub fn jlkiln(&self, home: &str, line: &str) -> Command {
-        let (home, julias) = (self.path(home), tools().join("julia"));
+        let home = self.path(home);
+        let julias = tools().join("julia");
         let _ = std::fs::create_dir_all(&home).and(std::fs::create_dir_all(&julias));
         let _ = std::os::unix::fs::symlink(julias, home.join("toolchains"));
         let mut command = Command::new(release("jlkiln"));
@@ -56,8 +57,13 @@ impl Bench {
 
 pub fn peak_megabytes(process: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kilobytes: f64 =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim_end_matches("kB").trim().parse().ok()?;
+    let kilobytes: f64 = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?
+        .trim_end_matches("kB")
+        .trim()
+        .parse()
+        .ok()?;
     Some(kilobytes * 1024.0 / 1e6)
 }
 
@@ -65,19 +71,27 @@ pub fn peak_megabytes(process: &str) -> Option<f64> {
 pub fn once(command: &mut Command) -> Result<Cost> {
     let errors = tempfile::NamedTempFile::new()?;
     let started = Instant::now();
-    let mut child =
-        command.stdout(Stdio::null()).stderr(errors.reopen()?).spawn().with_context(|| format!("{command:?}"))?;
-    let (id, (done, finished)) = (child.id().to_string(), std::sync::mpsc::channel::<()>());
+    let mut child = command
+        .stdout(Stdio::null())
+        .stderr(errors.reopen()?)
+        .spawn()
+        .with_context(|| format!("{command:?}"))?;
+    let id = child.id().to_string();
+    let (done, finished) = std::sync::mpsc::channel::<()>();
     let sampler = std::thread::spawn(move || {
         let mut peak = 0.0;
-        while finished.recv_timeout(Duration::from_millis(10)) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+        while finished.recv_timeout(Duration::from_millis(10))
+            == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
+        {
             peak = peak_megabytes(&id).unwrap_or(peak);
         }
         peak
     });
-    let (status, seconds) = (child.wait()?, started.elapsed().as_secs_f64());
+    let status = child.wait()?;
+    let seconds = started.elapsed().as_secs_f64();
     drop(done);
-    let gives_verdicts = command.get_args().next().is_some_and(|name| name == "audit" || name == "diagnose");
+    let gives_verdicts =
+        command.get_args().next().is_some_and(|name| name == "audit" || name == "diagnose");
     ensure!(
         status.success() || (gives_verdicts && status.code() == Some(1)),
         "{command:?}: {}",

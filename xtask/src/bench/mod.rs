@@ -26,7 +26,8 @@ const QUICK: [Benchmark; 9] = [
 ];
 
 /// These take minutes, or need a project that the caller names, so they run only when asked for.
-const SLOW: [Benchmark; 2] = [("sysimage", sysimage::alone), ("packagecompiler", sysimage::against_whole_images)];
+const SLOW: [Benchmark; 2] =
+    [("sysimage", sysimage::alone), ("packagecompiler", sysimage::against_whole_images)];
 
 pub fn main(names: &[&str]) -> Result<()> {
     let all = || QUICK.iter().chain(&SLOW);
@@ -42,10 +43,16 @@ pub fn main(names: &[&str]) -> Result<()> {
     crate::run(&mut crate::cargo(&["build", "--release", "--locked", "--workspace"]))?;
     // Some benchmarks time library code, so this program must be optimised too.
     if cfg!(debug_assertions) {
-        return crate::run(std::process::Command::new(measure::release("xtask")).arg("bench").args(names));
+        return crate::run(
+            std::process::Command::new(measure::release("xtask")).arg("bench").args(names),
+        );
     }
     let chosen = all().filter(|(name, _)| {
-        if names.is_empty() { QUICK.iter().any(|(quick, _)| quick == name) } else { names.contains(name) }
+        if names.is_empty() {
+            QUICK.iter().any(|(quick, _)| quick == name)
+        } else {
+            names.contains(name)
+        }
     });
     for (name, benchmark) in chosen {
         println!("{name}");

@@ -12,15 +12,22 @@ use super::measure::{Bench, median, once, peak_megabytes, timed};
 
 /// 10,000 records in 2,500 cells, then one more.
 pub fn index(bench: &Bench) -> Result<()> {
-    let (store, key, mut results) = (Store::folder(&bench.path("store"))?, SecretKey::generate(), Results::default());
+    let store = Store::folder(&bench.path("store"))?;
+    let key = SecretKey::generate();
+    let mut results = Results::default();
     for round in 0..4 {
         for artifact in 0..25 {
-            let built = results.build(&cell(&format!("app{artifact} debian-12 1.12 12.9")), &format!("{round}"));
+            let built = results
+                .build(&cell(&format!("app{artifact} debian-12 1.12 12.9")), &format!("{round}"));
             for (os, driver) in ["debian-12", "debian-13", "ubuntu-22.04", "ubuntu-24.04"]
                 .iter()
                 .flat_map(|os| (570..595).map(move |d| (os, d)))
             {
-                results.check(&cell(&format!("app{artifact} {os} 1.12 12.9 {driver}")), &built, None);
+                results.check(
+                    &cell(&format!("app{artifact} {os} 1.12 12.9 {driver}")),
+                    &built,
+                    None,
+                );
             }
         }
     }
@@ -41,14 +48,15 @@ pub fn index(bench: &Bench) -> Result<()> {
 /// A 2 GB artifact to MinIO through the publisher's own code, and back through `jlkiln fetch`.
 pub fn transfer(bench: &Bench) -> Result<()> {
     let minio = S3Server::minio();
-    for (name, value) in s3::variables(&minio.endpoint) {
-        // SAFETY: no other thread of this program reads the environment outside Rust's own lock.
-        unsafe { std::env::set_var(name, value) };
-    }
     let big = bench.path("big");
-    std::io::copy(&mut std::fs::File::open("/dev/urandom")?.take(2_000_000_000), &mut std::fs::File::create(&big)?)?;
-    let (store, key, mut results) =
-        (Store::open(&format!("s3://{}/big", s3::BUCKET))?, SecretKey::generate(), Results::default());
+    std::io::copy(
+        &mut std::fs::File::open("/dev/urandom")?.take(2_000_000_000),
+        &mut std::fs::File::create(&big)?,
+    )?;
+    let store =
+        Store::open_with(&format!("s3://{}/big", s3::BUCKET), &s3::settings(&minio.endpoint))?;
+    let key = SecretKey::generate();
+    let mut results = Results::default();
     key.save(&bench.path("bench.key"))?;
     // Starts the peak anew, after the benchmarks that ran before.
     std::fs::write("/proc/self/clear_refs", "5")?;
@@ -60,7 +68,11 @@ pub fn transfer(bench: &Bench) -> Result<()> {
         "  2 GB packed and sent: {up:.0} s to send, in {:.0} MB (target: under 200 MB)",
         peak_megabytes("self").unwrap_or(f64::NAN)
     );
-    let down = once(&mut bench.jlkiln("home", &format!("fetch big --store {store} --key bench.pub")))?;
-    println!("  2 GB fetched and installed: {:.0} s, in {:.0} MB (target: under 200 MB)", down.seconds, down.megabytes);
+    let mut fetch = bench.jlkiln("home", &format!("fetch big --store {store} --key bench.pub"));
+    let down = once(fetch.envs(s3::variables(&minio.endpoint)))?;
+    println!(
+        "  2 GB fetched and installed: {:.0} s, in {:.0} MB (target: under 200 MB)",
+        down.seconds, down.megabytes
+    );
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! A sysimage of a project that the caller names, beside a whole image, stock Julia and PackageCompiler.
+//! A sysimage of a project that the caller names, beside a whole image, stock Julia and
+//! PackageCompiler.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -55,21 +56,27 @@ impl<'a> Subject<'a> {
         let build = &report["builds"][0];
         ensure!(build["backend"] == backend, "the image was built by {}", build["backend"]);
         let peak = build["peak_memory"].as_f64().context("no image was built")? / 1e9;
-        let archive = self.bench.path("store").join(build["archive"].as_str().context("no archive")?);
+        let archive =
+            self.bench.path("store").join(build["archive"].as_str().context("no archive")?);
         let size = archive.metadata()?.len() as f64 / 1e6;
         println!(
-            "  {label}: {:.1} s, a peak of {peak:.2} GB, a download of {size:.0} MB. jlkiln held {:.0} MB",
+            "  {label}: {:.1} s, a peak of {peak:.2} GB, a download of {size:.0} MB. \
+             jlkiln held {:.0} MB",
             cost.seconds, cost.megabytes
         );
         let install = json(&mut self.bench.jlkiln(user, &format!("fetch bench {STORE}")))?;
-        let image = Path::new(install["path"].as_str().context("no path")?).join("lib/julia/sys.so");
+        let image =
+            Path::new(install["path"].as_str().context("no path")?).join("lib/julia/sys.so");
         Ok(Built { seconds: cost.seconds, image })
     }
 
     /// A chained image from an empty home, and another after an edit to the project alone.
     fn build_twice(&self) -> Result<[Built; 2]> {
-        let cold = self.build("nothing precompiled", "interactive = false", "chained", "first-user")?;
-        let source = std::fs::read_dir(self.project.join("src"))?.next().context("the project has no source")??;
+        let cold =
+            self.build("nothing precompiled", "interactive = false", "chained", "first-user")?;
+        let source = std::fs::read_dir(self.project.join("src"))?
+            .next()
+            .context("the project has no source")??;
         writeln!(std::fs::OpenOptions::new().append(true).open(source.path())?, "# edited")?;
         Ok([cold, self.build("after an edit", "interactive = false", "chained", "user")?])
     }
@@ -85,11 +92,14 @@ impl<'a> Subject<'a> {
 
     fn script(&self, name: &str, image: Option<&Path>) -> Command {
         let mut command = self.julia(&self.project);
-        command.args(image.iter().flat_map(|image| [Path::new("-J"), image])).arg(self.project.join(name));
+        command
+            .args(image.iter().flat_map(|image| [Path::new("-J"), image]))
+            .arg(self.project.join(name));
         command
     }
 
-    /// Where a file lands in memory changes its load time by up to a tenth, so each round has new copies of both.
+    /// Where a file lands in memory changes its load time by up to a tenth, so each round has new
+    /// copies of both.
     fn race(&self, name: &str, images: [&Path; 2]) -> Result<[f64; 2]> {
         const ROUNDS: usize = 15;
         let copy = self.bench.path("copy.so");
@@ -102,31 +112,47 @@ impl<'a> Subject<'a> {
             }
             rounds.push(interleaved(7, images.map(|image| self.script(name, Some(image))))?);
         }
-        Ok([0, 1].map(|side| rounds.select_nth_unstable_by(ROUNDS / 2, |a, b| a[side].total_cmp(&b[side])).1[side]))
+        Ok([0, 1].map(|side| {
+            rounds.select_nth_unstable_by(ROUNDS / 2, |a, b| a[side].total_cmp(&b[side])).1[side]
+        }))
     }
 
     fn compare_with_stock(&self, image: &Path) -> Result<()> {
         once(&mut self.script("work.jl", None))?;
         let mut exec = self.bench.jlkiln("user", "exec bench --");
         exec.arg(self.project.join("work.jl"));
-        let [direct, exec, stock] =
-            interleaved(15, [self.script("work.jl", Some(image)), exec, self.script("work.jl", None)])?;
-        println!("  work.jl: {direct:.3} s with the image, {stock:.3} s with stock Julia and warm caches");
+        let [direct, exec, stock] = interleaved(
+            15,
+            [self.script("work.jl", Some(image)), exec, self.script("work.jl", None)],
+        )?;
+        println!(
+            "  work.jl: {direct:.3} s with the image, {stock:.3} s with stock Julia and warm caches"
+        );
         println!("  exec adds {:.1} ms (target: under 20 ms)", 1e3 * (exec - direct));
         Ok(())
     }
 
     fn compare_with_whole(&self, chained: &Path) -> Result<()> {
-        let whole = self.build("a whole image", "backend = 'native'", "native", "whole-user")?.image;
+        let whole =
+            self.build("a whole image", "backend = 'native'", "native", "whole-user")?.image;
         let report = |name: &str, [own, other]: [f64; 2]| {
-            println!("  {name}: {own:.3} s chained, {other:.3} s whole: {:.3}× (target: 1.05×)", own / other);
+            println!(
+                "  {name}: {own:.3} s chained, {other:.3} s whole: {:.3}× (target: 1.05×)",
+                own / other
+            );
         };
         report("work.jl", self.race("work.jl", [chained, &whole])?);
-        report("loop.jl", interleaved(3, [chained, &whole].map(|image| self.script("loop.jl", Some(image))))?);
-        let [own, whole, stock] =
-            interleaved(5, [Some(chained), Some(&whole), None].map(|image| self.script("other.jl", image)))?;
+        report(
+            "loop.jl",
+            interleaved(3, [chained, &whole].map(|image| self.script("loop.jl", Some(image))))?,
+        );
+        let [own, whole, stock] = interleaved(
+            5,
+            [Some(chained), Some(&whole), None].map(|image| self.script("other.jl", image)),
+        )?;
         println!(
-            "  other.jl: {own:.2} s chained, {whole:.2} s whole, {stock:.2} s stock (target: no slower than stock)"
+            "  other.jl: {own:.2} s chained, {whole:.2} s whole, {stock:.2} s stock (target: \
+             no slower than stock)"
         );
         Ok(())
     }
@@ -136,22 +162,30 @@ impl<'a> Subject<'a> {
         self.build("interactive, with warm caches", "", "chained", "interactive-user")?;
         let exec = || self.bench.jlkiln("interactive-user", "exec bench -- --history-file=no");
         let depot = self.bench.path("empty-depot");
-        let pkg = median(5, || Ok(once(exec().args(["-e", "using Pkg"]).env("JULIA_DEPOT_PATH", &depot))?.seconds))?;
+        let pkg = median(5, || {
+            Ok(once(exec().args(["-e", "using Pkg"]).env("JULIA_DEPOT_PATH", &depot))?.seconds)
+        })?;
         let mut timer = Command::new(&self.julia);
         timer.arg(repository().join("cli/tests/fixtures/first_prompt.jl"));
         timer.arg(exec().get_program()).args(exec().get_args());
-        timer.env("JLKILN_HOME", self.bench.path("interactive-user")).env("JULIA_DEPOT_PATH", &depot);
+        timer
+            .env("JLKILN_HOME", self.bench.path("interactive-user"))
+            .env("JULIA_DEPOT_PATH", &depot);
         let prompt = median(5, || Ok(crate::output(&mut timer)?.parse()?))?;
-        println!("  the first prompt: {prompt:.2} s, `using Pkg`: {pkg:.2} s (target: under 2 s each)");
+        println!(
+            "  the first prompt: {prompt:.2} s, `using Pkg`: {pkg:.2} s (target: under 2 s each)"
+        );
         Ok(())
     }
 
     /// The time of PackageCompiler's defaults, for the same packages, workload and CPU target.
     fn time_package_compiler(&self, tool: &Path) -> Result<f64> {
-        let config = Config::parse(&std::fs::read_to_string(self.project.join(config::FILE_NAME))?)?;
+        let config =
+            Config::parse(&std::fs::read_to_string(self.project.join(config::FILE_NAME))?)?;
         let target = config.artifact("bench").build_options(Platform::LinuxX64).cpu_target;
         files::remove_tree(&self.bench.path("depot"))?;
-        let registry = "name = 'Empty'\nuuid = '00000000-0000-4000-8000-000000000001'\n[packages]\n";
+        let registry =
+            "name = 'Empty'\nuuid = '00000000-0000-4000-8000-000000000001'\n[packages]\n";
         self.bench.write("depot/registries/Empty/Registry.toml", registry)?;
         // What a depot pays only once is not counted against it.
         once(self.julia(tool).args(["-e", "using PackageCompiler"]))?;
@@ -159,7 +193,10 @@ impl<'a> Subject<'a> {
         let create = "using PackageCompiler; create_sysimage(; project = ARGS[1], sysimage_path = ARGS[2], \
             precompile_execution_file = joinpath(ARGS[1], \"work.jl\"), cpu_target = ARGS[3])";
         let mut command = self.julia(tool);
-        command.args(["-e", create]).args([&self.project, &self.bench.path("theirs.so")]).arg(&target);
+        command
+            .args(["-e", create])
+            .args([&self.project, &self.bench.path("theirs.so")])
+            .arg(&target);
         Ok(once(&mut command)?.seconds)
     }
 }

@@ -1,0 +1,52 @@
+//! A sandbox for a machine without bubblewrap. Known folders are covered, and the rest of the host
+//! stays as it is.
+
+use std::process::Command;
+
+use super::Sandbox;
+use crate::host;
+
+fn program() -> Command {
+    let mut command = Command::new(host::program("unshare").unwrap_or_else(|| "unshare".into()));
+    command.arg("--mount");
+    #[cfg(unix)]
+    if !rustix::process::geteuid().is_root() {
+        command.arg("--map-root-user");
+    }
+    command
+}
+
+/// It succeeds if this machine allows a mount namespace.
+pub(super) fn trial() -> Command {
+    let mut command = program();
+    command.args(["mount", "-t", "tmpfs", "none", "/tmp"]);
+    command
+}
+
+/// The child's program and arguments go after this.
+pub(super) fn command(sandbox: &Sandbox) -> Command {
+    let mut command = program();
+    // A new network has its loopback device down, and local workers need that. Only `ip` brings it
+    // up.
+    let ip = if sandbox.network { None } else { host::program("ip") };
+    if ip.is_some() {
+        command.arg("--net");
+    }
+    command.args(["/bin/sh", "-c", include_str!("unshare.sh"), "sh"]);
+    if let Some(ip) = ip {
+        command.arg("loopback").arg(ip);
+    }
+    for path in sandbox.covers() {
+        let holds_a_mount = sandbox.mounts.iter().any(|mount| mount.source.starts_with(&path));
+        if !holds_a_mount {
+            command.arg(if path.is_dir() { "cover" } else { "blank" }).arg(path);
+        }
+    }
+    for mount in &sandbox.mounts {
+        if !mount.writable && mount.source.is_dir() {
+            command.arg("seal").arg(&mount.source);
+        }
+    }
+    command.arg("--");
+    command
+}

@@ -1,0 +1,71 @@
+//! Installing the download that fits this machine, with the Julia that it needs.
+
+use jlkiln_dist::choose::{ImageRequest, choose};
+use jlkiln_dist::client::{Client, read_record};
+use jlkiln_dist::install::{self, Installs, Receipt};
+use jlkiln_dist::store::layout;
+use jlkiln_dist::{Refusal, table};
+use jlkiln_matrix::config::Kind;
+use jlkiln_matrix::text;
+
+use crate::julia::toolchain;
+use crate::{Context, Event, Result, host};
+
+pub struct Fetched {
+    pub receipt: Receipt,
+    pub folder: std::path::PathBuf,
+    /// How this machine differs from the one that was tested. `None` means that it does not.
+    pub difference: Option<String>,
+    pub was_installed: bool,
+}
+
+/// An earlier install stays current until the new one is whole.
+pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> Result<Fetched> {
+    let rows = table::rows(&client.index);
+    let choice = choose(&rows, &host::host().machine, request)?;
+    let record = read_record(client.store, choice.build.record)?;
+    let (Some(job), Some(image)) = (record.build_job(), &record.image) else {
+        let what = layout::record(choice.build.record);
+        let reason = "it is not the record of an image".into();
+        return Err(Refusal::Malformed { what, reason }.into());
+    };
+    let archive = image.archive.blob;
+    let installs = Installs::new(&context.home.installs(), &request.name)?;
+    let _lock = installs.lock()?;
+    let folder = installs.folder(archive.sha256);
+    let was_installed = install::read_bundle(&folder).is_ok();
+    if !was_installed {
+        context.start(
+            "Downloading",
+            format_args!("{} ({})", choice.build.target, text::size(archive.size)),
+        );
+        jlkiln_dist::files::remove_tree(&folder)?;
+        let progress = |done| context.emit(Event::Transfer { done, total: archive.size });
+        install::unpack_verified(
+            client.store,
+            &layout::archive(archive.sha256),
+            &image.archive,
+            &installs.downloads(),
+            &folder,
+            &progress,
+        )?;
+    }
+    let bundle = install::read_bundle(&folder)?;
+    let julia = match bundle.kind {
+        Kind::Sysimage => toolchain::obtain(context, &bundle.julia)?.verified(),
+        Kind::App => None,
+    };
+    let receipt = Receipt {
+        format: install::FORMAT,
+        store: client.store.to_string(),
+        cell: choice.cell.clone(),
+        record: choice.build.record,
+        archive: archive.sha256,
+        bundle,
+        julia,
+        packages: image.packages.clone(),
+        code: job.code.clone(),
+    };
+    installs.commit(&receipt)?;
+    Ok(Fetched { receipt, folder, difference: choice.difference, was_installed })
+}

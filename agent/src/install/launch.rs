@@ -1,0 +1,65 @@
+//! Starting an installed image, for `exec`.
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use jlkiln_dist::files::FileLock;
+use jlkiln_dist::install::{Installs, Receipt};
+use jlkiln_matrix::config::Kind;
+
+use super::staleness;
+use crate::julia::launch::command;
+use crate::julia::toolchain;
+use crate::{Context, Result};
+
+/// A command that is ready to replace this process.
+pub struct Launch {
+    command: Command,
+    /// Keeps a later `fetch` from removing the program's files.
+    in_use: FileLock,
+}
+
+impl Launch {
+    /// This process becomes the program, so its streams, signals and exit code need no passing on.
+    /// It returns only if the program cannot start.
+    #[cfg(unix)]
+    pub fn replace_this_process(mut self) -> std::io::Error {
+        match rustix::io::fcntl_setfd(self.in_use.file(), rustix::io::FdFlags::empty()) {
+            Ok(()) => std::os::unix::process::CommandExt::exec(&mut self.command),
+            Err(error) => error.into(),
+        }
+    }
+
+    /// Windows cannot replace a process, so this one waits, and exits with the program's code.
+    #[cfg(windows)]
+    pub fn replace_this_process(mut self) -> std::io::Error {
+        let status = self.command.status();
+        drop(self.in_use);
+        status.map_or_else(|error| error, |status| std::process::exit(status.code().unwrap_or(1)))
+    }
+}
+
+/// Prepares to start the install of `receipt`, with no other Julia than its own.
+pub fn prepare_launch(
+    context: &Context,
+    receipt: &Receipt,
+    arguments: &[OsString],
+    allow_stale: bool,
+) -> Result<Launch> {
+    let installs = Installs::new(&context.home.installs(), &receipt.bundle.name)?;
+    let in_use = installs.hold(receipt.archive)?;
+
+    let julia = match (&receipt.julia, receipt.bundle.kind) {
+        (_, Kind::App) => None,
+        (Some(known), _) if toolchain::stamp(&known.prefix).as_ref() == Some(&known.stamp) => {
+            Some(known.prefix.clone())
+        }
+        _ => Some(toolchain::obtain(context, &receipt.bundle.julia)?.prefix),
+    };
+    if julia.is_some() && !allow_stale {
+        staleness::refuse(receipt, arguments)?;
+    }
+    let mut command = command(&installs.folder(receipt.archive), &receipt.bundle, julia.as_deref());
+    command.args(arguments);
+    Ok(Launch { command, in_use })
+}

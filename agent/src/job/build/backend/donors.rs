@@ -1,0 +1,114 @@
+//! Copying a donor of a chained image. The image has all of the donor's objects already, so the
+//! copy keeps the machine code and the debug information, and leaves out the heap.
+
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use object::elf::{FileHeader64, PT_LOAD, ProgramHeader64, SectionHeader64};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, U64, pod};
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+/// Beside the image. Its name begins as the image's does, because it belongs to that one file.
+pub(super) const FOLDER: &str = "sys.so.d";
+const PAGE: u64 = 4096;
+
+/// As the image driver names it.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Donor {
+    file: PathBuf,
+    /// Relative to the image's folder.
+    pub copy: String,
+    /// It takes the place of the heap, and tells the stub that it has the right file.
+    build_id: u64,
+}
+
+/// The headers of an ELF file, which say where everything else lies in it.
+struct Headers {
+    file: FileHeader64<LittleEndian>,
+    segments: Vec<ProgramHeader64<LittleEndian>>,
+    sections: Vec<SectionHeader64<LittleEndian>>,
+}
+
+pub(super) fn copy(donor: &Donor, image_folder: &Path) -> Result<()> {
+    let unreadable =
+        || Error::Infrastructure(format!("{} is not a Julia image", donor.file.display()));
+    let (mut headers, heap) = read(fs::File::open(&donor.file)?).ok_or_else(unreadable)?;
+    let build_id = donor.build_id.to_le_bytes();
+    let unused = heap.start + build_id.len() as u64..heap.end;
+    let removed = headers.remove_from_end(&unused);
+
+    let target = image_folder.join(&donor.copy);
+    fs::create_dir_all(image_folder.join(FOLDER))?;
+    let mut source = std::fs::File::open(&donor.file)?;
+    let mut copy = std::fs::File::create(&target)?;
+    io::copy(&mut Read::by_ref(&mut source).take(heap.start), &mut copy)?;
+    copy.write_all(&build_id)?;
+    source.seek(SeekFrom::Start(heap.end))?;
+    copy.seek(SeekFrom::Start(heap.end - removed))?;
+    io::copy(&mut source, &mut copy)?;
+    Ok(headers.write(&mut copy)?)
+}
+
+/// The headers of a Julia image, and where its heap lies in the file.
+fn read(file: fs::File) -> Option<(Headers, Range<u64>)> {
+    let cache = ReadCache::new(file);
+    let elf = ElfFile64::<LittleEndian, _>::parse(&cache).ok()?;
+    let heap = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok("jl_system_image_data"))?;
+    let section = elf.section_by_index(heap.section_index()?).ok()?;
+    let start = section.file_range()?.0 + (heap.address() - section.address());
+    let headers = Headers {
+        file: *elf.elf_header(),
+        segments: elf.elf_program_headers().to_vec(),
+        sections: elf.elf_section_table().iter().copied().collect(),
+    };
+    Some((headers, start..start + heap.size()))
+}
+
+impl Headers {
+    /// Takes whole pages off the end of `unused`, and returns their size.
+    ///
+    /// The loader fills what a segment lacks at its end with zeros. So this is done only if nothing
+    /// that is loaded comes later in the file, which is how linkers lay out a Julia image.
+    /// Otherwise it returns 0.
+    fn remove_from_end(&mut self, unused: &Range<u64>) -> u64 {
+        let get = |field: U64<LittleEndian>| field.get(LittleEndian);
+        let loaded =
+            self.segments.iter_mut().filter(|segment| segment.p_type.get(LittleEndian) == PT_LOAD);
+        let end_of =
+            |segment: &ProgramHeader64<LittleEndian>| get(segment.p_offset) + get(segment.p_filesz);
+        let last = loaded.max_by_key(|segment| end_of(segment));
+        let Some(last) = last.filter(|segment| end_of(segment) == unused.end) else { return 0 };
+
+        let removed = (unused.end - unused.start) / PAGE * PAGE;
+        let reduce = |field: &mut U64<LittleEndian>| field.set(LittleEndian, get(*field) - removed);
+        reduce(&mut last.p_filesz);
+        reduce(&mut self.file.e_shoff);
+        for section in &mut self.sections {
+            let start = get(section.sh_offset);
+            if start >= unused.end {
+                reduce(&mut section.sh_offset);
+            } else if start < unused.start && start + get(section.sh_size) == unused.end {
+                reduce(&mut section.sh_size);
+            }
+        }
+        removed
+    }
+
+    fn write(&self, file: &mut std::fs::File) -> io::Result<()> {
+        let parts = [
+            (0, pod::bytes_of(&self.file)),
+            (self.file.e_phoff.get(LittleEndian), pod::bytes_of_slice(&self.segments)),
+            (self.file.e_shoff.get(LittleEndian), pod::bytes_of_slice(&self.sections)),
+        ];
+        for (offset, bytes) in parts {
+            file.seek(SeekFrom::Start(offset))?;
+            file.write_all(bytes)?;
+        }
+        Ok(())
+    }
+}

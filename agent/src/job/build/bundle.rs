@@ -1,0 +1,107 @@
+//! What goes into a download.
+
+use std::path::{Path, PathBuf};
+
+use jlkiln_dist::archive::{Content, Listing, list_folder};
+use jlkiln_dist::files::with_slashes;
+use jlkiln_matrix::config::Kind;
+use jlkiln_matrix::record::Bundle;
+
+use super::backend::Built;
+use super::compile::Compiler;
+use super::{kind, link};
+use crate::Result;
+use crate::host::PLATFORM;
+use crate::inspect::binary::{self, Report, file_name};
+use crate::inspect::libraries::is_julia_library;
+use crate::julia::toolchain::Toolchain;
+
+pub(super) fn listing(compiler: &Compiler<'_>, built: &Built) -> Result<Listing> {
+    let job = compiler.job;
+    let root = compiler.workspace.bundle();
+    let build_root = root.to_string_lossy().into_owned();
+    let mut listing = Listing::new();
+
+    let code = machine_code(built);
+    for (name, file) in &code {
+        listing.insert(name.clone(), Content::File(file.clone()));
+        if job.options.relocate
+            && let offsets = link::path_offsets(file, &build_root)?
+            && !offsets.is_empty()
+        {
+            listing.insert(format!("{name}.paths"), Content::Bytes(offsets));
+        }
+    }
+
+    let mut folders = vec![Path::new("project")];
+    for dependency in &compiler.dependencies {
+        if built.scan.loaded.contains(&dependency.uuid) {
+            folders.push(&dependency.folder);
+            folders.extend(dependency.artifacts.iter().map(PathBuf::as_path));
+        }
+    }
+    for folder in folders {
+        list_folder(&mut listing, &with_slashes(folder), &root.join(folder))?;
+    }
+
+    let code_files: Vec<&Path> = code.iter().map(|(_, file)| file.as_path()).collect();
+    kind::add_files(&mut listing, job, &compiler.toolchain, &code_files)?;
+    let description = Bundle {
+        format: Bundle::FORMAT,
+        name: job.target.artifact.clone(),
+        kind: job.options.kind,
+        trim: job.options.trim,
+        julia: job.julia.clone(),
+        cuda: job.target.cuda,
+        roots: job.roots.clone(),
+        build_root,
+    };
+    let description = serde_json::to_vec_pretty(&description).expect("plain data");
+    listing.insert(Bundle::FILE_NAME.into(), Content::Bytes(description));
+    Ok(listing)
+}
+
+/// The image and its donors, each with its name in the bundle.
+fn machine_code(built: &Built) -> Vec<(String, PathBuf)> {
+    let mut files = vec![(PLATFORM.image_path().to_owned(), built.image.clone())];
+    for donor in &built.donors {
+        let name = with_slashes(&Path::new(PLATFORM.image_path()).with_file_name(donor));
+        files.push((name, built.image.with_file_name(donor)));
+    }
+    files
+}
+
+/// The files that came from the user or the build, and not from a public download.
+pub(super) fn made_here(listing: &Listing) -> Listing {
+    let mut own = listing.clone();
+    own.retain(|path, _| {
+        PLATFORM.is_part_of_image(path)
+            || path.starts_with("dev/")
+            || path.starts_with("project/")
+            || path.ends_with("/deps/deps.jl")
+    });
+    own
+}
+
+/// Only a fault of the image itself is an error. Artifacts often hold plug-ins that nothing loads,
+/// and the check shows whether they matter.
+pub(super) fn scan_binaries(
+    listing: &Listing,
+    kind: Kind,
+    toolchain: &Toolchain,
+) -> Result<Report> {
+    let mut provided = kind::borrowed_libraries(kind, toolchain)?;
+    provided.extend(listing.keys().map(|path| file_name(Path::new(path))));
+    let loadable = listing
+        .iter()
+        .filter(|(path, _)| path.contains(std::env::consts::DLL_SUFFIX) || path.contains("bin/"))
+        .filter_map(|(path, content)| Some((path.clone(), content.file()?.into())));
+    let is_provided = |library: &str| provided.contains(library) || is_julia_library(library);
+    let mut report = binary::scan(&loadable.collect(), &is_provided);
+    for found in &mut report.findings {
+        if !found.file.as_ref().is_some_and(|file| PLATFORM.is_part_of_image(file)) {
+            *found = std::mem::take(found).into_warning();
+        }
+    }
+    Ok(report)
+}

@@ -1,0 +1,184 @@
+//! The folder that a build works in. It has the layout of the bundle, and is kept between builds,
+//! because Julia's precompile caches hold the paths of their sources.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use fs_err as fs;
+use jlkiln_dist::archive::{Listing, list_folder};
+use jlkiln_dist::files::{self, FileLock};
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::input::BuildInput;
+use jlkiln_matrix::job::BuildJob;
+use serde_json::{Value, json};
+
+use crate::host::tree;
+use crate::job::JobFiles;
+use crate::{Context, Result};
+
+pub(crate) struct Workspace {
+    folder: PathBuf,
+    _locks: Vec<FileLock>,
+}
+
+/// The lock on the workspace that holds `bundle`.
+pub(crate) fn lock_of(bundle: &Path) -> PathBuf {
+    bundle.parent().unwrap_or(bundle).with_extension("lock")
+}
+
+impl Workspace {
+    /// Takes a workspace for `job`, once no other build of its project is running.
+    ///
+    /// Caches hold the paths of their sources, so builds can share them only by working in the same
+    /// folder. One user's projects do that, and so do one repository's. If that folder is busy, the
+    /// project's own is used.
+    fn take(context: &Context, job: &BuildJob) -> Result<Self> {
+        let BuildJob { origin, options, .. } = job;
+        let settings = (job.julia.runtime, job.target.cuda, &options.cpu_target, &options.env);
+        let folder_for = |owner: Value| {
+            context.home.workspaces().join(Digest::of_json(&(&settings, owner)).short())
+        };
+        let own = folder_for(json!({ "repository": origin.repository, "project": origin.project }));
+        let own_lock = context.lock(&lock_of(&own.join("bundle")), "the same project")?;
+        let shared = match &origin.repository {
+            _ if context.shares_caches => Some(folder_for(json!("user"))),
+            Some(repository) => Some(folder_for(json!({ "repository": repository }))),
+            None => None,
+        };
+        if let Some(folder) = shared
+            && let Some(shared_lock) = FileLock::try_take(&lock_of(&folder.join("bundle")))?
+        {
+            return Ok(Self { folder, _locks: vec![shared_lock, own_lock] });
+        }
+        Ok(Self { folder: own, _locks: vec![own_lock] })
+    }
+
+    /// Takes a workspace, and puts the job's own files in it.
+    pub fn enter(context: &Context, job: &BuildJob, job_files: &JobFiles<'_>) -> Result<Self> {
+        let workspace = Self::take(context, job)?;
+        evict(context);
+        files::remove_tree(&if job.fresh {
+            workspace.folder.clone()
+        } else {
+            workspace.scratch()
+        })?;
+        for folder in [workspace.scratch(), workspace.bundle().join("dev"), workspace.compiled()] {
+            fs::create_dir_all(folder)?;
+        }
+        // A build that was killed leaves its locks on caches, and Julia would wait minutes for them
+        // to age.
+        for file in tree::files_under(&workspace.compiled()) {
+            if file.path().extension().is_some_and(|end| end == "pidfile") {
+                fs::remove_file(file.path())?;
+            }
+        }
+
+        let incoming = workspace.scratch().join("source");
+        job_files.unpack_source(&job.source, &incoming)?;
+        tree::replace(&incoming.join("project"), &workspace.bundle().join("project"))?;
+        for name in job.code.keys() {
+            workspace.update_package(job, name, &incoming)?;
+        }
+        let is_developed = |path: &Path| job.code.keys().any(|name| path.ends_with(name));
+        keep_only(&workspace.bundle().join("dev"), &is_developed)?;
+        Ok(workspace)
+    }
+
+    /// An unchanged package keeps its files, since Julia 1.10 judges a cache by their times.
+    fn update_package(&self, job: &BuildJob, name: &str, incoming: &Path) -> Result<()> {
+        let stamp = self.folder.join("stamps").join(name);
+        let copy = self.bundle().join("dev").join(name);
+        let digest =
+            job.input(BuildInput::Source(name)).map(|it| it.to_string()).unwrap_or_default();
+        if copy.exists() && fs::read_to_string(&stamp).is_ok_and(|stamped| stamped == digest) {
+            return Ok(());
+        }
+        files::optional(fs::remove_file(&stamp))?;
+        files::remove_tree(&copy)?;
+        files::rename(&incoming.join("dev").join(name), &copy)?;
+        Ok(files::replace(&stamp, digest.as_bytes())?)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn bundle(&self) -> PathBuf {
+        self.folder.join("bundle")
+    }
+
+    /// The depot that takes the precompile caches. It is not shipped.
+    pub fn compiled(&self) -> PathBuf {
+        self.folder.join("depot")
+    }
+
+    /// The depots that a build may see.
+    pub fn depots(&self) -> [PathBuf; 2] {
+        [self.compiled(), self.bundle().join("depot")]
+    }
+
+    /// Emptied before and after each build.
+    pub fn scratch(&self) -> PathBuf {
+        self.folder.join("scratch")
+    }
+
+    /// The files that came from the user.
+    pub fn own_files(&self) -> Result<Listing> {
+        let mut listing = Listing::new();
+        for name in ["project", "dev"] {
+            list_folder(&mut listing, name, &self.bundle().join(name))?;
+        }
+        Ok(listing)
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        let _ = files::remove_tree(&self.scratch());
+        let _ = fs::write(self.folder.join("size"), tree::size(&self.folder).to_string());
+    }
+}
+
+pub(super) fn keep_only(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Result<()> {
+    for entry in fs::read_dir(folder).into_iter().flatten() {
+        let path = entry?.path();
+        if !is_wanted(&path) {
+            files::remove_tree(&path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the workspaces that were used longest ago, then the downloads, until the caches fit
+/// their limit.
+pub(crate) fn evict(context: &Context) {
+    let folders = tree::entries(&context.home.workspaces());
+    let describe = |folder: PathBuf| {
+        let note = folder.join("size");
+        let size = std::fs::read_to_string(&note)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_else(|| tree::size(&folder));
+        (
+            note.metadata().and_then(|note| note.modified()).unwrap_or(SystemTime::UNIX_EPOCH),
+            size,
+            folder,
+        )
+    };
+    let mut caches: Vec<(SystemTime, u64, PathBuf)> =
+        folders.filter(|path| path.is_dir()).map(describe).collect();
+    caches.sort();
+    caches.push((SystemTime::now(), tree::size(&context.home.depot()), context.home.depot()));
+    let mut total: u64 = caches.iter().map(|(_, size, _)| size).sum();
+    for (_, size, folder) in caches {
+        if total > context.cache_gb.saturating_mul(1_000_000_000)
+            && let Ok(Some(_unused)) = FileLock::try_take(&folder.with_extension("lock"))
+        {
+            // Renamed first, so that a half-removed cache is never taken for a whole one.
+            let doomed = context.home.workspaces().join(files::random_id());
+            total -= fs::rename(&folder, &doomed)
+                .and_then(|()| files::remove_tree(&doomed))
+                .map_or(0, |()| size);
+        }
+    }
+}

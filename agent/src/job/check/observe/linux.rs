@@ -1,0 +1,64 @@
+//! What Linux shows of a program's libraries and its use of a GPU.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use fs_err as fs;
+use jlkiln_supervise::Process;
+
+use crate::Result;
+
+/// The driver maps its memory manager's device into a process when it creates a CUDA context.
+/// Loading the driver, `cuInit` and listing devices do not.
+pub(super) fn gpu_use(processes: &[Process]) -> Option<String> {
+    let has_context = |process: &&Process| {
+        let maps = std::fs::read(format!("/proc/{}/maps", process.id)).unwrap_or_default();
+        memchr::memmem::find(&maps, b"/dev/nvidia-uvm").is_some()
+    };
+    let user = processes.iter().filter(|process| process.name != "bwrap").find(has_context)?;
+    Some(format!("`{}` held a CUDA context: it mapped /dev/nvidia-uvm", user.name))
+}
+
+pub(super) struct Loads(PathBuf);
+
+impl Loads {
+    /// Has glibc's loader write down every library that it loads. Sampling would miss those of a
+    /// short program.
+    pub fn trace(command: &mut Command, folder: &Path) -> Self {
+        command.env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", folder.join("process"));
+        Self(folder.into())
+    }
+
+    pub fn sample(&mut self, _: &[Process]) {}
+
+    /// The libraries that Julia's processes loaded. Other programs that they ran are the system's
+    /// affair.
+    pub fn libraries(&self) -> Result<BTreeSet<PathBuf>> {
+        let mut libraries = BTreeSet::new();
+        for entry in fs::read_dir(&self.0)? {
+            // One process may run several programs in turn, and each one's first libraries come
+            // before its name.
+            let mut pending = Vec::new();
+            let mut is_julia = false;
+            for line in BufReader::new(fs::File::open(entry?.path())?).split(b'\n') {
+                let line = String::from_utf8_lossy(&line?).into_owned();
+                if let Some((_, path)) = line.split_once("calling init: ") {
+                    pending.push(PathBuf::from(path));
+                    continue;
+                }
+                match line.split_once("transferring control: ") {
+                    Some((_, program)) => is_julia = program.ends_with("/julia"),
+                    None if line.contains("opening file=") => {}
+                    None => continue,
+                }
+                let loaded = std::mem::take(&mut pending);
+                if is_julia {
+                    libraries.extend(loaded);
+                }
+            }
+        }
+        Ok(libraries)
+    }
+}

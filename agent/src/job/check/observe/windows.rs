@@ -1,0 +1,38 @@
+//! What Windows shows of a program's libraries and its use of a GPU.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use jlkiln_supervise::Process;
+
+use crate::{Result, host};
+
+pub(super) fn gpu_use(processes: &[Process]) -> Option<String> {
+    let users = host::gpu_users();
+    let user = processes.iter().find(|process| users.contains(&process.id))?;
+    Some(format!("`{}` held a CUDA context: the driver listed it", user.name))
+}
+
+/// Windows' loader keeps no trace, so a library that is loaded in a program's last moments can be
+/// missed.
+pub(super) struct Loads(BTreeSet<PathBuf>);
+
+impl Loads {
+    pub fn trace(_: &mut Command, _: &Path) -> Self {
+        Self(BTreeSet::new())
+    }
+
+    pub fn sample(&mut self, processes: &[Process]) {
+        self.0.extend(
+            processes
+                .iter()
+                .filter(|process| process.name == "julia")
+                .flat_map(jlkiln_supervise::libraries),
+        );
+    }
+
+    pub fn libraries(&self) -> Result<BTreeSet<PathBuf>> {
+        Ok(self.0.clone())
+    }
+}

@@ -1,0 +1,79 @@
+//! Where a job gets its archives, and where it leaves its results.
+//!
+//! Results go to a folder on this machine, so that no server can fail a job that has finished.
+
+use std::path::{Path, PathBuf};
+
+use jlkiln_dist::archive::{self, Listing};
+use jlkiln_dist::client::read_record;
+use jlkiln_dist::files::Scratch;
+use jlkiln_dist::install;
+use jlkiln_dist::store::{Body, Store, layout};
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::record::{Record, StoredRecord};
+
+use crate::inspect::secrets::Redactor;
+use crate::{Context, Result};
+
+pub(crate) struct JobFiles<'a> {
+    context: &'a Context,
+    /// Searched first for an archive.
+    staging: &'a Store,
+    published: Option<&'a Store>,
+    /// It has a store's layout, and goes when this is dropped.
+    pub results: Store,
+    scratch: Scratch,
+}
+
+impl<'a> JobFiles<'a> {
+    pub fn new(
+        context: &'a Context,
+        staging: &'a Store,
+        published: Option<&'a Store>,
+    ) -> Result<Self> {
+        let scratch = context.home.scratch()?;
+        let results = Store::folder(&scratch.join("results"))?;
+        Ok(Self { context, staging, published, results, scratch })
+    }
+
+    pub fn results_folder(&self) -> PathBuf {
+        self.scratch.join("results")
+    }
+
+    pub fn unpack_image(&self, archive: &Archive, folder: &Path) -> Result<()> {
+        self.unpack(&layout::archive(archive.blob.sha256), archive, folder)
+    }
+
+    pub fn unpack_source(&self, archive: &Archive, folder: &Path) -> Result<()> {
+        self.unpack(&layout::source(archive.blob.sha256), archive, folder)
+    }
+
+    /// Verifies and unpacks an archive, by the code that `fetch` uses.
+    fn unpack(&self, key: &str, archive: &Archive, folder: &Path) -> Result<()> {
+        let downloads = self.scratch.join("downloads");
+        self.context.patiently(|| {
+            let store = match self.published {
+                Some(published) if !self.staging.exists(key)? => published,
+                _ => self.staging,
+            };
+            Ok(install::unpack_verified(store, key, archive, &downloads, folder, &|_| {})?)
+        })
+    }
+
+    pub(super) fn put_image(&self, listing: &Listing) -> Result<Archive> {
+        let file = self.scratch.join("image.tar.gz");
+        let archive = archive::pack(listing, &file)?;
+        self.results.put_moving(&layout::archive(archive.blob.sha256), &file)?;
+        Ok(archive)
+    }
+
+    /// Returns the record as it is stored, which is without secrets.
+    pub(super) fn put_record(&self, record: &Record, log: &str) -> Result<StoredRecord> {
+        let bytes = Redactor::clean_json(&record.to_bytes());
+        let digest = Digest::of(&bytes);
+        self.results.put(&layout::log(record.log.sha256), Body::Bytes(log.as_bytes()))?;
+        self.results.put(&layout::record(digest), Body::Bytes(&bytes))?;
+        Ok(StoredRecord { digest, record: read_record(&self.results, digest)? })
+    }
+}

@@ -1,0 +1,107 @@
+//! The Julia programs in `agent/julia/`, and how data gets to them and back.
+
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use jlkiln_dist::files;
+use jlkiln_matrix::Digest;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Context, Error, Result};
+
+macro_rules! embed {
+    ($($name:literal),+ $(,)?) => {
+        &[$(($name, include_str!(concat!("../../julia/", $name)))),+]
+    };
+}
+
+const FILES: &[(&str, &str)] = embed![
+    "bitcode.jl",
+    "chained/assumptions.jl",
+    "chained/dependencies.jl",
+    "chained/donors.jl",
+    "chained/memory.jl",
+    "chained/new_code.jl",
+    "chained/precompile.jl",
+    "chained/probe.jl",
+    "chained/without_code.jl",
+    "chained/writer.jl",
+    "download.jl",
+    "image.jl",
+    "image_driver.jl",
+    "leaks/device_symbols.toml",
+    "leaks/inference.jl",
+    "leaks/llvm.jl",
+    "leaks/repair.jl",
+    "leaks/symbols.jl",
+    "packagecompiler.jl",
+    "protocol.jl",
+    "registries.jl",
+    "replay.jl",
+    "resolve.jl",
+    "runtime.jl",
+    "smoke.jl",
+    "smoke_kernel.jl",
+    "warm.jl",
+];
+
+/// The start-up code of a chained image, as an object file. It is empty where no image can be
+/// chained.
+pub(crate) const STUB: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jlkiln_stub.o"));
+
+/// The stub is identified by its sources, since jlkiln builds on other platforms must get the same
+/// digest.
+const STUB_SOURCES: &str = include_str!(concat!(env!("OUT_DIR"), "/embedded_sources.txt"));
+
+/// Changes with any driver, with the stub, and with any release of jlkiln.
+pub(crate) fn digest() -> Digest {
+    Digest::of_json(&(env!("CARGO_PKG_VERSION"), FILES, STUB_SOURCES))
+}
+
+/// Writes the drivers out if they are not there, and returns their folder.
+pub(crate) fn install(context: &Context) -> Result<PathBuf> {
+    let folder = context.home.drivers().join(digest().short());
+    for (name, text) in FILES {
+        let path = folder.join(name);
+        if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
+            files::replace(&path, text.as_bytes())?;
+        }
+    }
+    Ok(folder)
+}
+
+/// A request file, and the place where its reply will be.
+pub(crate) struct Exchange {
+    pub request: PathBuf,
+    reply: PathBuf,
+}
+
+/// TOML has no null.
+fn drop_nulls(value: &mut serde_json::Value) {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}
+
+impl Exchange {
+    /// Fields that are null are left out of the request.
+    pub fn new(folder: &Path, fields: &impl Serialize) -> Result<Self> {
+        let exchange =
+            Self { request: folder.join("request.toml"), reply: folder.join("reply.json") };
+        let mut fields = serde_json::to_value(fields).map_err(std::io::Error::other)?;
+        fields["reply"] = exchange.reply.to_string_lossy().into();
+        drop_nulls(&mut fields);
+        files::optional(fs::remove_file(&exchange.reply))?;
+        fs::write(&exchange.request, toml::to_string(&fields).map_err(std::io::Error::other)?)?;
+        Ok(exchange)
+    }
+
+    /// `None` if the driver stopped before it replied.
+    pub fn reply<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let Some(bytes) = files::optional(fs::read(&self.reply))? else { return Ok(None) };
+        serde_json::from_slice(&bytes)
+            .map_err(|error| Error::Infrastructure(format!("Julia's reply is damaged: {error}")))
+    }
+}

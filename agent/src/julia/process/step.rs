@@ -1,0 +1,110 @@
+//! From how a process ended, and what it printed, to the cause of its failure.
+
+use jlkiln_matrix::{Finding, Status, text};
+use jlkiln_supervise::{Ending, Report};
+use jlkiln_triage::CauseId;
+
+use super::{Failure, Stop};
+
+/// One process tree that has ended.
+pub(crate) struct Step {
+    pub report: Report,
+    /// What its output shows.
+    pub diagnosis: Vec<Finding>,
+    /// The phase that it last announced.
+    pub phase: Option<String>,
+    /// Its output from the first error on, or else its last lines.
+    pub excerpt: String,
+}
+
+/// The causes to name when the output explains nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Fallback {
+    pub exit: CauseId,
+    pub crash: CauseId,
+    pub hang: CauseId,
+}
+
+impl Fallback {
+    /// For a process in which mostly Julia's own code runs.
+    pub const JULIA: Self =
+        Self { exit: CauseId::Unknown, crash: CauseId::CompilerCrash, hang: CauseId::BuildHang };
+}
+
+impl Step {
+    /// Why the step did not succeed, if it did not.
+    pub fn failure(&self, fallback: Fallback) -> Option<Failure> {
+        let seconds = self.report.elapsed.as_secs();
+        let peak = text::size(self.report.peak_memory);
+        Some(match self.report.ending {
+            Ending::Exited(0) => return None,
+            Ending::Exited(code) => {
+                self.explained(fallback, fallback.exit, format!("It exited with code {code}."))
+            }
+            Ending::Crashed(code) if cfg!(windows) => {
+                let how = format!("It was ended by exception {code:#010X}.");
+                self.explained(fallback, fallback.crash, how)
+            }
+            Ending::Crashed(signal) => {
+                let how = format!("It was ended by signal {signal}.");
+                self.explained(fallback, fallback.crash, how)
+            }
+            Ending::Cancelled => self.explained(fallback, fallback.exit, String::new()),
+            Ending::Respawning => self.stopped_for(CauseId::SelfRespawningInit),
+            Ending::ProcessLimit => self.stopped_for(CauseId::ProcessLimit),
+            Ending::OutputLimit => self.stopped_for(CauseId::OutputFlood),
+            Ending::Idle => self.stopped_for(fallback.hang),
+            Ending::TimedOut => {
+                self.ran_out(CauseId::TimeLimit, format!("It was still busy after {seconds} s."))
+            }
+            Ending::MemoryLimit => {
+                let how = format!("It passed its memory limit, at {peak}.");
+                self.ran_out(CauseId::OutOfMemory, how)
+            }
+            Ending::KilledForMemory => {
+                let how = format!("The system killed it for memory, at {peak}.");
+                self.ran_out(CauseId::OutOfMemory, how)
+            }
+        })
+    }
+
+    pub fn require_success(&self, fallback: Fallback) -> Result<(), Stop> {
+        self.failure(fallback).map_or(Ok(()), |failure| Err(Stop::Failed(failure)))
+    }
+
+    /// The supervisor ended it for something that it did.
+    fn stopped_for(&self, cause: CauseId) -> Failure {
+        vec![self.with_process_tree(cause)].into()
+    }
+
+    /// It met a limit, which is not shown to be the project's fault.
+    fn ran_out(&self, cause: CauseId, message: String) -> Failure {
+        let findings = vec![self.with_process_tree(cause).saying(message)];
+        Failure { status: Status::Inconclusive, findings }
+    }
+
+    fn with_process_tree(&self, cause: CauseId) -> Finding {
+        let evidence = format!("{}\n{}", self.report.ended, self.excerpt);
+        cause.finding().with_evidence(evidence.trim())
+    }
+
+    /// It ended by itself. `cause` and `how` are used if the output names no cause.
+    fn explained(&self, fallback: Fallback, cause: CauseId, how: String) -> Failure {
+        let mut findings = self.diagnosis.clone();
+        match findings.iter_mut().find(|found| found.is_error()) {
+            // A log alone cannot tell whose code crashed, but the caller knows what was running.
+            Some(crash) if CauseId::CompilerCrash.is_cause_of(crash) => {
+                let named = fallback.crash.finding().with_evidence(&self.excerpt);
+                *crash = Finding { package: crash.package.take(), ..named };
+            }
+            Some(_) => {}
+            None => {
+                let first_error = self.excerpt.lines().find(|line| line.contains("ERROR"));
+                let message = format!("{how} {}", first_error.unwrap_or_default());
+                let found = cause.finding().saying(message.trim()).with_evidence(&self.excerpt);
+                findings.insert(0, found);
+            }
+        }
+        findings.into()
+    }
+}

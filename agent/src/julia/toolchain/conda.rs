@@ -1,0 +1,95 @@
+//! conda-forge's Julia, through micromamba.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use fs_err as fs;
+use jlkiln_matrix::text;
+use jlkiln_supervise::{Ending, Limits};
+use serde::Deserialize;
+
+use super::Offer;
+use crate::inspect::secrets;
+use crate::{Context, Error, Result, host};
+
+#[derive(Deserialize)]
+struct Package {
+    version: String,
+    build: String,
+    #[serde(default)]
+    build_number: u64,
+    #[serde(default)]
+    timestamp: u64,
+    sha256: String,
+}
+
+fn micromamba(context: &Context, arguments: &[&str], prefix: Option<&Path>) -> Result<Vec<u8>> {
+    let missing =
+        "micromamba is not on PATH. See https://mamba.readthedocs.io for how to install it";
+    let program =
+        host::program("micromamba").ok_or_else(|| Error::Infrastructure(missing.into()))?;
+    let mut command = Command::new(program);
+    command.args(arguments).args(["--override-channels", "--channel", "conda-forge"]);
+    if let Some(prefix) = prefix {
+        command.arg("--prefix").arg(prefix);
+    }
+    // It needs its own settings and proxies, so only what looks like a credential is taken away.
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| secrets::is_secret_name(&name.to_string_lossy()))
+    {
+        command.env_remove(name);
+    }
+    let mut output = (Vec::new(), Vec::new());
+    let limits = Limits::generous(Duration::from_secs(3600));
+    let report = jlkiln_supervise::run(command, &limits, &context.cancel, &mut output)?;
+    let (stdout, stderr) = output;
+    match report.ending {
+        Ending::Exited(0) => Ok(stdout),
+        Ending::Cancelled => Err(Error::Cancelled),
+        _ => {
+            let complaint = text::clip(text::decode(&stderr).trim(), 2000);
+            Err(Error::Unavailable(format!("micromamba failed: {complaint}")))
+        }
+    }
+}
+
+/// Of several builds of one version, the newest comes last.
+pub(super) fn offers(context: &Context) -> Result<Vec<Offer>> {
+    #[derive(Deserialize)]
+    struct Reply {
+        result: Found,
+    }
+    #[derive(Deserialize)]
+    struct Found {
+        pkgs: Vec<Package>,
+    }
+    let reply: Reply =
+        serde_json::from_slice(&micromamba(context, &["search", "julia", "--json"], None)?)
+            .map_err(|error| {
+                Error::Infrastructure(format!("micromamba's answer cannot be read: {error}"))
+            })?;
+    let mut packages = reply.result.pkgs;
+    packages.sort_by_key(|package| (package.build_number, package.timestamp));
+    let offer = |package: Package| {
+        let version = package.version.parse().ok()?;
+        let sha256 = package.sha256.parse().ok()?;
+        Some(Offer { version, build: Some(package.build), sha256, url: String::new(), size: 0 })
+    };
+    Ok(packages.into_iter().filter_map(offer).collect())
+}
+
+/// conda writes the prefix into the files, so they are installed in place and never moved.
+pub(super) fn install(context: &Context, offer: &Offer, prefix: &Path) -> Result<()> {
+    let spec = format!("julia={}={}", offer.version, offer.build.as_deref().unwrap_or("*"));
+    micromamba(context, &["create", "--yes", "--quiet", &spec], Some(prefix)).map(drop)
+}
+
+/// conda's build string, if conda installed the Julia at `prefix`.
+pub(super) fn build_at(prefix: &Path) -> Option<String> {
+    fs::read_dir(prefix.join("conda-meta")).ok()?.flatten().find_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        let (_, build) = name.strip_prefix("julia-1.")?.strip_suffix(".json")?.split_once('-')?;
+        Some(build.into())
+    })
+}

@@ -1,0 +1,136 @@
+//! Getting an exact Julia: one that is installed, the official download, or conda-forge's.
+
+mod choose;
+mod conda;
+mod installed;
+mod official;
+mod prune;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use fs_err as fs;
+use jlkiln_dist::files;
+use jlkiln_dist::install::VerifiedJulia;
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
+use jlkiln_matrix::version::Version;
+
+pub use self::choose::{choose, obtain};
+pub(crate) use self::choose::{local_twin, pin_abroad};
+pub(crate) use self::prune::prune;
+use crate::Context;
+use crate::host::{self, tree};
+
+/// The newest series that the drivers are tested on. A request for any Julia goes no further if it
+/// can help it.
+pub const NEWEST_TESTED: (u32, u32) = (1, 12);
+/// Written last into a downloaded toolchain, so that its presence means "complete".
+const PIN_FILE: &str = "jlkiln-pin.json";
+
+#[derive(Clone, Debug)]
+pub struct Toolchain {
+    /// The folder that holds `bin/julia`.
+    pub prefix: PathBuf,
+    pub pin: JuliaPin,
+}
+
+/// A Julia that a source could install.
+#[derive(Clone, Debug)]
+struct Offer {
+    version: Version,
+    build: Option<String>,
+    sha256: Digest,
+    url: String,
+    size: u64,
+}
+
+fn runtime_file(prefix: &Path) -> PathBuf {
+    prefix.join(host::PLATFORM.runtime_path())
+}
+
+/// Changes whenever the runtime at `prefix` is replaced or written to.
+pub(crate) fn stamp(prefix: &Path) -> Option<String> {
+    let file = runtime_file(prefix).metadata().ok()?;
+    let time = file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+    #[cfg(unix)]
+    let identity = std::os::unix::fs::MetadataExt::ino(&file);
+    #[cfg(windows)]
+    let identity = std::os::windows::fs::MetadataExt::creation_time(&file);
+    Some(format!("{identity}-{}-{}.{}", file.len(), time.as_secs(), time.subsec_nanos()))
+}
+
+impl Toolchain {
+    /// Identifies the Julia at `prefix` from its files, without running it.
+    fn inspect(prefix: &Path, source: JuliaSource) -> Option<Self> {
+        let runtime = files::hash_file(&runtime_file(prefix)).ok()?.sha256;
+        let version = installed::version_at(prefix)?;
+        let pin = JuliaPin {
+            version,
+            platform: host::PLATFORM,
+            source,
+            build: conda::build_at(prefix),
+            sha256: None,
+            runtime,
+        };
+        Some(Self { prefix: prefix.into(), pin })
+    }
+
+    pub fn julia(&self) -> Command {
+        let mut command = Command::new(self.prefix.join(self.pin.platform.julia_path()));
+        command.args(["--startup-file=no", "--history-file=no", "--color=no"]);
+        command
+    }
+
+    pub(crate) fn library_folders(&self) -> [PathBuf; 2] {
+        [self.prefix.join("lib/julia"), self.prefix.join(if cfg!(windows) { "bin" } else { "lib" })]
+    }
+
+    /// Julia's own sysimage.
+    pub(crate) fn stock_image(&self) -> PathBuf {
+        self.prefix.join(self.pin.platform.image_path())
+    }
+
+    /// The depot that holds the caches of the standard libraries.
+    pub(crate) fn own_depot(&self) -> PathBuf {
+        self.prefix.join("share/julia")
+    }
+
+    /// Whether jlkiln installed it, from a download whose checksum it verified.
+    pub(crate) fn is_downloaded(&self) -> bool {
+        self.prefix.join(PIN_FILE).exists()
+    }
+
+    pub(crate) fn stdlib(&self) -> PathBuf {
+        self.prefix.join(format!(
+            "share/julia/stdlib/v{}.{}",
+            self.pin.version.major, self.pin.version.minor
+        ))
+    }
+
+    pub(crate) fn verified(&self) -> Option<VerifiedJulia> {
+        Some(VerifiedJulia { prefix: self.prefix.clone(), stamp: stamp(&self.prefix)? })
+    }
+}
+
+/// Every Julia that is on this machine already, from the sources that are allowed.
+pub fn present(context: &Context) -> Vec<Toolchain> {
+    context.julia_sources.iter().flat_map(|source| present_from(context, *source)).collect()
+}
+
+fn present_from(context: &Context, source: JuliaSource) -> Vec<Toolchain> {
+    if source == JuliaSource::Installed {
+        return installed::prefixes()
+            .iter()
+            .filter_map(|prefix| Toolchain::inspect(prefix, source))
+            .collect();
+    }
+    let folders = tree::entries(&context.home.toolchains());
+    let read = |prefix: PathBuf| {
+        Some(Toolchain {
+            pin: serde_json::from_slice(&fs::read(prefix.join(PIN_FILE)).ok()?).ok()?,
+            prefix,
+        })
+    };
+    folders.filter_map(read).filter(|toolchain| toolchain.pin.source == source).collect()
+}

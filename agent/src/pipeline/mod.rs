@@ -1,0 +1,27 @@
+//! From a project to published results: write an order, get an answer for each of its tasks, and
+//! sign what came back.
+//!
+//! There are three routes. [`run`] does it all in one process. [`StagedOrder`] has the same steps
+//! for separate commands, and `queue` sends the tasks to agents. Each of them writes its order in
+//! `order`, asks `jlkiln_matrix::schedule` what is ready, and runs a job through `execute`.
+
+pub(crate) mod execute;
+mod local;
+mod order;
+mod outbox;
+mod prepare;
+mod publish;
+pub mod reproduce;
+pub mod scan;
+mod staged;
+pub(crate) mod staging;
+mod stepwise;
+mod summary;
+pub(crate) mod wire;
+
+pub use self::local::{run, run_unpublished};
+pub use self::order::Options;
+pub use self::prepare::Preparer;
+pub use self::staged::StagedOrder;
+pub use self::staging::Staging;
+pub use self::summary::{JobSummary, RunSummary};

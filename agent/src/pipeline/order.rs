@@ -1,0 +1,253 @@
+//! Writing an order: for each build and check of a plan, whether it is run, reused or ruled out.
+
+use std::collections::BTreeSet;
+
+use jlkiln_dist::index::Index;
+use jlkiln_matrix::advisory::Subject;
+use jlkiln_matrix::job::{BuildJob, Job};
+use jlkiln_matrix::machine::Machine;
+use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke};
+use jlkiln_matrix::plan::{self, Cell, Plan};
+use jlkiln_matrix::project::Manifest;
+use jlkiln_matrix::record::StoredRecord;
+use jlkiln_matrix::{Finding, Status, lock, placement, reuse};
+
+use super::outbox::OutboxEntry;
+use super::{Preparer, Staging};
+use crate::project::Project;
+use crate::project::lock::{Locked, Mode, Resolved};
+use crate::{Context, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub mode: Mode,
+    /// Build again even if nothing changed.
+    pub force: bool,
+    /// Check again even if a check of the same bytes passed.
+    pub recheck: bool,
+}
+
+/// What an order is written from.
+pub(super) struct OrderRequest<'a> {
+    pub project: &'a Project,
+    pub plan: &'a Plan,
+    /// An index whose signature has been checked. The results in it may be reused.
+    pub index: Option<&'a Index>,
+    pub options: Options,
+    pub writes_lock: bool,
+    /// All the machines that will work on it, if they are known. A build that none of them can run
+    /// is then not even resolved.
+    pub machines: Option<&'a [&'a Machine]>,
+    pub salt: String,
+}
+
+/// Resolves the project, and puts the files of its jobs in `staging`.
+pub(super) fn write(
+    context: &Context,
+    request: &OrderRequest<'_>,
+    staging: &Staging<'_>,
+) -> Result<Order> {
+    let OrderRequest { project, plan, options, .. } = *request;
+    let builds: Vec<_> = plan.builds.iter().zip(plan.cells_by_build()).collect();
+    let served = builds.iter().filter(|(_, cells)| request.why_unserved(cells).is_none());
+    let targets: Vec<_> = served.map(|(build, _)| &build.target).collect();
+    let mut locked = Locked::new(context, project, &targets, options.mode)?;
+    if request.writes_lock
+        && options.mode != Mode::Locked
+        && let Err(error) = locked.save(project, plan)
+    {
+        context.warn(format_args!("{error}. The pins hold for this run only."));
+    }
+
+    let mut source_folders = locked.developed_folders();
+    source_folders.insert(project.folder.path.clone());
+    let mut order = Order {
+        project: project.name.clone(),
+        salt: request.salt.clone(),
+        unsupported: unsupported(plan),
+        source_folders: source_folders.into_iter().filter(|it| it.to_str().is_some()).collect(),
+        ..Order::default()
+    };
+    let origin = project.origin(&locked.lock);
+    let mut writer = ItemWriter {
+        preparer: Preparer { context, project, staging, origin, fresh: options.force },
+        request,
+        warnings_shown: BTreeSet::new(),
+    };
+    for (build, cells) in &builds {
+        let resolved = match request.why_unserved(cells) {
+            Some(reason) => Err(reason),
+            None => locked.get(&build.target).map_err(String::from),
+        };
+        order.push(match resolved {
+            Ok(resolved) => writer.item(build, cells, resolved)?,
+            Err(reason) => unprepared(build, cells, reason),
+        });
+    }
+    Ok(order)
+}
+
+impl OrderRequest<'_> {
+    fn why_unserved(&self, cells: &[&Cell]) -> Option<String> {
+        let systems: Vec<_> = cells.iter().map(|cell| &cell.os).collect();
+        placement::builder(&systems, self.machines?).err()
+    }
+}
+
+/// The cells of `plan` that a rule excludes, each with the rule.
+fn unsupported(plan: &Plan) -> Vec<(Cell, String)> {
+    let ruled_out = plan.skipped.iter().filter(|skipped| !skipped.excluded);
+    ruled_out.map(|skipped| (skipped.cell.clone(), skipped.reason.clone())).collect()
+}
+
+fn unprepared(build: &plan::Build, cells: &[&Cell], reason: String) -> BuildItem {
+    let checks = cells.iter().map(|cell| CheckItem::new((*cell).clone())).collect();
+    BuildItem::new(build, BuildDecision::Unprepared(reason), checks)
+}
+
+/// For each of `cells`, the advisories that apply to it.
+fn advisories(job: &BuildJob, resolved: &Resolved, cells: &[&Cell]) -> Vec<Vec<Finding>> {
+    let manifest = Manifest { julia_version: None, packages: job.packages.clone() };
+    let audit = |cell: &&Cell| {
+        let subject = Subject {
+            cell,
+            options: &job.options,
+            julia: &job.julia.version,
+            manifest: &manifest,
+            preferences: &resolved.environment.preferences,
+        };
+        subject.audit().into_iter().map(|found| found.unless_allowed(&job.options.allow)).collect()
+    };
+    cells.iter().map(audit).collect()
+}
+
+fn is_obstacle(advisory: &Finding) -> bool {
+    advisory.is_error() && !jlkiln_triage::policy(advisory).scan_decides
+}
+
+struct ItemWriter<'a> {
+    preparer: Preparer<'a>,
+    request: &'a OrderRequest<'a>,
+    /// Many cells may have the same warning, which is shown once.
+    warnings_shown: BTreeSet<String>,
+}
+
+impl ItemWriter<'_> {
+    fn item(
+        &mut self,
+        build: &plan::Build,
+        cells: &[&Cell],
+        resolved: &Resolved,
+    ) -> Result<BuildItem> {
+        let context = self.preparer.context;
+        let job = Box::new(self.preparer.build_job(&build.target, resolved)?);
+        let smoke = self.preparer.smoke(&build.target.artifact)?;
+        // An image in the outbox is newer than the store's, as after an interrupted `--force`.
+        let is_local = self.request.machines.is_some();
+        let is_kept = is_local && OutboxEntry::of(context, &Job::Build(job.clone())).exists();
+        let earlier = if is_kept { None } else { self.earlier_build(&job) };
+        let change = if is_kept || earlier.is_some() { None } else { self.why_rebuild(&job) };
+
+        let mut checks = Vec::new();
+        for (cell, advisories) in cells.iter().zip(advisories(&job, resolved, cells)) {
+            let mut check = CheckItem::new((*cell).clone());
+            check.obstacles = advisories.iter().filter(|it| is_obstacle(it)).cloned().collect();
+            if let Some(built) = &earlier {
+                self.offer_earlier_pass(&mut check, built, &smoke);
+            }
+            if check.is_open() {
+                self.show(&advisories);
+            }
+            checks.push(check);
+        }
+
+        let decision = if let Err(failure) = resolved.manifest.clone() {
+            let log = resolved.log.clone();
+            BuildDecision::Refused { job, status: failure.status, findings: failure.findings, log }
+        } else if checks.iter().all(|check| !check.obstacles.is_empty()) {
+            let findings = all_obstacles(&checks);
+            BuildDecision::Refused { job, status: Status::Fail, findings, log: String::new() }
+        } else if let Some(built) = earlier {
+            context.start("Fresh", &build.target);
+            BuildDecision::Reused(built.digest)
+        } else {
+            if let Some(change) = &change {
+                context.start("Changed", format_args!("{}: {change}", build.target.artifact));
+            }
+            BuildDecision::Wanted(job)
+        };
+        Ok(BuildItem { change, smoke: Some(smoke), ..BuildItem::new(build, decision, checks) })
+    }
+
+    fn show(&mut self, advisories: &[Finding]) {
+        for advisory in advisories {
+            let warning = format!("{}: {}", advisory.cause, advisory.message);
+            if self.warnings_shown.insert(warning.clone()) {
+                self.preparer.context.warn(warning);
+            }
+        }
+    }
+
+    /// A result that has gone missing from the store is simply made again.
+    fn earlier_build(&self, job: &BuildJob) -> Option<StoredRecord> {
+        if self.request.options.force {
+            return None;
+        }
+        let staging = self.preparer.staging;
+        let entry = self.request.index?.reusable_build(job.id())?;
+        let built = staging.stored_record(entry.record).ok()?;
+        (reuse::image_holds(&built.record) && staging.has_image(&built.record)).then_some(built)
+    }
+
+    fn offer_earlier_pass(&self, check: &mut CheckItem, built: &StoredRecord, smoke: &Smoke) {
+        let Some(pass) = self.earlier_pass(&check.cell, built, smoke) else { return };
+        if reuse::pass_holds_everywhere(&pass.record, &check.cell) {
+            check.reused = Some(pass.digest);
+        } else {
+            check.earlier_pass = Some(pass.digest);
+        }
+    }
+
+    fn earlier_pass(
+        &self,
+        cell: &Cell,
+        built: &StoredRecord,
+        smoke: &Smoke,
+    ) -> Option<StoredRecord> {
+        if self.request.options.recheck {
+            return None;
+        }
+        let job = smoke.job(cell, built.digest, &built.record.image.as_ref()?.archive);
+        let digest = self.request.index?.reusable_check(job.id())?;
+        self.preparer.staging.stored_record(digest).ok()
+    }
+
+    /// `None` if the store has no build of this target.
+    fn why_rebuild(&self, job: &BuildJob) -> Option<String> {
+        let last = self.request.index?.builds.iter().rfind(|entry| entry.target == job.target)?;
+        let record = self.preparer.staging.record(last.record).ok()?;
+        let changes = lock::drift(&record.build_job()?.inputs, &job.inputs);
+        Some(if self.request.options.force {
+            "`--force` was given".into()
+        } else if !changes.is_empty() {
+            changes.join(", ")
+        } else if last.download.is_none() {
+            "the last build failed".into()
+        } else if !reuse::image_holds(&record) {
+            "an older jlkiln built the last image".into()
+        } else {
+            "the last image was revoked, removed or damaged".into()
+        })
+    }
+}
+
+/// Each obstacle of any of `checks`, once.
+fn all_obstacles(checks: &[CheckItem]) -> Vec<Finding> {
+    let mut obstacles = Vec::new();
+    for obstacle in checks.iter().flat_map(|check| &check.obstacles) {
+        if !obstacles.contains(obstacle) {
+            obstacles.push(obstacle.clone());
+        }
+    }
+    obstacles
+}

@@ -1,0 +1,94 @@
+//! Finished work that no store has yet.
+//!
+//! A job that passes is put here at once, and taken out when its results have reached a store. If
+//! jlkiln is stopped in between, or the store stays away, the next run of that job finds it here.
+
+use std::path::{Path, PathBuf};
+
+use jlkiln_dist::client::read_record;
+use jlkiln_dist::files;
+use jlkiln_dist::store::layout;
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::job::Job;
+use jlkiln_matrix::record::StoredRecord;
+
+use super::staging::LIFETIME;
+use crate::host::tree;
+use crate::job::JobFiles;
+use crate::julia::drivers;
+use crate::{Context, Result};
+
+const MAX_SIZE: u64 = 10_000_000_000;
+
+/// The folder for one job's results. It has a store's layout, and exists whole or not at all.
+pub(super) struct OutboxEntry(PathBuf);
+
+impl OutboxEntry {
+    /// The whole job names it, since a record also says which commit it is of.
+    pub fn of(context: &Context, job: &Job) -> Self {
+        let mut job = job.clone().with_jlkiln(drivers::digest());
+        if let Job::Build(build) = &mut job {
+            build.fresh = false;
+        }
+        Self(context.home.outbox().join(Digest::of_json(&job).short()))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
+    pub fn keep(&self, results: &JobFiles<'_>) -> Result<()> {
+        self.remove_old_neighbours();
+        let partial = self.0.with_extension(files::random_id());
+        let linked = tree::link_files(&results.results_folder(), &partial);
+        self.discard();
+        let kept = linked.and_then(|()| files::rename(&partial, &self.0));
+        Ok(kept.inspect_err(|_| _ = files::remove_tree(&partial))?)
+    }
+
+    /// Makes what was kept the results of `job_files`, if it is whole and `is_wanted`.
+    pub fn restore(
+        &self,
+        job_files: &JobFiles<'_>,
+        is_wanted: impl Fn(&StoredRecord) -> bool,
+    ) -> Result<Option<StoredRecord>> {
+        // Another run may discard it at any moment, so it is the copy that is checked.
+        let linked = tree::link_files(&self.0, &job_files.results_folder());
+        let restored = linked.ok().and_then(|()| whole_results(job_files)).filter(is_wanted);
+        if restored.is_none() {
+            files::remove_tree(&job_files.results_folder())?;
+        }
+        Ok(restored)
+    }
+
+    pub fn discard(&self) {
+        let _ = files::remove_tree(&self.0);
+    }
+
+    /// Work that nobody has come back for goes when staging would have dropped it, or sooner if
+    /// newer work needs the room.
+    fn remove_old_neighbours(&self) {
+        let age = |entry: &Path| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let mut neighbours: Vec<PathBuf> = tree::entries(&self.0.with_file_name("")).collect();
+        neighbours.sort_by_cached_key(|entry| age(entry));
+        let mut size = 0;
+        for entry in neighbours {
+            size += tree::size(&entry);
+            if size > MAX_SIZE || age(&entry).is_some_and(|age| age > LIFETIME) {
+                let _ = files::remove_tree(&entry);
+            }
+        }
+    }
+}
+
+fn whole_results(job_files: &JobFiles<'_>) -> Option<StoredRecord> {
+    let store = &job_files.results;
+    let record_file = tree::entries(&job_files.results_folder().join("records")).next()?;
+    let digest = record_file.file_stem()?.to_str()?.parse().ok()?;
+    let record = read_record(store, digest).ok()?;
+    store.verify(&layout::log(record.log.sha256), record.log).ok()?;
+    if let Some(image) = &record.image {
+        store.verify(&layout::archive(image.archive.blob.sha256), image.archive.blob).ok()?;
+    }
+    Some(StoredRecord { digest, record })
+}

@@ -1,0 +1,144 @@
+//! From a resolved project to jobs, with their files in staging.
+
+use std::collections::BTreeMap;
+
+use jlkiln_dist::archive::{Content, Listing};
+use jlkiln_matrix::config::{Artifact, Kind};
+use jlkiln_matrix::input::BuildInput;
+use jlkiln_matrix::job::{BuildJob, Origin};
+use jlkiln_matrix::order::Smoke;
+use jlkiln_matrix::plan::Target;
+use jlkiln_matrix::project::{Manifest, Package};
+use jlkiln_matrix::{Digest, spelling};
+
+use super::Staging;
+use crate::julia::{drivers, toolchain};
+use crate::project::lock::Resolved;
+use crate::project::sources::{self, Sources};
+use crate::project::{Folder, Project};
+use crate::{Context, Error, Result};
+
+pub struct Preparer<'a> {
+    pub context: &'a Context,
+    pub project: &'a Project,
+    pub staging: &'a Staging<'a>,
+    pub origin: Origin,
+    /// Whether builds start with no caches.
+    pub fresh: bool,
+}
+
+impl Preparer<'_> {
+    pub fn build_job(&self, target: &Target, resolved: &Resolved) -> Result<BuildJob> {
+        let artifact = self.project.config.artifact(&target.artifact);
+        let options = artifact.build_options(target.platform);
+        let manifest_text = resolved.manifest.as_deref().unwrap_or_default();
+        let manifest = Manifest::parse(manifest_text)
+            .map_err(|error| Error::in_file(&self.project.lock_file(), error))?;
+        let environment = &resolved.environment;
+        let mut listing = environment.files(manifest_text);
+        let mut inputs = BTreeMap::from([
+            (BuildInput::Manifest.key(), Digest::of(manifest_text)),
+            (BuildInput::Preferences.key(), Digest::of(environment.preferences.to_string())),
+            (BuildInput::Options.key(), Digest::of_json(&options)),
+            (BuildInput::Julia.key(), resolved.julia.runtime),
+            (BuildInput::Jlkiln.key(), drivers::digest()),
+        ]);
+        let mut packages: BTreeMap<&String, &Folder> =
+            environment.developed.iter().filter(|(name, _)| manifest.get(name).is_some()).collect();
+        packages.insert(&self.project.name, &self.project.folder);
+        let sources = Sources::new(self.context, self.project)?;
+        let mut code = BTreeMap::new();
+        for (name, folder) in packages {
+            let mut files = sources.for_build(folder, options.workload.as_deref())?;
+            files.retain(|path, _| path != "Project.toml" && path != "JuliaProject.toml");
+            let mut digests = sources::digests(&files)?;
+            let mut own: Listing =
+                files.into_iter().map(|(path, file)| (path, Content::File(file))).collect();
+            own.insert("Project.toml".into(), sources::portable_project(folder)?);
+            inputs.insert(
+                BuildInput::Source(name).key(),
+                Digest::of_json(&(&digests, describe_generated(&own))),
+            );
+            listing.extend(
+                own.into_iter().map(|(path, content)| (format!("dev/{name}/{path}"), content)),
+            );
+            digests.retain(|path, _| Some(path) != options.workload.as_ref());
+            code.insert(name.clone(), digests);
+        }
+        let roots = if resolved.manifest.is_ok() {
+            self.roots(artifact, &manifest, resolved)?
+        } else {
+            Vec::new()
+        };
+        inputs.insert(BuildInput::Roots.key(), Digest::of_json(&roots));
+        Ok(BuildJob {
+            target: target.clone(),
+            origin: self.origin.clone(),
+            julia: resolved.julia.clone(),
+            options,
+            timeout: artifact.build_timeout(),
+            source: self.staging.put_source(&listing)?,
+            inputs,
+            fresh: self.fresh,
+            roots,
+            packages: manifest.packages,
+            code,
+        })
+    }
+
+    /// The packages that an artifact loads. Any of the manifest's or of Julia's own may be named.
+    fn roots(
+        &self,
+        artifact: &Artifact,
+        manifest: &Manifest,
+        resolved: &Resolved,
+    ) -> Result<Vec<Package>> {
+        let toml = &self.project.folder.toml;
+        let own = if toml.uuid.is_some() { toml.name.as_slice() } else { &[] };
+        let names: Vec<&String> = match (&artifact.packages, artifact.kind) {
+            (Some(names), _) => names.iter().collect(),
+            (None, Kind::Sysimage) => own.iter().chain(toml.deps.keys()).collect(),
+            (None, Kind::App) => own.iter().collect(),
+        };
+        if names.is_empty() && artifact.kind == Kind::App {
+            let advice = "this project is no package, \
+                so name the one with the app's entry point in `packages`.";
+            return Err(self.project.config_error(&artifact.name, advice.into()));
+        }
+        let find = |name: &String| {
+            manifest.get(name).cloned().or_else(|| self.stdlib(name, resolved)).ok_or_else(|| {
+                let hint = spelling::hint(
+                    name,
+                    manifest.packages.iter().map(|package| package.name.as_str()),
+                );
+                self.project
+                    .config_error(name, format!("the project does not depend on `{name}`. {hint}"))
+            })
+        };
+        names.into_iter().map(find).collect()
+    }
+
+    fn stdlib(&self, name: &str, resolved: &Resolved) -> Option<Package> {
+        let julia = toolchain::local_twin(self.context, &resolved.julia).ok()?;
+        let toml = Folder::find(&julia.stdlib().join(name)).ok()??.toml;
+        Some(Package::stdlib(&toml.name?, &toml.uuid?))
+    }
+
+    pub fn smoke(&self, artifact: &str) -> Result<Smoke> {
+        let options = self.project.config.artifact(artifact).check_options();
+        let files = Sources::new(self.context, self.project)?
+            .for_check(options.smoke.as_deref(), &options.args)?;
+        let files = self.staging.put_source(&files)?;
+        Ok(Smoke { options, files, checker: drivers::digest() })
+    }
+}
+
+/// What file digests leave out: generated text, and which files are programs.
+fn describe_generated(listing: &Listing) -> Vec<(&String, Option<Digest>)> {
+    let described = listing.iter().filter_map(|(path, content)| match content {
+        Content::Bytes(bytes) => Some((path, Some(Digest::of(bytes)))),
+        Content::File(file) => jlkiln_dist::files::is_executable(file).then_some((path, None)),
+        _ => None,
+    });
+    described.collect()
+}

@@ -1,0 +1,173 @@
+//! The store in which jobs find their files and leave their results, unsigned.
+
+use std::time::Duration;
+
+use jlkiln_dist::archive::{self, Listing};
+use jlkiln_dist::client::{MAX_RECORD_SIZE, read_record};
+use jlkiln_dist::files::{Scratch, random_id};
+use jlkiln_dist::store::{Body, Store, layout};
+use jlkiln_dist::{Error as StoreError, Refusal, index};
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::job::{Job, JobId};
+use jlkiln_matrix::order::{Answer, Order};
+use jlkiln_matrix::record::{Record, StoredRecord};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::wire;
+use crate::job::JobFiles;
+use crate::{Context, Error, Result};
+
+/// Everything in a shared store is under this folder, so that a sweep can reach nothing else.
+const FOLDER: &str = "staging-v1";
+const MAX_DOCUMENT_SIZE: u64 = 256 << 20;
+/// Longer than GitHub lets a self-hosted job run.
+pub(crate) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub struct Staging<'a> {
+    pub store: Store,
+    /// Holds the results of earlier runs.
+    published: Option<&'a Store>,
+    pub scratch: Scratch,
+}
+
+fn answer_key(order: Digest, job: JobId) -> String {
+    format!("answers/{order}-{job}.json")
+}
+
+impl<'a> Staging<'a> {
+    /// Staging for one run on one machine.
+    pub fn temporary(context: &Context, published: Option<&'a Store>) -> Result<Self> {
+        let scratch = context.home.scratch()?;
+        Ok(Self { store: Store::folder(&scratch.join("staging"))?, published, scratch })
+    }
+
+    /// Staging that the machines of a farm share.
+    pub fn shared(context: &Context, location: &str, published: Option<&'a Store>) -> Result<Self> {
+        let parent = context.open_store(location)?;
+        let store = context.open_store(&format!("{parent}/{FOLDER}"))?;
+        Ok(Self { store, published, scratch: context.home.scratch()? })
+    }
+
+    /// A job's view of this store.
+    pub(super) fn job_files(&'a self, context: &'a Context) -> Result<JobFiles<'a>> {
+        JobFiles::new(context, &self.store, self.published)
+    }
+
+    /// Moves a job's results here. A store that is away is waited for.
+    pub(super) fn receive(&self, context: &Context, files: &JobFiles<'_>) -> Result<()> {
+        for object in files.results.list("")? {
+            let file = files.results_folder().join(&object.key);
+            context.patiently(|| Ok(self.store.put_moving(&object.key, &file)?))?;
+        }
+        Ok(())
+    }
+
+    /// A record from here, or else from the published store.
+    pub fn record(&self, digest: Digest) -> Result<Record> {
+        let store = match self.published {
+            Some(published) if !self.store.exists(&layout::record(digest))? => published,
+            _ => &self.store,
+        };
+        Ok(read_record(store, digest)?)
+    }
+
+    pub(super) fn stored_record(&self, digest: Digest) -> Result<StoredRecord> {
+        Ok(StoredRecord { digest, record: self.record(digest)? })
+    }
+
+    /// Whether the archive of `record` is still published. In a folder, where that is cheap to find
+    /// out, it must be whole too.
+    pub(super) fn has_image(&self, record: &Record) -> bool {
+        let (Some(image), Some(store)) = (&record.image, self.published) else { return false };
+        let key = layout::archive(image.archive.blob.sha256);
+        match store.local_path() {
+            Some(_) => store.verify(&key, image.archive.blob).is_ok(),
+            None => store.exists(&key).unwrap_or(false),
+        }
+    }
+
+    /// Copies a published record here, with its image, for machines that can read nothing else.
+    pub(super) fn copy_published(&self, digest: Digest) -> Result<()> {
+        let Some(published) = self.published else { return Ok(()) };
+        if let Some(image) = read_record(published, digest)?.image {
+            let key = layout::archive(image.archive.blob.sha256);
+            let copy = self.scratch.join("copies").join(random_id());
+            published.download(&key, image.archive.blob, &copy, &|_| {})?;
+            self.store.put_moving(&key, &copy)?;
+        }
+        let key = layout::record(digest);
+        let bytes = published.get_exact(&key, digest, MAX_RECORD_SIZE)?;
+        Ok(self.store.put(&key, Body::Bytes(&bytes))?)
+    }
+
+    /// Deletes what no order can still need.
+    pub(super) fn sweep(&self) -> Result<()> {
+        let oldest = index::now() - LIFETIME;
+        for object in self.store.list("")? {
+            if object.modified < oldest {
+                self.store.delete(&object.key)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn put_source(&self, listing: &Listing) -> Result<Archive> {
+        let file = self.scratch.join(&random_id());
+        let archive = archive::pack(listing, &file)?;
+        self.store.put_moving(&layout::source(archive.blob.sha256), &file)?;
+        Ok(archive)
+    }
+
+    fn put_document(&self, kind: &str, content: &impl Serialize) -> Result<Digest> {
+        let bytes = wire::encode(content);
+        let digest = Digest::of(&bytes);
+        self.store.put(&format!("{kind}s/{digest}.json"), Body::Bytes(&bytes))?;
+        Ok(digest)
+    }
+
+    fn document<T: DeserializeOwned>(&self, kind: &str, digest: Digest) -> Result<T> {
+        let key = format!("{kind}s/{digest}.json");
+        let fault = match self.store.get_exact(&key, digest, MAX_DOCUMENT_SIZE) {
+            Ok(bytes) => return wire::decode(&key, &bytes),
+            Err(StoreError::Refused(Refusal::Missing { .. })) => "is not in",
+            Err(StoreError::Refused(Refusal::Changed { .. })) => "was changed in",
+            Err(other) => return Err(other.into()),
+        };
+        Err(Error::Refused(format!(
+            "the {kind} {} {fault} {}. \
+             Every machine must name the same staging store, and be allowed to read it.",
+            digest.short(),
+            self.store
+        )))
+    }
+
+    /// Returns the order's id.
+    pub(super) fn put_order(&self, order: &Order) -> Result<Digest> {
+        self.put_document("order", order)
+    }
+
+    pub fn order(&self, id: Digest) -> Result<Order> {
+        self.document("order", id)
+    }
+
+    pub(crate) fn put_job(&self, job: &Job) -> Result<Digest> {
+        self.put_document("job", job)
+    }
+
+    pub(crate) fn job(&self, digest: Digest) -> Result<Job> {
+        self.document("job", digest)
+    }
+
+    pub(super) fn put_answer(&self, order: Digest, job: JobId, answer: &Answer) -> Result<()> {
+        Ok(self.store.put(&answer_key(order, job), Body::Bytes(&wire::encode(answer)))?)
+    }
+
+    pub(super) fn answer(&self, order: Digest, job: JobId) -> Result<Option<Answer>> {
+        let key = answer_key(order, job);
+        let Some((bytes, _)) = self.store.get(&key, MAX_DOCUMENT_SIZE)? else { return Ok(None) };
+        let damaged = |error: Error| Answer::Broken(error.to_string());
+        Ok(Some(wire::decode(&key, &bytes).unwrap_or_else(damaged)))
+    }
+}

@@ -1,0 +1,195 @@
+//! What an order's answers come to: a result for each cell, and a summary for the user.
+
+use jlkiln_dist::publish::CellResult;
+use jlkiln_dist::store::layout;
+use jlkiln_matrix::config::Backend;
+use jlkiln_matrix::finding::first_error;
+use jlkiln_matrix::order::{BuildDecision, CheckItem, Order, Task};
+use jlkiln_matrix::plan::{Cell, Target};
+use jlkiln_matrix::record::{Observed, StoredRecord};
+use jlkiln_matrix::schedule::{AcceptedAnswer, Answers};
+use jlkiln_matrix::{Digest, Finding, Status};
+use serde::Serialize;
+
+#[derive(Debug, Default, Serialize)]
+pub struct RunSummary {
+    pub builds: Vec<JobSummary<Target>>,
+    pub checks: Vec<JobSummary<Cell>>,
+    /// The cells that a rule excludes.
+    pub skipped: Vec<JobSummary<Cell>>,
+    /// What went wrong with a machine, and not with the project.
+    pub errors: Vec<String>,
+}
+
+/// What became of one build or check of the plan.
+#[derive(Clone, Debug, Serialize)]
+pub struct JobSummary<T> {
+    #[serde(flatten)]
+    pub subject: T,
+    pub status: Status,
+    pub cached: bool,
+    pub findings: Vec<Finding>,
+    /// Why it was not run, or why a build was not reused.
+    pub reason: Option<String>,
+    pub record: Option<Digest>,
+    /// Paths in the store.
+    pub log: Option<String>,
+    pub archive: Option<String>,
+    pub seconds: Option<f64>,
+    pub peak_memory: Option<u64>,
+    pub repaired: Vec<String>,
+    /// The backend that really built the image, and why that was not the chained one.
+    pub backend: Option<Backend>,
+    pub fallback_reason: Option<String>,
+    pub observed: Option<Observed>,
+}
+
+impl<T> JobSummary<T> {
+    fn not_run(subject: T, status: Status, reason: &str) -> Self {
+        Self {
+            subject,
+            status,
+            cached: false,
+            findings: Vec::new(),
+            reason: Some(reason.into()),
+            record: None,
+            log: None,
+            archive: None,
+            seconds: None,
+            peak_memory: None,
+            repaired: Vec::new(),
+            backend: None,
+            fallback_reason: None,
+            observed: None,
+        }
+    }
+
+    fn ran(subject: T, stored: &StoredRecord, cached: bool) -> Self {
+        let record = &stored.record;
+        let image = record.image.as_ref();
+        Self {
+            subject,
+            status: record.status,
+            cached,
+            findings: record.findings.clone(),
+            reason: None,
+            record: Some(stored.digest),
+            log: Some(layout::log(record.log.sha256)),
+            archive: image.map(|image| layout::archive(image.archive.blob.sha256)),
+            seconds: Some(record.seconds),
+            peak_memory: Some(record.peak_memory),
+            repaired: image.map(|image| image.repaired.clone()).unwrap_or_default(),
+            backend: record.backend(),
+            fallback_reason: record.fallback_reason().map(String::from),
+            observed: record.observed.clone(),
+        }
+    }
+}
+
+/// How far a cell got.
+enum CellState<'a> {
+    Unbuilt(&'a str),
+    BuildFailed(&'a StoredRecord),
+    RuledOut(&'a Finding),
+    Unchecked { reason: &'a str, build: Digest },
+    Checked(&'a StoredRecord),
+}
+
+/// The record of `task`, or why there is none.
+fn record_of<'a>(
+    order: &'a Order,
+    answers: &'a Answers,
+    task: Task,
+) -> Result<&'a StoredRecord, &'a str> {
+    match (answers.get(&task), &order.build_item(task).build) {
+        (Some(AcceptedAnswer::Ran(stored)), _) => Ok(stored),
+        (Some(AcceptedAnswer::Untested(reason) | AcceptedAnswer::Broken(reason)), _) => Err(reason),
+        (None, BuildDecision::Unprepared(reason)) => Err(reason),
+        (None, _) => Err("no machine finished it"),
+    }
+}
+
+fn cell_state<'a>(order: &'a Order, answers: &'a Answers, task: Task) -> CellState<'a> {
+    let built = match record_of(order, answers, task.its_build()) {
+        Ok(built) if built.record.image.is_some() => built,
+        Ok(failed) => return CellState::BuildFailed(failed),
+        Err(reason) => return CellState::Unbuilt(reason),
+    };
+    if let Some(advisory) = order.check_item(task).and_then(|it| first_error(&it.obstacles)) {
+        return CellState::RuledOut(advisory);
+    }
+    match record_of(order, answers, task) {
+        Ok(checked) => CellState::Checked(checked),
+        Err(reason) => CellState::Unchecked { reason, build: built.digest },
+    }
+}
+
+/// What is published for the check `task`.
+pub(super) fn cell_result(order: &Order, answers: &Answers, task: Task) -> CellResult {
+    let cell = order.cell(task).expect("only a check has a cell").clone();
+    match cell_state(order, answers, task) {
+        CellState::Unbuilt(reason) => {
+            CellResult::Untested { cell, reason: reason.into(), build: None }
+        }
+        CellState::BuildFailed(failed) => CellResult::BuildFailed { cell, build: failed.digest },
+        CellState::RuledOut(advisory) => {
+            CellResult::Unsupported { cell, reason: advisory.message.clone() }
+        }
+        CellState::Unchecked { reason, build } => {
+            CellResult::Untested { cell, reason: reason.into(), build: Some(build) }
+        }
+        CellState::Checked(checked) => CellResult::Checked { check: checked.digest },
+    }
+}
+
+pub(super) fn summarise(order: &Order, answers: &Answers) -> RunSummary {
+    let mut summary = RunSummary::default();
+    for (cell, reason) in &order.unsupported {
+        summary.skipped.push(JobSummary::not_run(cell.clone(), Status::Unsupported, reason));
+    }
+    for (build, _) in order.builds() {
+        summary.builds.push(summarise_build(order, answers, build));
+        for (task, check) in order.checks(build) {
+            summary.checks.push(summarise_check(check, cell_state(order, answers, task)));
+        }
+    }
+    for (task, answer) in answers {
+        if let AcceptedAnswer::Broken(reason) = answer {
+            summary.errors.push(format!("{}: {reason}", order.describe(*task)));
+        }
+    }
+    summary
+}
+
+fn summarise_build(order: &Order, answers: &Answers, build: Task) -> JobSummary<Target> {
+    let item = order.build_item(build);
+    let target = item.target.clone();
+    match record_of(order, answers, build) {
+        Ok(built) => {
+            let cached = matches!(item.build, BuildDecision::Reused(_));
+            JobSummary { reason: item.change.clone(), ..JobSummary::ran(target, built, cached) }
+        }
+        Err(reason) => JobSummary::not_run(target, Status::Untested, reason),
+    }
+}
+
+fn summarise_check(check: &CheckItem, state: CellState<'_>) -> JobSummary<Cell> {
+    let cell = check.cell.clone();
+    match state {
+        CellState::Unbuilt(reason) | CellState::Unchecked { reason, .. } => {
+            JobSummary::not_run(cell, Status::Untested, reason)
+        }
+        CellState::BuildFailed(failed) => JobSummary {
+            findings: first_error(&failed.record.findings).into_iter().cloned().collect(),
+            ..JobSummary::not_run(cell, failed.record.status, "its build did not pass")
+        },
+        CellState::RuledOut(advisory) => JobSummary {
+            findings: check.obstacles.clone(),
+            ..JobSummary::not_run(cell, Status::Unsupported, &advisory.message)
+        },
+        CellState::Checked(checked) => {
+            let cached = check.reused.or(check.earlier_pass) == Some(checked.digest);
+            JobSummary::ran(cell, checked, cached)
+        }
+    }
+}

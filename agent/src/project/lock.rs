@@ -1,0 +1,296 @@
+//! Keeping `jlkiln.lock` true: pinning each Julia, and resolving the project for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use jlkiln_dist::files;
+use jlkiln_matrix::config::Backend;
+use jlkiln_matrix::lock::{self, JuliaPin, JuliaSource, Lock, LockedEnvironment, LockedJulia};
+use jlkiln_matrix::plan::{Plan, Target};
+use jlkiln_matrix::project::{self, Manifest};
+use jlkiln_matrix::version::{JuliaRequest, Toolkit, Version};
+
+use super::Project;
+use super::environment::Environment;
+use super::resolve::Resolver;
+use crate::host::PLATFORM;
+use crate::julia::process::{Failure, JobLog, settle};
+use crate::julia::toolchain;
+use crate::{Context, Error, ErrorKind, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Fail if the lock would have to change.
+    Locked,
+    /// Change only what no longer fits.
+    Keep,
+    /// Take the newest of everything that the user's own manifest does not pin.
+    Update,
+}
+
+/// The project, resolved for one Julia and toolkit.
+pub struct Resolved {
+    pub julia: JuliaPin,
+    pub(crate) environment: Environment,
+    /// The manifest, or why there is none.
+    pub manifest: Result<String, Failure>,
+    pub(crate) log: String,
+}
+
+pub struct Locked {
+    pub lock: Lock,
+    /// For a target of another platform that could not be resolved from here, the reason.
+    resolved: BTreeMap<Target, Result<Rc<Resolved>, String>>,
+    /// The manifests that have been updated already, for one platform. The others take them as they
+    /// are.
+    updated: BTreeSet<ManifestKey>,
+}
+
+/// What the lock has one manifest for.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct ManifestKey {
+    julia: Version,
+    cuda: Option<Toolkit>,
+    backend: Backend,
+}
+
+impl ManifestKey {
+    fn of(locked: &LockedEnvironment) -> Self {
+        Self { julia: locked.julia.clone(), cuda: locked.cuda, backend: locked.backend }
+    }
+
+    fn label(&self) -> String {
+        let cuda = self.cuda.map(|cuda| format!(", CUDA {cuda}")).unwrap_or_default();
+        let tool = if self.backend.is_native() { "" } else { ", with PackageCompiler" };
+        format!("Julia {}{cuda}{tool}", self.julia)
+    }
+}
+
+fn backend(project: &Project, target: &Target) -> Backend {
+    project.config.artifact(&target.artifact).backend(target.platform).for_locking()
+}
+
+impl Locked {
+    /// Resolves `targets`. It writes nothing in the project.
+    pub fn new(
+        context: &Context,
+        project: &Project,
+        targets: &[&Target],
+        mode: Mode,
+    ) -> Result<Self> {
+        let before = project.read_lock()?;
+        if mode == Mode::Locked && before.is_none() {
+            return Err(drifted(&[format!("there is no {}", lock::FILE_NAME)]));
+        }
+        let mut locked = Self {
+            lock: before.unwrap_or_default(),
+            resolved: BTreeMap::new(),
+            updated: BTreeSet::new(),
+        };
+        // Later ones follow the Julia and the package versions of earlier ones.
+        let mut targets = targets.to_vec();
+        targets.sort_by_key(|target| (target.platform != PLATFORM, backend(project, target)));
+        let mut pins = BTreeMap::new();
+        let mut shared = BTreeMap::new();
+        for target in targets {
+            let julia = (&target.julia, target.platform);
+            if !pins.contains_key(&julia) {
+                let pin = locked.pin(context, target, mode);
+                pins.insert(julia, skip_if_foreign(context, target, pin)?);
+            }
+            let key = (julia, target.cuda, backend(project, target));
+            if !shared.contains_key(&key) {
+                let resolved = match pins[&julia].clone() {
+                    Ok(pin) => {
+                        let resolved = locked.resolve(context, project, target, pin, mode);
+                        skip_if_foreign(context, target, resolved.map(Rc::new))?
+                    }
+                    Err(reason) => Err(reason),
+                };
+                shared.insert(key, resolved);
+            }
+            locked.resolved.insert(target.clone(), shared[&key].clone());
+        }
+        Ok(locked)
+    }
+
+    /// Writes the lock if it has changed, with its entries for the other machines of `plan` kept.
+    pub fn save(&mut self, project: &Project, plan: &Plan) -> Result<()> {
+        self.drop_unused(project, plan);
+        let text = self.lock.to_text();
+        if project.read_lock()?.unwrap_or_default().to_text() != text {
+            files::replace(&project.lock_file(), text.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, target: &Target) -> Result<&Resolved, &str> {
+        self.resolved[target].as_deref().map_err(String::as_str)
+    }
+
+    /// The folders of the packages that the project develops.
+    pub(crate) fn developed_folders(&self) -> BTreeSet<PathBuf> {
+        let environments = self.resolved.values().flatten().map(|it| &it.environment);
+        environments.flat_map(|it| it.developed.values()).map(|it| it.path.clone()).collect()
+    }
+
+    /// A pinned Julia is not installed here: a machine that only checks apps never needs one.
+    fn pin(&mut self, context: &Context, target: &Target, mode: Mode) -> Result<JuliaPin> {
+        let request = &target.julia;
+        match (self.lock.julia(request, target.platform), mode) {
+            (None, Mode::Locked) => {
+                return Err(drifted(&[format!(
+                    "Julia {request} is not pinned for {}",
+                    target.platform
+                )]));
+            }
+            // A pin that names another machine's own Julia, or a source that is ruled out here, may
+            // give way.
+            (Some(pin), Mode::Keep)
+                if pin.platform == PLATFORM
+                    && (pin.source == JuliaSource::Installed
+                        || !context.julia_sources.contains(&pin.source)) =>
+            {
+                match toolchain::obtain(context, pin) {
+                    Err(Error::Infrastructure(reason) | Error::Unavailable(reason)) => {
+                        context.warn(format_args!("pinning Julia {request} anew: {reason}"))
+                    }
+                    other => return other.map(|toolchain| toolchain.pin),
+                }
+            }
+            (Some(pin), Mode::Keep | Mode::Locked) => return Ok(pin.clone()),
+            _ => {}
+        }
+        let pin = if target.platform == PLATFORM {
+            toolchain::choose(context, request, mode == Mode::Update)?.pin
+        } else {
+            let same = self
+                .lock
+                .julia(request, PLATFORM)
+                .map(|own| JuliaRequest::Exact(own.version.clone()));
+            toolchain::pin_abroad(context, same.as_ref().unwrap_or(request), target.platform)?
+        };
+        self.lock
+            .julias
+            .retain(|julia| (&julia.request, julia.pin.platform) != (request, target.platform));
+        self.lock.julias.push(LockedJulia { request: request.clone(), pin: pin.clone() });
+        Ok(pin)
+    }
+
+    fn resolve(
+        &mut self,
+        context: &Context,
+        project: &Project,
+        target: &Target,
+        pin: JuliaPin,
+        mode: Mode,
+    ) -> Result<Resolved> {
+        let backend = backend(project, target);
+        let key = ManifestKey { julia: pin.version.clone(), cuda: target.cuda, backend };
+        let environment = Environment::new(project, &key.julia, key.cuda, backend)?;
+        let update = mode == Mode::Update && self.updated.insert(key.clone());
+        let earlier = self.lock.environment(&key.julia, key.cuda, backend).cloned();
+        let drift = match &earlier {
+            Some(earlier) => lock::drift(&earlier.inputs, &environment.inputs),
+            None => vec![format!("no manifest is pinned for {}", key.label())],
+        };
+        if let Some(earlier) = &earlier
+            && drift.is_empty()
+            && !update
+        {
+            let manifest = Ok(earlier.manifest.clone());
+            return Ok(Resolved { julia: pin, environment, manifest, log: String::new() });
+        }
+        if mode == Mode::Locked {
+            return Err(drifted(&drift));
+        }
+
+        context.start("Resolving", format_args!("{} for {}", project.name, key.label()));
+        let seed = match &earlier {
+            Some(earlier) if !update => Some(earlier),
+            _ if backend.is_native() => None,
+            // PackageCompiler is added to the versions that the other backends have.
+            _ => self.lock.environment(&key.julia, key.cuda, Backend::Native),
+        };
+        let resolver = Resolver {
+            toolchain: &toolchain::local_twin(context, &pin)?,
+            environment: &environment,
+            earlier: seed.map(|seed| seed.manifest.as_str()),
+            update,
+        };
+        let mut log = JobLog::default();
+        let manifest = settle(resolver.run(context, &mut log))?;
+        if let Ok(manifest) = &manifest {
+            if let Some(earlier) = &earlier {
+                report_changes(context, &earlier.manifest, manifest);
+            }
+            self.lock.environments.retain(|locked| ManifestKey::of(locked) != key);
+            self.lock.environments.push(LockedEnvironment {
+                julia: key.julia,
+                cuda: key.cuda,
+                backend,
+                inputs: environment.inputs.clone(),
+                manifest: manifest.clone(),
+            });
+        }
+        Ok(Resolved { julia: pin, environment, manifest, log: log.text() })
+    }
+
+    fn drop_unused(&mut self, project: &Project, plan: &Plan) {
+        let targets = || plan.builds.iter().map(|build| &build.target);
+        self.lock.julias.retain(|julia| {
+            targets().any(|it| it.julia == julia.request && it.platform == julia.pin.platform)
+        });
+        let mut used = BTreeSet::new();
+        for target in targets() {
+            // A platform that has no pin yet will take the manifest of one that has.
+            for julia in self.lock.julias.iter().filter(|julia| julia.request == target.julia) {
+                let julia = julia.pin.version.clone();
+                used.insert(ManifestKey {
+                    julia,
+                    cuda: target.cuda,
+                    backend: backend(project, target),
+                });
+            }
+        }
+        self.lock.environments.retain(|locked| used.contains(&ManifestKey::of(locked)));
+    }
+}
+
+fn report_changes(context: &Context, old_manifest: &str, new_manifest: &str) {
+    let packages = |text: &str| Manifest::parse(text).unwrap_or_default().packages;
+    for change in project::differences(&packages(old_manifest), &packages(new_manifest)) {
+        context.start("Locking", change);
+    }
+}
+
+/// What cannot be had for another platform stops only that platform's builds.
+fn skip_if_foreign<T>(
+    context: &Context,
+    target: &Target,
+    result: Result<T>,
+) -> Result<Result<T, String>> {
+    match result {
+        Err(error)
+            if target.platform != PLATFORM
+                && (error.kind() == ErrorKind::Infrastructure
+                    || matches!(error, Error::Store(_))) =>
+        {
+            let reason =
+                format!("Julia {} is not pinned for {}: {error}", target.julia, target.platform);
+            context.warn(&reason);
+            Ok(Err(reason))
+        }
+        other => other.map(Ok),
+    }
+}
+
+fn drifted(changes: &[String]) -> Error {
+    let list: String = changes.iter().map(|change| format!("\n  {change}")).collect();
+    Error::Refused(format!(
+        "{} is out of date, and `--locked` forbids changing it:{list}\n\
+         Run `jlkiln lock`, and commit the result.",
+        lock::FILE_NAME
+    ))
+}

@@ -1,0 +1,50 @@
+//! Having Pkg choose the versions for an environment.
+
+use fs_err as fs;
+use jlkiln_dist::archive::Content;
+use serde_json::json;
+
+use super::environment::Environment;
+use super::sources;
+use crate::host::tree;
+use crate::julia::drivers::Exchange;
+use crate::julia::pkg::PkgCall;
+use crate::julia::process::{JobLog, Stop};
+use crate::julia::toolchain::Toolchain;
+use crate::{Context, Result};
+
+pub(super) struct Resolver<'a> {
+    pub toolchain: &'a Toolchain,
+    pub environment: &'a Environment,
+    /// A manifest whose versions are kept where they fit.
+    pub earlier: Option<&'a str>,
+    /// Take the newest of everything that the user's own manifest does not pin.
+    pub update: bool,
+}
+
+impl Resolver<'_> {
+    /// Returns the manifest. Pkg is shown the project file of each developed package, and no code.
+    pub fn run(&self, context: &Context, log: &mut JobLog) -> Result<String, Stop> {
+        let scratch = context.home.scratch()?;
+        let folder = scratch.join("resolve");
+        let (seed, repositories) = self.environment.seed(self.earlier);
+        let mut files = self.environment.files(&seed);
+        for (name, package) in &self.environment.developed {
+            files.insert(format!("dev/{name}/Project.toml"), sources::portable_project(package)?);
+            files.insert(format!("dev/{name}/src/{name}.jl"), Content::Bytes(Vec::new()));
+        }
+        tree::write_generated(&files, &folder)?;
+
+        let request = json!({ "repositories": repositories, "update": self.update });
+        let call = PkgCall {
+            toolchain: self.toolchain,
+            driver: "resolve.jl",
+            exchange: &Exchange::new(&folder, &request)?,
+            project: &folder.join("project"),
+            scratch: &folder,
+        };
+        log.phase(context, "resolve");
+        call.run(context, log)?;
+        Ok(fs::read_to_string(folder.join("project/Manifest.toml"))?)
+    }
+}

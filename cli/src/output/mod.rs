@@ -1,0 +1,59 @@
+//! All that the program prints: data on stdout, for people or as JSON, and progress on stderr.
+
+pub mod conclusion;
+mod findings;
+pub mod log;
+pub mod progress;
+mod table;
+
+use std::io::Write;
+
+use jlkiln_agent::inspect::secrets::Redactor;
+use jlkiln_agent::{Context, Error, Result};
+use serde::Serialize;
+use serde_json::json;
+
+use self::progress::Progress;
+pub use self::table::{cells, columns, optional, table};
+use crate::exit::ExitCode;
+
+pub struct Output {
+    json: bool,
+    pub verbose: bool,
+    pub progress: Progress,
+}
+
+impl Output {
+    pub fn new(json: bool, verbose: bool) -> Self {
+        Self { json, verbose, progress: Progress::new(verbose) }
+    }
+
+    /// A context whose events are shown as progress.
+    pub fn context(&self) -> Result<Context> {
+        let progress = self.progress.clone();
+        Context::from_environment(move |event| progress.show(event))
+    }
+
+    /// Prints `value` with `--json`, and else what `for_people` makes of it. A closed pipe is no
+    /// error.
+    pub fn data(&self, value: &impl Serialize, for_people: impl FnOnce() -> String) {
+        self.progress.clear();
+        // GitHub takes `##[` for a command anywhere in a line. It can only be inside a string,
+        // where this is the same text.
+        let json = || {
+            serde_json::to_string_pretty(value).expect("plain data").replace("##[", "##\\u005b")
+                + "\n"
+        };
+        let text = if self.json { json() } else { for_people() };
+        let _ = std::io::stdout().write_all(text.as_bytes());
+    }
+
+    /// Shows why the command failed, and returns its exit code.
+    pub fn error(&self, error: &Error) -> ExitCode {
+        let code = ExitCode::of_error(error);
+        let message = Redactor::default().clean(&error.with_advice());
+        self.progress.error(&message);
+        self.data(&json!({ "error": message, "exit_code": code as u8 }), String::new);
+        code
+    }
+}

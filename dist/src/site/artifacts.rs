@@ -1,0 +1,64 @@
+//! The `Artifacts.toml` by which Pkg alone can install an image.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::os::Platform;
+use serde::Serialize;
+use url::Url;
+
+use crate::index::Download;
+use crate::store::layout;
+use crate::table::Row;
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Binding<'a> {
+    git_tree_sha1: &'a str,
+    os: &'static str,
+    arch: &'static str,
+    libc: Option<&'static str>,
+    lazy: bool,
+    download: [Source; 1],
+}
+
+#[derive(Serialize)]
+struct Source {
+    url: String,
+    sha256: Digest,
+}
+
+/// Pkg cannot tell distributions or drivers apart, so an image is listed only if no cell speaks
+/// against it. `address` is where users read the store.
+pub(super) fn render(rows: &[Row<'_>], address: &str) -> String {
+    let mut entries: Vec<_> = rows.iter().map(|row| row.current).collect();
+    entries.sort_by_key(|entry| entry.verdict.sequence);
+    let failed = entries.iter().filter(|entry| entry.status.is_negative());
+    let doubted: BTreeSet<_> = failed.map(|entry| entry.verdict.build).collect();
+
+    let mut newest = BTreeMap::new();
+    for entry in entries.iter().filter(|entry| !doubted.contains(&entry.verdict.build)) {
+        let (Some(build), Some(download)) = (entry.build, entry.offered()) else { continue };
+        let cuda = build.target.cuda.map(|cuda| format!("-cuda-{cuda}")).unwrap_or_default();
+        let name = format!("{}-julia-{}{cuda}", build.target.artifact, build.julia);
+        newest.insert((name, build.target.platform), download);
+    }
+    let base = Url::from_file_path(address).map_or_else(|()| address.to_owned(), String::from);
+    let mut bindings: BTreeMap<String, Vec<Binding<'_>>> = BTreeMap::new();
+    for ((name, platform), download) in newest {
+        bindings.entry(name).or_default().push(binding(platform, download, &base));
+    }
+    let body = toml::to_string(&bindings).expect("plain data");
+    format!("# Written by jlkiln. Each entry passed wherever it was checked.\n\n{body}")
+}
+
+fn binding<'a>(platform: Platform, download: &'a Download, base: &str) -> Binding<'a> {
+    let (os, arch, libc) = match platform {
+        Platform::LinuxX64 => ("linux", "x86_64", Some("glibc")),
+        Platform::LinuxArm64 => ("linux", "aarch64", Some("glibc")),
+        Platform::WindowsX64 => ("windows", "x86_64", None),
+    };
+    let sha256 = download.archive.sha256;
+    let source = Source { url: format!("{base}/{}", layout::archive(sha256)), sha256 };
+    Binding { git_tree_sha1: &download.tree_sha1, os, arch, libc, lazy: true, download: [source] }
+}

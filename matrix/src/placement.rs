@@ -1,0 +1,36 @@
+//! Which machine runs a task.
+
+use crate::machine::Machine;
+use crate::order::{Order, Task};
+use crate::os::Os;
+use crate::plan::Cell;
+
+/// The position in `machines` of the one that runs `task`, or why none of them can.
+pub fn machine_for(order: &Order, task: Task, machines: &[&Machine]) -> Result<usize, String> {
+    match order.cell(task) {
+        Some(cell) => checker(cell, machines),
+        None => builder(&order.build_item(task).systems().collect::<Vec<_>>(), machines),
+    }
+}
+
+/// A build goes to the machine with the oldest libc among those of a `listed` system. Its image
+/// then starts on all the newer ones.
+pub fn builder(listed: &[&Os], machines: &[&Machine]) -> Result<usize, String> {
+    let candidates = (0..machines.len()).filter(|index| listed.contains(&&machines[*index].os));
+    let oldest = candidates.min_by_key(|index| machines[*index].glibc);
+    oldest.ok_or_else(|| match machines.first() {
+        Some(machine) => format!("this machine runs {}", machine.os),
+        None => NO_MACHINE.into(),
+    })
+}
+
+/// A check goes to the first machine that matches its cell.
+pub fn checker(cell: &Cell, machines: &[&Machine]) -> Result<usize, String> {
+    let found = machines.iter().position(|machine| machine.mismatch(cell).is_none());
+    found.ok_or_else(|| {
+        let nearest = machines.iter().find(|machine| machine.os == cell.os).or(machines.first());
+        nearest.and_then(|machine| machine.mismatch(cell)).unwrap_or_else(|| NO_MACHINE.into())
+    })
+}
+
+const NO_MACHINE: &str = "there is no machine";
