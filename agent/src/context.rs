@@ -53,6 +53,8 @@ pub struct Context {
     pub shares_caches: bool,
     /// How long a store may be away while there is work to bring to it or to take from it.
     pub patience: Duration,
+    /// Whether a publication may replace another project's artifacts of the same names.
+    pub takes_over_names: bool,
     pub s3: S3Settings,
     events: Arc<dyn Fn(Event<'_>) + Send + Sync>,
 }
@@ -68,6 +70,7 @@ impl Context {
             cache_gb: cache_gb.unwrap_or(DEFAULT_CACHE_GB),
             shares_caches: false,
             patience: DEFAULT_PATIENCE,
+            takes_over_names: false,
             s3: Settings::from_environment().s3,
             events: Arc::new(events),
         })

@@ -40,6 +40,5 @@ fn main() -> std::process::ExitCode {
     let is_agent = matches!(cli.command, commands::Command::Agent(_));
     let result = output::log::start(&output, is_agent).and_then(|()| cli.command.run(&output));
     let code = result.unwrap_or_else(|error| output.error(&error));
-    output.progress.clear();
-    (code as u8).into()
+    (output.finish(code) as u8).into()
 }

@@ -65,6 +65,7 @@ impl<'a> Batch<'a> {
                 check: None,
                 sequence: 0,
                 time,
+                ordered: None,
             }
         };
         let cause =

@@ -19,7 +19,7 @@ pub struct ImageRequest {
     pub name: String,
     pub julia: Option<JuliaRequest>,
     pub cuda: Option<Toolkit>,
-    /// Go back to an earlier image if the newest does not pass.
+    /// Go back past a revoked image, or one that does not fit this machine.
     pub earlier: bool,
     pub flaky: bool,
 }
@@ -31,17 +31,20 @@ pub struct Choice<'a> {
     pub download: &'a Download,
     /// How this machine differs from the one that was tested. `None` means that it does not.
     pub difference: Option<String>,
+    /// What became of the cell's newest image, if this is an earlier one.
+    pub newer: Option<String>,
 }
 
+/// A retired cell among `rows` is never chosen, but a failure in it still counts against its image.
 pub fn choose<'a>(
     rows: &[Row<'a>],
     machine: &Machine,
     request: &ImageRequest,
 ) -> Result<Choice<'a>, Refusal> {
-    let named: Vec<&Row<'a>> =
-        rows.iter().filter(|row| row.cell.artifact.eq_ignore_ascii_case(&request.name)).collect();
-    if named.is_empty() {
-        let names: BTreeSet<&str> = rows.iter().map(|row| row.cell.artifact.as_str()).collect();
+    let named = || rows.iter().filter(|row| row.cell.artifact.eq_ignore_ascii_case(&request.name));
+    if named().all(|row| row.is_retired) {
+        let shown = rows.iter().filter(|row| !row.is_retired);
+        let names: BTreeSet<&str> = shown.map(|row| row.cell.artifact.as_str()).collect();
         let hint = spelling::hint(&request.name, names);
         return Err(Refusal::NothingFits(format!(
             "the store has no artifact named `{}`. {hint}",
@@ -49,38 +52,25 @@ pub fn choose<'a>(
         )));
     }
     // An image that failed on a machine like this one is not rescued by a pass somewhere else.
-    let mut failed_here = BTreeSet::new();
-    for row in named.iter().filter(|row| machine.mismatch(row.cell).is_none()) {
-        let latest: std::collections::BTreeMap<_, _> = row
-            .history
-            .iter()
-            .filter(|s| s.verdict.check.is_some())
-            .map(|s| (s.verdict.build, s.status))
-            .collect();
-        failed_here.extend(
-            latest
-                .into_iter()
-                .filter(|(_, status)| !offered(*status, request))
-                .map(|(build, _)| build),
-        );
-    }
+    let failed_here: BTreeSet<_> = named()
+        .filter(|row| machine.mismatch(row.cell).is_none())
+        .flat_map(|row| row.failed_builds(|status| !offered(status, request)))
+        .collect();
+    let attempt = |row: &Row<'a>, entry: &TableEntry<'a>| {
+        let choice = fit(row, entry, machine, request)?;
+        if failed_here.contains(&entry.verdict.build) {
+            return Err(format!("the same image does not pass on {}", machine.os));
+        }
+        Ok(choice)
+    };
     let mut fits = Vec::new();
     let mut misses = Vec::new();
-    for row in named {
-        let candidates: Vec<&TableEntry<'a>> =
-            if request.earlier { row.history.iter().rev().collect() } else { Vec::new() };
-        let mut attempts = std::iter::once(&row.current).chain(candidates).map(|entry| {
-            let choice = fit(row.cell, entry, machine, request)?;
-            match failed_here.contains(&entry.verdict.build) {
-                true => Err(format!("the same image does not pass on {}", machine.os)),
-                false => Ok(choice),
-            }
-        });
-        match attempts
-            .next()
-            .expect("the current entry")
-            .or_else(|why| attempts.find_map(Result::ok).ok_or(why))
-        {
+    for row in named().filter(|row| !row.is_retired) {
+        let history = if request.earlier { &row.history[..] } else { &[] };
+        let mut earlier = row.last_good.iter().chain(history.iter().rev());
+        let found = attempt(row, &row.current)
+            .or_else(|reason| earlier.find_map(|entry| attempt(row, entry).ok()).ok_or(reason));
+        match found {
             Ok(choice) => fits.push(choice),
             Err(reason) => misses.push((row, reason)),
         }
@@ -91,6 +81,7 @@ pub fn choose<'a>(
             cell.needs_gpu(),
             choice.difference.is_none(),
             cell.os == machine.os,
+            choice.newer.is_none(),
             &choice.build.julia,
             cell.cuda,
         )
@@ -103,7 +94,7 @@ fn offered(status: Status, request: &ImageRequest) -> bool {
 }
 
 fn fit<'a>(
-    cell: &'a Cell,
+    row: &Row<'a>,
     entry: &TableEntry<'a>,
     machine: &Machine,
     request: &ImageRequest,
@@ -111,9 +102,11 @@ fn fit<'a>(
     let (Some(build), Some(download), true) =
         (entry.build, entry.download(), offered(entry.status, request))
     else {
-        let note = entry.note.map(|note| format!(" ({note})")).unwrap_or_default();
-        return Err(format!("its status is {}{note}", entry.status));
+        return Err(format!("its status is {}", describe(entry)));
     };
+    let cell = row.cell;
+    let is_earlier = entry.verdict.build != row.current.verdict.build;
+    let newer = is_earlier.then(|| describe(&row.current));
     let platform = machine.os.platform();
     let objections = [
         (cell.os.platform() != platform).then(|| format!("this machine is {platform}")),
@@ -142,7 +135,15 @@ fn fit<'a>(
     ];
     match objections.into_iter().flatten().next() {
         Some(objection) => Err(objection),
-        None => Ok(Choice { cell, build, download, difference: machine.mismatch(cell) }),
+        None => Ok(Choice { cell, build, download, difference: machine.mismatch(cell), newer }),
+    }
+}
+
+/// The status, with its cause or reason.
+fn describe(entry: &TableEntry<'_>) -> String {
+    match entry.note {
+        Some(note) => format!("{} ({note})", entry.status),
+        None => entry.status.to_string(),
     }
 }
 
@@ -164,7 +165,7 @@ fn explain(
         let _ = write!(message, "\n  {}: {reason}", row.cell);
     }
     let passed_before = |row: &Row<'_>| {
-        row.current.status != Status::Pass && row.history.iter().any(|s| s.status == Status::Pass)
+        row.last_good.is_none() && row.history.iter().any(|s| s.status == Status::Pass)
     };
     if !request.earlier && misses.iter().any(|(row, _)| passed_before(row)) {
         message.push_str("\nAn earlier image passed. Add `--earlier` to take it.");

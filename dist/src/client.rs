@@ -1,18 +1,17 @@
 //! Reading a store without trusting it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
-use fs_err as fs;
 use jiff::Timestamp;
 use jlkiln_matrix::record::{self, Record};
 use jlkiln_matrix::{Blob, Digest};
-use serde::{Deserialize, Serialize};
 
 use crate::error::parse_versioned;
-use crate::files::{self, FileLock};
-use crate::index::{Index, Signed};
+use crate::files::FileLock;
+use crate::index::Index;
 use crate::keys::PublicKey;
+use crate::seen::SeenStores;
 use crate::store::{Store, layout};
 use crate::{Error, Refusal, Result, provenance};
 
@@ -32,29 +31,12 @@ pub(crate) fn read_record_and_blob(store: &Store, digest: Digest) -> Result<(Rec
     ))
 }
 
-/// What a client remembers between visits, so that a store cannot be swapped or rolled back.
-#[derive(Debug, Serialize, Deserialize)]
-struct Memory {
-    format: u32,
-    stores: Vec<Seen>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct Seen {
-    id: String,
-    /// Every key that has signed it, oldest first. Only the last still counts.
-    keys: Vec<PublicKey>,
-    sequence: u64,
-    locations: BTreeSet<String>,
-}
-
-const MEMORY_FORMAT: u32 = 1;
-
 /// A store whose index is signed, current, and the one that was expected.
 pub struct Client<'a> {
     pub store: &'a Store,
     pub index: Index,
-    key: PublicKey,
+    /// The keys from the trusted one to the one that signed.
+    pub keys: Vec<PublicKey>,
 }
 
 impl<'a> Client<'a> {
@@ -65,66 +47,20 @@ impl<'a> Client<'a> {
         store_id: Option<&str>,
         memory_file: &Path,
     ) -> Result<Self> {
+        // No lock is held while the store is read, so one that hangs keeps no other waiting.
+        let mut seen_before = SeenStores::read(memory_file)?;
+        let signed = Index::read(store, key)?.ok_or_else(|| no_index(store))?;
+        seen_before.visit(store, &signed, store_id)?;
+        if signed.index.expires < Timestamp::now() {
+            return Err(Refusal::Expired(signed.index.expires).into());
+        }
         let _lock = FileLock::wait(&memory_file.with_extension("lock"))?;
-        let mut memory = match files::optional(fs::read(memory_file))? {
-            Some(bytes) => {
-                parse_versioned(&memory_file.display().to_string(), &bytes, MEMORY_FORMAT)?
-            }
-            None => Memory { format: MEMORY_FORMAT, stores: Vec::new() },
-        };
-        let location = store.to_string();
-        let Signed { index, keys, .. } = Index::read(store, key)?.ok_or_else(|| {
-            Error::Invalid(format!(
-                "{store} has no {}. Check the address, or publish with `jlkiln run`.",
-                layout::INDEX
-            ))
-        })?;
-        let signer = keys[keys.len() - 1];
-        let trusted = |seen: &Seen| seen.keys.contains(key);
-        let known_here =
-            memory.stores.iter().find(|seen| trusted(seen) && seen.locations.contains(&location));
-        if let Some(expected) =
-            store_id.or(known_here.map(|seen| seen.id.as_str())).filter(|id| *id != index.store.id)
-        {
-            return Err(
-                Refusal::OtherStore { found: index.store.id, expected: expected.into() }.into()
-            );
+        let mut seen = SeenStores::read(memory_file)?;
+        // If this fails, another process has meanwhile seen a newer index, and noted it.
+        if seen.visit(store, &signed, store_id).is_ok() {
+            seen.write(memory_file)?;
         }
-        for seen in memory.stores.iter_mut().filter(|seen| trusted(seen)) {
-            seen.locations.remove(&location);
-        }
-        let position =
-            memory.stores.iter().position(|seen| trusted(seen) && seen.id == index.store.id);
-        let position = position.unwrap_or_else(|| {
-            let id = index.store.id.clone();
-            memory.stores.push(Seen {
-                id,
-                keys: vec![*key],
-                sequence: 0,
-                locations: BTreeSet::new(),
-            });
-            memory.stores.len() - 1
-        });
-        let seen = &mut memory.stores[position];
-        if index.sequence < seen.sequence {
-            return Err(Refusal::RolledBack { found: index.sequence, seen: seen.sequence }.into());
-        }
-        let newest_known = seen.keys[seen.keys.len() - 1];
-        let Some(handover) = keys.iter().position(|key| *key == newest_known) else {
-            return Err(Refusal::BadSignature {
-                what: "the index".into(),
-                key: newest_known.to_string(),
-            }
-            .into());
-        };
-        if index.expires < Timestamp::now() {
-            return Err(Refusal::Expired(index.expires).into());
-        }
-        seen.keys.extend(&keys[handover + 1..]);
-        seen.sequence = index.sequence;
-        seen.locations.insert(location);
-        files::replace(memory_file, &serde_json::to_vec_pretty(&memory).expect("plain data"))?;
-        Ok(Self { store, index, key: signer })
+        Ok(Self { store, index: signed.index, keys: signed.keys })
     }
 
     /// Reads every object that the index lists. Returns how many there are, and what is wrong with
@@ -157,16 +93,30 @@ impl<'a> Client<'a> {
             once(layout::record(record), &|_| read_record(store, record).map(drop))?;
             once(layout::log(log), &|key| store.get_exact(key, log, MAX_LOG_SIZE).map(drop))?;
         }
-        for download in self.index.builds.iter().filter_map(|build| build.download.as_ref()) {
+        for download in self.index.downloads() {
             let archive = download.archive;
             once(layout::archive(archive.sha256), &|key| store.verify(key, archive))?;
             once(layout::source(download.source.sha256), &|key| {
                 store.verify(key, download.source)
             })?;
             once(layout::attestation(archive.sha256), &|_| {
-                provenance::verify(store, archive.sha256, &self.key)
+                provenance::verify(store, archive.sha256, &self.keys[self.keys.len() - 1])
             })?;
         }
         Ok((done.len(), faults))
+    }
+}
+
+fn no_index(store: &Store) -> Error {
+    match store.denial(layout::INDEX) {
+        Some(denial) => Error::Denied(format!(
+            "{store} does not let this client read {}: {denial}. Check the address, and that \
+             there are credentials which may read it and have not expired.",
+            layout::INDEX
+        )),
+        None => Error::Invalid(format!(
+            "{store} has no {}. Check the address, or publish with `jlkiln run`.",
+            layout::INDEX
+        )),
     }
 }

@@ -118,3 +118,18 @@ pub fn parse_versioned<T: serde::de::DeserializeOwned>(
         _ => Ok(serde_json::from_slice(bytes).map_err(malformed)?),
     }
 }
+
+/// As [`parse_versioned`], for a file on this machine, whose damage is no publisher's doing.
+pub(crate) fn read_own_file<T: serde::de::DeserializeOwned>(
+    path: &std::path::Path,
+    known: u32,
+    advice: &str,
+) -> Result<Option<T>> {
+    let Some(bytes) = crate::files::optional(fs_err::read(path))? else { return Ok(None) };
+    match parse_versioned(&path.display().to_string(), &bytes, known) {
+        Err(Error::Refused(Refusal::Malformed { what, reason })) => {
+            Err(Error::Invalid(format!("{what} is damaged: {reason}. {advice}")))
+        }
+        other => other.map(Some),
+    }
+}

@@ -1,6 +1,8 @@
 //! The signed list of everything in a store. It holds enough to draw the table and choose a
 //! download.
 
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
 use jiff::Timestamp;
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::job::JobId;
@@ -33,8 +35,24 @@ pub struct Index {
     pub builds: Vec<BuildEntry>,
     pub verdicts: Vec<Verdict>,
     pub revoked: Vec<Revocation>,
-    /// The last sequence number at which `gc` dropped history.
+    /// The last sequence number at which `gc` dropped history, or cells left or rejoined the table.
     pub pruned: u64,
+    /// The cells that have left their project's matrix.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub retired: BTreeSet<Cell>,
+    /// The project that publishes each artifact, by the artifact's name in lower case.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub owners: BTreeMap<String, String>,
+    /// For each project, the order whose matrix the table shows.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub newest_orders: BTreeMap<String, PublishedOrder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PublishedOrder {
+    pub written: Timestamp,
+    /// An index that has results of it.
+    pub sequence: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +103,9 @@ pub struct Verdict {
     /// The index that first listed it.
     pub sequence: u64,
     pub time: Timestamp,
+    /// When the order that asked for it was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ordered: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -197,21 +218,34 @@ impl Index {
         pass.check.filter(|_| !has_failed_since).map(|check| check.record)
     }
 
-    /// Every object that this index refers to.
+    /// Why the image of `build` was withdrawn, if it was.
+    pub fn revocation_of(&self, build: &BuildEntry) -> Option<&Revocation> {
+        self.revocation(build.download.as_ref()?.archive.sha256)
+    }
+
+    /// The images whose files the store must have. Those of a revoked one may be removed.
+    pub fn downloads(&self) -> impl Iterator<Item = &Download> {
+        let revoked: HashSet<Digest> = self.revoked.iter().map(|it| it.archive).collect();
+        let all = self.builds.iter().filter_map(|build| build.download.as_ref());
+        all.filter(move |download| !revoked.contains(&download.archive.sha256))
+    }
+
+    /// Every object that the store must have.
     pub fn objects(&self) -> impl Iterator<Item = String> {
-        let of_builds = self.builds.iter().flat_map(|build| {
-            let download =
-                build.download.iter().flat_map(|Download { archive, source, .. }| {
-                    [
-                        layout::archive(archive.sha256),
-                        layout::attestation(archive.sha256),
-                        layout::source(source.sha256),
-                    ]
-                });
-            [layout::record(build.record), layout::log(build.log)].into_iter().chain(download)
+        let of_images = self.downloads().flat_map(|Download { archive, source, .. }| {
+            [
+                layout::archive(archive.sha256),
+                layout::attestation(archive.sha256),
+                layout::source(source.sha256),
+            ]
         });
+        let of_builds = self
+            .builds
+            .iter()
+            .flat_map(|build| [layout::record(build.record), layout::log(build.log)]);
         let checks = self.verdicts.iter().filter_map(|verdict| verdict.check);
         of_builds
+            .chain(of_images)
             .chain(checks.flat_map(|check| [layout::record(check.record), layout::log(check.log)]))
     }
 }

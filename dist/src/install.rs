@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 #[doc(hidden)]
 pub use crate::compat::install::*;
-use crate::error::parse_versioned;
+use crate::error::{parse_versioned, read_own_file};
 use crate::files::{self, FileLock};
+use crate::keys::PublicKey;
 use crate::store::Store;
 use crate::{Error, Result, archive};
 
@@ -64,6 +65,12 @@ pub struct Receipt {
     pub julia: Option<VerifiedJulia>,
     pub packages: Vec<Package>,
     pub code: BTreeMap<String, BTreeMap<String, Digest>>,
+    /// The keys from the one that the user named to the one that signed. Version 0.1.0 noted none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<PublicKey>,
+    /// The publisher's reason, once a `fetch` has seen that the image was revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revoked: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,9 +105,7 @@ impl Installs {
     }
 
     pub fn current(&self) -> Result<Option<Receipt>> {
-        let path = self.0.join(RECEIPT);
-        let bytes = files::optional(fs::read(&path))?;
-        bytes.map(|bytes| parse_versioned(&path.display().to_string(), &bytes, FORMAT)).transpose()
+        read_own_file(&self.0.join(RECEIPT), FORMAT, "Fetch the image again.")
     }
 
     /// Marks an install as in use for as long as the lock, or a process that inherits it, lives.

@@ -1,22 +1,23 @@
 //! Signing results into a store: objects first, the index last, by compare-and-swap.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::{SignedDuration, Timestamp};
 use jlkiln_matrix::plan::Cell;
-use jlkiln_matrix::{Blob, Digest, Status};
+use jlkiln_matrix::{Blob, Digest};
 
 use crate::batch::Batch;
 #[doc(hidden)]
 pub use crate::compat::publish::*;
-use crate::index::{self, BuildEntry, Identity, Index, Verdict};
+use crate::garbage::Reservation;
+use crate::index::{self, Identity, Index, Verdict};
 use crate::keys::SecretKey;
-use crate::store::{Body, Condition, Store, layout};
-use crate::upkeep::Reservation;
-use crate::{Error, Refusal, Result, files, provenance, site};
+pub use crate::merge::OrderInfo;
+use crate::store::{self, Body, Condition, Store, layout};
+use crate::{Error, Refusal, Result, files, matrices, merge, provenance, site};
 
 pub const DEFAULT_VALID_DAYS: u32 = 90;
 /// The waits of a publisher that keeps losing the race for the index.
@@ -33,6 +34,58 @@ pub enum CellResult {
     BuildFailed { cell: Cell, build: Digest },
     Untested { cell: Cell, reason: String, build: Option<Digest> },
     Unsupported { cell: Cell, reason: String },
+}
+
+/// Results on their way from staging to a store.
+#[derive(Clone, Copy)]
+pub struct Publication<'a> {
+    pub staging: &'a Store,
+    pub results: &'a [CellResult],
+    /// Every object is hashed again on its way through this folder.
+    pub scratch: &'a Path,
+    /// Without it, the results count as the newest, and no cell leaves the table.
+    pub order: Option<&'a OrderInfo>,
+    pub warn: &'a dyn Fn(&str),
+}
+
+impl Publication<'_> {
+    /// Reads the records behind `results`, and makes a verdict of each result.
+    fn read<'s>(
+        &'s self,
+        store: &'s Store,
+        results: &[CellResult],
+    ) -> Result<(Batch<'s>, Vec<Verdict>)> {
+        let mut batch = Batch::new(self.staging, store);
+        let ordered = self.order.map(|order| order.written);
+        let mut verdicts = Vec::new();
+        for result in results {
+            verdicts.push(Verdict { ordered, ..batch.verdict(result)? });
+        }
+        Ok((batch, verdicts))
+    }
+
+    /// As [`Self::read`], for the results that `index` may take. It warns of the others.
+    fn read_admitted<'s>(
+        &'s self,
+        store: &'s Store,
+        index: &Index,
+    ) -> Result<(Batch<'s>, Vec<Verdict>)> {
+        let (batch, verdicts) = self.read(store, self.results)?;
+        let mut admitted = Vec::new();
+        let mut withheld = BTreeMap::new();
+        let objections = merge::objections(index, &batch, &verdicts, self.order);
+        for (result, objection) in self.results.iter().zip(objections) {
+            match objection {
+                None => admitted.push(result.clone()),
+                Some(objection) => *withheld.entry(objection).or_insert(0) += 1,
+            }
+        }
+        for (objection, count) in &withheld {
+            let reason = objection.explanation();
+            (self.warn)(&format!("cells whose results are not published: {count}, since {reason}"));
+        }
+        if withheld.is_empty() { Ok((batch, verdicts)) } else { self.read(store, &admitted) }
+    }
 }
 
 pub struct Publisher<'a> {
@@ -97,25 +150,63 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    /// Publishes `results`. Every object is hashed again on its way from `staging`, through
-    /// `scratch`.
+    /// Fails if `order` has an artifact that another project publishes in `index`. Worth calling
+    /// before a long build.
+    pub fn check_names(&self, index: &Index, order: &OrderInfo) -> Result<()> {
+        matrices::owners_after(self.store, index, order).map(drop)
+    }
+
+    /// As [`Self::publish_with`], for results that belong to no order.
     pub fn publish(
         &self,
         staging: &Store,
         results: &[CellResult],
         scratch: &Path,
     ) -> Result<Index> {
-        let mut batch = Batch::new(staging, self.store);
-        let verdicts =
-            results.iter().map(|result| batch.verdict(result)).collect::<Result<Vec<_>>>()?;
-        let objects: HashMap<String, Blob> = batch.objects();
-        let attestations = batch
-            .builds
-            .iter()
-            .filter_map(|build| Some(layout::attestation(build.download.as_ref()?.archive.sha256)));
-        let _reservation =
-            Reservation::new(self.store, objects.keys().cloned().chain(attestations).collect())?;
-        for (key, blob) in &objects {
+        self.publish_with(Publication { staging, results, scratch, order: None, warn: &|_| {} })
+    }
+
+    /// Whatever would make it refuse is found before anything is written.
+    pub fn publish_with(&self, publication: Publication<'_>) -> Result<Index> {
+        let Publication { order, warn, .. } = publication;
+        let before = self.current()?.map_or_else(|| self.empty_index(index::now()), |it| it.index);
+        if let Some(order) = order {
+            self.check_names(&before, order)?;
+        }
+        let (batch, verdicts) = publication.read_admitted(self.store, &before)?;
+        drop(before);
+
+        let objects = batch.objects();
+        let images = batch.builds.iter().filter_map(|build| build.download.as_ref());
+        let attestations = images.map(|image| layout::attestation(image.archive.sha256));
+        let keys = objects.keys().cloned().chain(attestations).collect();
+        let _reservation = Reservation::new(self.store, keys, warn)?;
+        self.upload(publication, &batch, &objects)?;
+
+        self.update(self.key, |index| {
+            let has_new_matrix = match order {
+                Some(order) => matrices::apply(self.store, index, order)?,
+                None => false,
+            };
+            // Another publisher may have been quicker.
+            let objections = merge::objections(index, &batch, &verdicts, order);
+            let admitted = verdicts.iter().zip(objections).filter(|(_, it)| it.is_none());
+            let admitted: Vec<Verdict> = admitted.map(|(verdict, _)| verdict.clone()).collect();
+            let has_changed = merge::add(index, &batch.builds, &admitted) || has_new_matrix;
+            if let Some(order) = order.filter(|_| has_changed) {
+                matrices::note_published(index, order);
+            }
+            Ok(has_changed)
+        })
+    }
+
+    fn upload(
+        &self,
+        Publication { staging, scratch, .. }: Publication<'_>,
+        batch: &Batch<'_>,
+        objects: &HashMap<String, Blob>,
+    ) -> Result<()> {
+        for (key, blob) in objects {
             if !staging.exists(key)? {
                 // A reused result is in the store already, unless `gc` has taken it since.
                 if !self.store.exists(key)? {
@@ -136,7 +227,7 @@ impl Publisher<'_> {
                 provenance::publish(self.store, &batch.records[&build.record].0, self.key)?;
             }
         }
-        self.update(self.key, |index| Ok(merge(index, &batch.builds, &verdicts)))
+        Ok(())
     }
 
     /// Applies `change`, which says whether it changed anything, and signs the result with
@@ -172,8 +263,8 @@ impl Publisher<'_> {
         let last_period = index.expires.duration_since(index.signed);
         let period = self.valid_days.map_or(last_period, days);
         let is_ageing = index.expires.duration_since(now) < period / 2;
-        let url =
-            self.url.map_or(index.store.url.as_str(), |url| url.trim_end_matches('/')).to_owned();
+        let url = self.url.map_or(index.store.url.as_str(), |url| url.trim_end_matches('/'));
+        let url = store::without_credentials(url);
         let has_moved = url != index.store.url;
         index.store.url = url;
         index.sequence += 1;
@@ -214,33 +305,13 @@ impl Publisher<'_> {
             verdicts: Vec::new(),
             revoked: Vec::new(),
             pruned: 0,
+            retired: Default::default(),
+            owners: Default::default(),
+            newest_orders: Default::default(),
         }
     }
 }
 
 fn days(count: u32) -> SignedDuration {
     SignedDuration::from_hours(24 * i64::from(count))
-}
-
-/// Adds what is news. Publishing the same results twice changes nothing.
-fn merge(index: &mut Index, builds: &[BuildEntry], verdicts: &[Verdict]) -> bool {
-    let before = (index.builds.len(), index.verdicts.len());
-    let known: HashSet<Digest> = index.builds.iter().map(|build| build.record).collect();
-    index.builds.extend(builds.iter().filter(|build| !known.contains(&build.record)).cloned());
-    // An untested verdict replaces no other kind, so each kind is compared with its own latest.
-    fn kind(verdict: &Verdict) -> (&Cell, bool) {
-        (&verdict.cell, verdict.status == Status::Untested)
-    }
-    let latest: HashMap<_, &Verdict> =
-        index.verdicts.iter().map(|verdict| (kind(verdict), verdict)).collect();
-    let is_news = |new: &&Verdict| {
-        latest.get(&kind(new)).is_none_or(|old| {
-            Verdict { sequence: old.sequence, time: old.time, ..(*new).clone() } != **old
-        })
-    };
-    let sequence = index.sequence;
-    let news: Vec<Verdict> =
-        verdicts.iter().filter(is_news).map(|new| Verdict { sequence, ..new.clone() }).collect();
-    index.verdicts.extend(news);
-    before != (index.builds.len(), index.verdicts.len())
 }

@@ -1,6 +1,6 @@
 //! The compatibility table: each cell's present status, derived from its history.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jlkiln_matrix::job::JobId;
 use jlkiln_matrix::plan::Cell;
@@ -41,6 +41,10 @@ pub struct Row<'a> {
     pub current: TableEntry<'a>,
     /// Oldest first.
     pub history: Vec<TableEntry<'a>>,
+    /// The newest image that passed here, unless it or a later one was revoked.
+    pub last_good: Option<TableEntry<'a>>,
+    /// Whether the cell has left its project's matrix.
+    pub is_retired: bool,
 }
 
 /// A row as `status --json` and `table.json` give it.
@@ -58,12 +62,45 @@ pub struct CellSummary<'a> {
     pub archive: Option<String>,
     pub sha256: Option<Digest>,
     pub size: Option<u64>,
+    /// The download that is on offer though the cell does not pass.
+    pub last_good_archive: Option<String>,
 }
 
 impl<'a> Row<'a> {
+    fn new(cell: &'a Cell, history: Vec<TableEntry<'a>>, is_retired: bool) -> Self {
+        let mut row =
+            Self { cell, current: current(&history), history, last_good: None, is_retired };
+        if row.current.status != Status::Unsupported {
+            let failed = row.failed_builds(Status::is_negative);
+            let newest_first = row.history.iter().rev();
+            let last_good =
+                newest_first.take_while(|entry| entry.status != Status::Revoked).find(|entry| {
+                    entry.status == Status::Pass && !failed.contains(&entry.verdict.build)
+                });
+            row.last_good = last_good.copied();
+        }
+        row
+    }
+
+    /// The builds whose latest check in this cell has a status that `is_failure`.
+    pub(crate) fn failed_builds(
+        &self,
+        is_failure: impl Fn(Status) -> bool,
+    ) -> BTreeSet<Option<Digest>> {
+        let checks = self.history.iter().filter(|entry| entry.verdict.check.is_some());
+        let latest: BTreeMap<_, _> =
+            checks.map(|entry| (entry.verdict.build, entry.status)).collect();
+        latest
+            .into_iter()
+            .filter(|(_, status)| is_failure(*status))
+            .map(|(build, _)| build)
+            .collect()
+    }
+
     pub fn summary(&self) -> CellSummary<'a> {
         let TableEntry { verdict, status, build, note } = self.current;
         let archive = self.current.offered().map(|download| download.archive);
+        let last_good = self.last_good.and_then(|it| it.download()).filter(|_| archive.is_none());
         CellSummary {
             cell: self.cell,
             status,
@@ -74,6 +111,7 @@ impl<'a> Row<'a> {
             archive: archive.map(|blob| layout::archive(blob.sha256)),
             sha256: archive.map(|blob| blob.sha256),
             size: archive.map(|blob| blob.size),
+            last_good_archive: last_good.map(|download| layout::archive(download.archive.sha256)),
         }
     }
 }
@@ -107,8 +145,31 @@ impl Runs {
     }
 }
 
-/// One row for each cell, in the cells' order.
+/// The newest verdict of a run. An untested one counts only if there is no other, or if it is of a
+/// newer image than the one that failed.
+fn current<'a>(history: &[TableEntry<'a>]) -> TableEntry<'a> {
+    let Some(last_run) = history.iter().rposition(|entry| entry.status != Status::Untested) else {
+        return history[history.len() - 1];
+    };
+    let tested = history[last_run];
+    let newer_image = history[last_run + 1..].iter().rfind(|entry| entry.download().is_some());
+    match newer_image {
+        Some(newer)
+            if tested.status.is_negative() && newer.verdict.build != tested.verdict.build =>
+        {
+            *newer
+        }
+        _ => tested,
+    }
+}
+
+/// One row for each cell that is in a matrix, in the cells' order.
 pub fn rows(index: &Index) -> Vec<Row<'_>> {
+    all_rows(index).into_iter().filter(|row| !row.is_retired).collect()
+}
+
+/// As [`rows`], with the retired cells too.
+pub fn all_rows(index: &Index) -> Vec<Row<'_>> {
     let builds: HashMap<Digest, &BuildEntry> =
         index.builds.iter().map(|build| (build.record, build)).collect();
     let revoked: HashMap<Digest, &str> =
@@ -140,10 +201,6 @@ pub fn rows(index: &Index) -> Vec<Row<'_>> {
         }
         histories.entry(&verdict.cell).or_default().push(entry);
     }
-    let row = |(cell, history): (_, Vec<_>)| {
-        let tested =
-            history.iter().rev().find(|entry: &&TableEntry<'_>| entry.status != Status::Untested);
-        Row { cell, current: *tested.unwrap_or(&history[history.len() - 1]), history }
-    };
+    let row = |(cell, history)| Row::new(cell, history, index.retired.contains(cell));
     histories.into_iter().map(row).collect()
 }

@@ -20,9 +20,10 @@ fn offer(index: &Index, on: &str, earlier: bool) -> String {
     let request = ImageRequest { name: "app".into(), earlier, ..ImageRequest::default() };
     match choose(&rows(index), &machine(&cell(&format!("app {on}"))), &request) {
         Ok(choice) => format!(
-            "{} ({})",
+            "{} ({}){}",
             choice.cell,
-            if choice.difference.is_none() { "exact" } else { "compatible" }
+            if choice.difference.is_none() { "exact" } else { "compatible" },
+            choice.newer.map(|newer| format!(", since the newest is {newer}")).unwrap_or_default()
         ),
         Err(refusal) => refusal.to_string(),
     }
@@ -61,12 +62,23 @@ fn a_pass_elsewhere_does_not_outweigh_a_failure_here() {
     let new = results.pass(&cell("app debian-12 1.12"), "new");
     results.check(&here, &new, failure("glibc-execstack"));
     let index = publish(results).unwrap();
-    let refusal = offer(&index, "debian-13 1.12", false);
-    assert!(
-        refusal.contains("fail (glibc-execstack)") && refusal.contains("--earlier"),
-        "{refusal}"
-    );
-    assert_eq!(offer(&index, "debian-13 1.12", true), "app on debian-13, Julia 1.12 (exact)");
+    for earlier in [false, true] {
+        assert_eq!(
+            offer(&index, "debian-13 1.12", earlier),
+            "app on debian-13, Julia 1.12 (exact), since the newest is fail (glibc-execstack)"
+        );
+    }
+}
+
+#[test]
+fn a_newer_image_that_is_untested_does_not_inherit_a_failure() {
+    let mut results = Results::default();
+    let app = cell("app debian-12 1.12");
+    let old = results.build(&app, "old");
+    results.check(&app, &old, failure("runtime-crash"));
+    let build = Some(results.build(&app, "new").record);
+    results.outcomes.push(CellResult::Untested { cell: app, reason: "no machine".into(), build });
+    assert_eq!(rows(&publish(results).unwrap())[0].current.status, Status::Untested);
 }
 
 #[test]

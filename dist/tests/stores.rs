@@ -203,11 +203,27 @@ fn the_answers_that_only_aws_gives_are_understood() {
         );
     }
     assert!(store.get("unlisted", 9).unwrap().is_none());
+    let memory = TempDir::new().unwrap();
+    let key = SecretKey::generate().public();
+    let closed = Store::open(&format!("{}/{BUCKET}/store/unlisted", aws.url)).unwrap();
+    for store in [bucket(&aws.url, "store/unlisted"), closed] {
+        let opened = Client::open(&store, &key, None, &memory.path().join("seen.json"));
+        assert!(matches!(opened, Err(Error::Denied(_))), "a closed store is not an empty one");
+    }
     assert!(matches!(store.put("unlisted", Body::Bytes(b"x")), Err(Error::Denied(_))));
     assert!(
         matches!(store.get("other", 9), Err(Error::Denied(_))),
         "a wrong key is not a missing object"
     );
+}
+
+#[test]
+fn a_bucket_with_dots_is_linked_under_a_name_that_aws_has_a_certificate_for() {
+    let mut settings = s3::settings("");
+    settings.s3.endpoint = None;
+    let address = |store| Store::open_with(store, &settings).unwrap().public_address();
+    assert_eq!(address("s3://images/a"), "https://images.s3.amazonaws.com/a");
+    assert_eq!(address("s3://example.org/a"), "https://s3.us-east-1.amazonaws.com/example.org/a");
 }
 
 /// A publisher that is killed does nothing more. Here a proxy refuses every write from some step

@@ -35,6 +35,12 @@ pub struct Order {
     /// Where the user's sources lie. A check on a machine that has these folders must not see them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub source_folders: Vec<PathBuf>,
+    /// The sequence number of the index that it was written against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_sequence: Option<u64>,
+    /// Whether the config names its systems, so that cells of any other have left the matrix.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lists_systems: bool,
 }
 
 /// One build of an order, and the checks of its image.

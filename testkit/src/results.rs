@@ -5,7 +5,7 @@ use std::path::Path;
 use jlkiln_dist::archive::{self, Content, Listing};
 use jlkiln_dist::index::{self, Index};
 use jlkiln_dist::keys::SecretKey;
-use jlkiln_dist::publish::{CellResult, Publisher};
+use jlkiln_dist::publish::{CellResult, OrderInfo, Publication, Publisher};
 use jlkiln_dist::store::{Body, Store, layout};
 use jlkiln_matrix::config::{Artifact, Kind};
 use jlkiln_matrix::digest::Archive;
@@ -231,6 +231,36 @@ impl Results {
             &std::mem::take(&mut self.outcomes),
             &self.folder.path().join("copies"),
         )
+    }
+
+    /// Publishes `outcomes` as the answers to `order`. Returns the index, and the last warning.
+    pub fn publish_order(
+        &self,
+        publisher: &Publisher<'_>,
+        order: &OrderInfo,
+        outcomes: &[CellResult],
+    ) -> jlkiln_dist::Result<(Index, String)> {
+        let warning = std::cell::RefCell::new(String::new());
+        let index = publisher.publish_with(Publication {
+            staging: &self.staging,
+            results: outcomes,
+            scratch: &self.folder.path().join("copies"),
+            order: Some(order),
+            warn: &|text| _ = warning.replace(text.into()),
+        })?;
+        Ok((index, warning.take()))
+    }
+}
+
+/// An order of the project `Example`, written at `second` without sight of the store.
+pub fn order(second: i64, cells: &[Cell]) -> OrderInfo {
+    OrderInfo {
+        project: "Example".into(),
+        written: jiff::Timestamp::from_second(second).expect("a time"),
+        known_sequence: 0,
+        cells: cells.iter().cloned().collect(),
+        lists_systems: true,
+        takes_over: false,
     }
 }
 

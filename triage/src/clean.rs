@@ -34,6 +34,10 @@ impl Cleaner {
         let room = self.decoder.max_utf8_buffer_length(bytes.len());
         let mut text = String::with_capacity(room.expect("the bytes fit in memory"));
         let _ = self.decoder.decode_to_string(bytes, &mut text, false);
+        // A log that was copied from a web page has no-break spaces.
+        if !text.is_ascii() {
+            text = text.replace(['\u{a0}', '\u{2007}', '\u{202f}'], " ");
+        }
         for line in text.split_inclusive('\n') {
             for piece in self.stripper.strip_next(line.trim_end_matches('\n')) {
                 output.extend_from_slice(piece.as_bytes());

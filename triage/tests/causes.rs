@@ -221,6 +221,7 @@ fn each_cause_is_found_however_the_log_was_saved() {
                 }),
             ),
             ("spinner", each_line(log, |line| format!("⠋ [00m:01s] working\r\x1b[2K│  {line}\n"))),
+            ("no-break spaces", log.replace(' ', "\u{a0}").into_bytes()),
             ("one line", each_line(log, |line| format!("{line} "))),
             ("wrapped", each_line(log, wrap)),
             (

@@ -82,7 +82,7 @@ static DETECTOR: LazyLock<Detector> = LazyLock::new(|| {
 /// A pattern for the lines of `value`, if the variable holds a secret.
 fn pattern_for_variable(name: &str, value: &str) -> Option<String> {
     let names_a_place = ["_URL", "_FILE", "_PATH"].iter().any(|end| name.ends_with(end));
-    if !is_secret_name(name) || names_a_place || value.starts_with('/') {
+    if !is_secret_name(name) || names_a_place || is_path(value) {
         return None;
     }
     // A setting such as TOKEN_MODE=authenticated is a word that any image may hold.
@@ -95,6 +95,12 @@ fn pattern_for_variable(name: &str, value: &str) -> Option<String> {
     };
     let patterns: Vec<String> = value.lines().filter(is_telling).map(regex::escape).collect();
     (!patterns.is_empty()).then(|| patterns.join("|"))
+}
+
+/// Base64 may start with a slash too, so a path must begin with a folder that exists.
+fn is_path(value: &str) -> bool {
+    let top = value.strip_prefix('/').and_then(|rest| rest.split('/').next());
+    top.is_some_and(|top| !top.is_empty() && std::path::Path::new("/").join(top).exists())
 }
 
 /// Whether a match is no secret after all: AWS's documented example, or part of a longer word in
@@ -162,11 +168,13 @@ impl Redactor {
                 r#"(?-u)((?:TOKEN|SECRET|PASSWORD|ACCESS_KEY|API_KEY)[A-Z_]*=)[^\s"',]{8,}"#;
             Regex::new(pattern).expect("a valid pattern")
         });
+        static PASSWORD_IN_URL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?-u)(://[^\s/:@"']*:)[^\s/"']+@"#).expect("a valid pattern")
+        });
         let shapeless = DETECTOR.any.replace_all(kept.as_bytes(), MARK.as_bytes());
-        String::from_utf8_lossy(
-            &ASSIGNMENT.replace_all(&shapeless, format!("${{1}}{MARK}").as_bytes()),
-        )
-        .into()
+        let unassigned = ASSIGNMENT.replace_all(&shapeless, format!("${{1}}{MARK}").as_bytes());
+        let clean = PASSWORD_IN_URL.replace_all(&unassigned, format!("${{1}}{MARK}@").as_bytes());
+        String::from_utf8_lossy(&clean).into()
     }
 
     /// Cleans each string in a JSON document.
@@ -189,6 +197,16 @@ mod tests {
         let findings = scan("sys.so", &bytes[..]).unwrap();
         assert_eq!(findings[0].message, "sys.so holds a GitHub token.");
         assert!(!format!("{findings:?}").contains("a1B2"));
+    }
+
+    #[test]
+    fn a_secret_may_start_with_a_slash_or_stand_in_an_address() {
+        assert!(pattern_for_variable("AWS_SECRET_ACCESS_KEY", "/q7Lx/9fKc2+Zr81mT").is_some());
+        assert!(pattern_for_variable("CREDENTIALS", "/usr/share/credentials.json").is_none());
+        assert_eq!(
+            Redactor::default().clean("https://me:p@ss@host:8/a@b ssh://git@host"),
+            "https://me:[redacted]@host:8/a@b ssh://git@host"
+        );
     }
 
     #[test]

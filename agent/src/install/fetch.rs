@@ -1,6 +1,6 @@
 //! Installing the download that fits this machine, with the Julia that it needs.
 
-use jlkiln_dist::choose::{ImageRequest, choose};
+use jlkiln_dist::choose::{Choice, ImageRequest, choose};
 use jlkiln_dist::client::{Client, read_record};
 use jlkiln_dist::install::{self, Installs, Receipt};
 use jlkiln_dist::store::layout;
@@ -8,6 +8,7 @@ use jlkiln_dist::{Refusal, table};
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::text;
 
+use crate::host::tree;
 use crate::julia::toolchain;
 use crate::{Context, Event, Result, host};
 
@@ -17,11 +18,14 @@ pub struct Fetched {
     /// How this machine differs from the one that was tested. `None` means that it does not.
     pub difference: Option<String>,
     pub was_installed: bool,
+    /// What became of the newest image, if this is an earlier one.
+    pub newer: Option<String>,
 }
 
 /// An earlier install stays current until the new one is whole.
 pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> Result<Fetched> {
-    let rows = table::rows(&client.index);
+    note_revocation(context, client, &request.name)?;
+    let rows = table::all_rows(&client.index);
     let choice = choose(&rows, &host::host().machine, request)?;
     let record = read_record(client.store, choice.build.record)?;
     let (Some(job), Some(image)) = (record.build_job(), &record.image) else {
@@ -33,7 +37,8 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
     let installs = Installs::new(&context.home.installs(), &request.name)?;
     let _lock = installs.lock()?;
     let folder = installs.folder(archive.sha256);
-    let was_installed = install::read_bundle(&folder).is_ok();
+    let was_installed =
+        install::read_bundle(&folder).is_ok() && tree::size(&folder) >= image.archive.unpacked_size;
     if !was_installed {
         context.start(
             "Downloading",
@@ -65,7 +70,37 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         julia,
         packages: image.packages.clone(),
         code: job.code.clone(),
+        keys: client.keys.clone(),
+        revoked: None,
     };
+    if let Ok(Some(former)) = installs.current()
+        && !is_from(&former, client)
+    {
+        let (name, store) = (&request.name, &former.store);
+        context.warn(format_args!("this replaces the `{name}` that came from {store}."));
+    }
     installs.commit(&receipt)?;
-    Ok(Fetched { receipt, folder, difference: choice.difference, was_installed })
+    let Choice { difference, newer, .. } = choice;
+    Ok(Fetched { receipt, folder, difference, was_installed, newer })
+}
+
+/// Whether the install came from this store, at this address or another.
+fn is_from(receipt: &Receipt, client: &Client<'_>) -> bool {
+    receipt.store == client.store.to_string() || client.index.build(receipt.record).is_some()
+}
+
+/// If the installed image was revoked, `exec` refuses it from now on, even if nothing replaces it.
+fn note_revocation(context: &Context, client: &Client<'_>, name: &str) -> Result<()> {
+    let Ok(installs) = Installs::new(&context.home.installs(), name) else { return Ok(()) };
+    // The lock would make a folder for a name that was only mistyped.
+    if !matches!(installs.current(), Ok(Some(_))) {
+        return Ok(());
+    }
+    let _lock = installs.lock()?;
+    if let Some(receipt) = installs.current()?.filter(|receipt| is_from(receipt, client))
+        && let Some(revocation) = client.index.revocation(receipt.archive)
+    {
+        installs.commit(&Receipt { revoked: Some(revocation.reason.clone()), ..receipt })?;
+    }
+    Ok(())
 }

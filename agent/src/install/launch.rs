@@ -10,7 +10,7 @@ use jlkiln_matrix::config::Kind;
 use super::staleness;
 use crate::julia::launch::command;
 use crate::julia::toolchain;
-use crate::{Context, Result};
+use crate::{Context, Error, Result};
 
 /// A command that is ready to replace this process.
 pub struct Launch {
@@ -46,6 +46,13 @@ pub fn prepare_launch(
     arguments: &[OsString],
     allow_stale: bool,
 ) -> Result<Launch> {
+    if let Some(reason) = &receipt.revoked {
+        return Err(Error::Refused(format!(
+            "the installed `{0}` was revoked by its publisher ({reason}). Run `jlkiln fetch {0}` \
+             once there is a new one, or add `--earlier` to take the one before.",
+            receipt.bundle.name
+        )));
+    }
     let installs = Installs::new(&context.home.installs(), &receipt.bundle.name)?;
     let in_use = installs.hold(receipt.archive)?;
 
@@ -56,8 +63,10 @@ pub fn prepare_launch(
         }
         _ => Some(toolchain::obtain(context, &receipt.bundle.julia)?.prefix),
     };
-    if julia.is_some() && !allow_stale {
-        staleness::refuse(receipt, arguments)?;
+    match receipt.bundle.kind {
+        _ if allow_stale => {}
+        Kind::Sysimage => staleness::refuse(receipt, arguments)?,
+        Kind::App => staleness::warn_in_own_project(context, receipt),
     }
     let mut command = command(&installs.folder(receipt.archive), &receipt.bundle, julia.as_deref());
     command.args(arguments);

@@ -10,7 +10,7 @@ use jlkiln_matrix::project::{Manifest, Package};
 
 use crate::project;
 use crate::project::Folder;
-use crate::{Error, Result};
+use crate::{Context, Error, Result};
 
 /// The project that Julia will activate, or else the one that the user stands in.
 fn project_in_use(arguments: &[OsString]) -> Option<Folder> {
@@ -62,6 +62,22 @@ fn other_release(in_image: &Package, wanted: &Package) -> Option<String> {
         wanted.label(),
         in_image.label()
     ))
+}
+
+/// An app may be run on any project, its own too, so other sources there are only worth a warning.
+pub(super) fn warn_in_own_project(context: &Context, receipt: &Receipt) {
+    let Ok(Some(folder)) = Folder::find(Path::new(".")) else { return };
+    let is_own = |package: &&Package| {
+        Some(&package.uuid) == folder.toml.uuid.as_ref() && receipt.code.contains_key(&package.name)
+    };
+    let Some(package) = receipt.packages.iter().find(is_own) else { return };
+    if let Some(change) = changed_file(receipt, package, &folder.path) {
+        let name = &receipt.bundle.name;
+        context.warn(format_args!(
+            "{change}. To start the app of these sources, \
+             run `jlkiln run` and `jlkiln fetch {name}`."
+        ));
+    }
 }
 
 /// Fails if the project in use has other versions or sources of the image's packages.

@@ -40,6 +40,9 @@ pub fn run(
         salt: String::new(),
     };
     let mut run = LocalRun::new(context, &request, &staging, hosts)?;
+    if let Some(index) = &index {
+        publisher.check_names(index, &publish::order_info(context, &run.staged)?)?;
+    }
     let index = run.run_and_publish(publisher).inspect_err(|_| run.say_what_is_kept())?;
     Ok((summary::summarise(&run.staged.order, &run.answers), index))
 }

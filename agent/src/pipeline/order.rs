@@ -14,6 +14,7 @@ use jlkiln_matrix::{Finding, Status, lock, placement, reuse};
 
 use super::outbox::OutboxEntry;
 use super::{Preparer, Staging};
+use crate::julia::drivers;
 use crate::project::Project;
 use crate::project::lock::{Locked, Mode, Resolved};
 use crate::{Context, Result};
@@ -66,6 +67,8 @@ pub(super) fn write(
         salt: request.salt.clone(),
         unsupported: unsupported(plan),
         source_folders: source_folders.into_iter().filter(|it| it.to_str().is_some()).collect(),
+        known_sequence: request.index.map(|index| index.sequence),
+        lists_systems: !project.config.matrix.os.is_empty(),
         ..Order::default()
     };
     let origin = project.origin(&locked.lock);
@@ -146,6 +149,14 @@ impl ItemWriter<'_> {
         let is_local = self.request.machines.is_some();
         let is_kept = is_local && OutboxEntry::of(context, &Job::Build(job.clone())).exists();
         let earlier = if is_kept { None } else { self.earlier_build(&job) };
+        if let (None, Some(reason)) = (&earlier, self.why_revoked(&job)) {
+            let reason = format!(
+                "its image was revoked ({reason}), and the project has not changed since. \
+                 `--force` builds it again"
+            );
+            context.warn(format_args!("{} is not built: {reason}.", build.target));
+            return Ok(unprepared(build, cells, reason));
+        }
         let change = if is_kept || earlier.is_some() { None } else { self.why_rebuild(&job) };
 
         let mut checks = Vec::new();
@@ -199,6 +210,22 @@ impl ItemWriter<'_> {
         (reuse::image_holds(&built.record) && staging.has_image(&built.record)).then_some(built)
     }
 
+    /// The reason, if the newest image of these very inputs was revoked. A newer jlkiln is no
+    /// reason to think that it is mended.
+    fn why_revoked(&self, job: &BuildJob) -> Option<&str> {
+        let index = self.request.index.filter(|_| !self.request.options.force)?;
+        let images =
+            index.builds.iter().filter(|it| it.target == job.target && it.download.is_some());
+        let since_revocation: Vec<_> =
+            images.skip_while(|it| index.revocation_of(it).is_none()).collect();
+        let id = Job::Build(Box::new(job.clone())).id();
+        let same_inputs = since_revocation.into_iter().rfind(|entry| {
+            let record = self.preparer.staging.record(entry.record);
+            record.is_ok_and(|record| record.job.with_jlkiln(drivers::digest()).id() == id)
+        })?;
+        Some(&index.revocation_of(same_inputs)?.reason)
+    }
+
     fn offer_earlier_pass(&self, check: &mut CheckItem, built: &StoredRecord, smoke: &Smoke) {
         let Some(pass) = self.earlier_pass(&check.cell, built, smoke) else { return };
         if reuse::pass_holds_everywhere(&pass.record, &check.cell) {
@@ -236,7 +263,7 @@ impl ItemWriter<'_> {
         } else if !reuse::image_holds(&record) {
             "an older jlkiln built the last image".into()
         } else {
-            "the last image was revoked, removed or damaged".into()
+            "the last image was removed or damaged".into()
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use jlkiln_dist::Error as StoreError;
 use jlkiln_dist::index::Index;
-use jlkiln_dist::publish::{CellResult, Publisher};
+use jlkiln_dist::publish::{CellResult, OrderInfo, Publication, Publisher};
 use jlkiln_matrix::order::Task;
 use jlkiln_matrix::schedule::{AcceptedAnswer, Answers};
 
@@ -22,10 +22,18 @@ pub(super) fn builds(
     publisher: &Publisher<'_>,
 ) -> Result<Index> {
     context.start("Publishing", format_args!("to {}", publisher.store));
+    let order = order_info(context, staged)?;
     let sign = |answers: &Answers, builds: &[Task]| {
         let results = cell_results(staged, answers, builds);
         let copies = staged.staging.scratch.join("copies");
-        context.patiently(|| Ok(publisher.publish(&staged.staging.store, &results, &copies)?))
+        let publication = Publication {
+            staging: &staged.staging.store,
+            results: &results,
+            scratch: &copies,
+            order: Some(&order),
+            warn: &|message| context.warn(message),
+        };
+        context.patiently(|| Ok(publisher.publish_with(publication)?))
     };
     match sign(answers, builds) {
         Err(Error::Store(StoreError::Refused(_))) => {}
@@ -41,6 +49,21 @@ pub(super) fn builds(
         }
     }
     sign(answers, builds)
+}
+
+pub(super) fn order_info(context: &Context, staged: &StagedOrder<'_>) -> Result<OrderInfo> {
+    let order = &staged.order;
+    let checks = order.builds().flat_map(|(_, item)| item.checks());
+    let ruled_out = order.unsupported.iter().map(|(cell, _)| cell);
+    let written = context.patiently(|| staged.staging.order_time(staged.id))?;
+    Ok(OrderInfo {
+        project: order.project.clone(),
+        written: written.unwrap_or_else(jiff::Timestamp::now),
+        known_sequence: order.known_sequence.unwrap_or(0),
+        cells: checks.map(|check| &check.cell).chain(ruled_out).cloned().collect(),
+        lists_systems: order.lists_systems,
+        takes_over: context.takes_over_names,
+    })
 }
 
 fn cell_results(staged: &StagedOrder<'_>, answers: &Answers, builds: &[Task]) -> Vec<CellResult> {

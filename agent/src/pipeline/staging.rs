@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use jlkiln_dist::archive::{self, Listing};
 use jlkiln_dist::client::{MAX_RECORD_SIZE, read_record};
 use jlkiln_dist::files::{Scratch, random_id};
@@ -19,8 +20,6 @@ use super::wire;
 use crate::job::JobFiles;
 use crate::{Context, Error, Result};
 
-/// Everything in a shared store is under this folder, so that a sweep can reach nothing else.
-const FOLDER: &str = "staging-v1";
 const MAX_DOCUMENT_SIZE: u64 = 256 << 20;
 /// Longer than GitHub lets a self-hosted job run.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -46,7 +45,7 @@ impl<'a> Staging<'a> {
     /// Staging that the machines of a farm share.
     pub fn shared(context: &Context, location: &str, published: Option<&'a Store>) -> Result<Self> {
         let parent = context.open_store(location)?;
-        let store = context.open_store(&format!("{parent}/{FOLDER}"))?;
+        let store = context.open_store(&format!("{parent}/{}", layout::STAGING))?;
         Ok(Self { store, published, scratch: context.home.scratch()? })
     }
 
@@ -150,6 +149,16 @@ impl<'a> Staging<'a> {
 
     pub fn order(&self, id: Digest) -> Result<Order> {
         self.document("order", id)
+    }
+
+    /// When the order was last staged, by the store's clock. `None` if the store does not say.
+    pub(super) fn order_time(&self, id: Digest) -> Result<Option<Timestamp>> {
+        let key = format!("orders/{id}.json");
+        match self.store.list("orders/") {
+            Ok(orders) => Ok(orders.into_iter().find(|it| it.key == key).map(|it| it.modified)),
+            Err(error) if error.is_transient() => Err(error.into()),
+            Err(_) => Ok(None),
+        }
     }
 
     pub(crate) fn put_job(&self, job: &Job) -> Result<Digest> {

@@ -23,6 +23,7 @@ pub use self::folder::{Folder, MAX_PROJECT_FILE_SIZE};
 use self::folder::{check_package_name, read};
 use crate::host::{self, tree};
 use crate::inspect::binary::file_name;
+use crate::inspect::secrets::Redactor;
 use crate::{Error, Result};
 
 pub const MAX_CONFIG_SIZE: u64 = 4 << 20;
@@ -89,8 +90,26 @@ impl Project {
         Ok(())
     }
 
-    /// Fails unless the files that the config names exist.
+    /// A check's arguments and expected output are published in its record.
+    fn check_for_secrets(&self) -> Result<()> {
+        for artifact in &self.config.artifacts {
+            let options = artifact.check_options();
+            let mut words = options.args.iter().chain(&options.expect);
+            if words.any(|word| Redactor::default().clean(word) != *word) {
+                return Err(Error::Usage(format!(
+                    "{}: `args` or `expect` of `{}` holds a secret, and both are published. \
+                     Take it out.",
+                    config::FILE_NAME,
+                    artifact.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails unless the files that the config names exist, and the config may be published.
     pub(crate) fn check_files(&self) -> Result<()> {
+        self.check_for_secrets()?;
         let named = self
             .config
             .artifacts

@@ -89,11 +89,12 @@ fn take_mentioned(chosen: &mut Files, mut rest: Files) -> Result<()> {
     Ok(())
 }
 
-/// Whether `entry` is git's own folder, a store, or in one of the `barred` paths.
+/// Whether `entry` is git's own folder, a store, staging, or in one of the `barred` paths.
 fn is_off_limits(entry: &ignore::DirEntry, barred: &[PathBuf]) -> bool {
     let path = entry.path();
     let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
     entry.file_name() == ".git"
+        || entry.file_name() == layout::STAGING
         || path.real_path().is_ok_and(|real| barred.iter().any(|barred| real.starts_with(barred)))
         || (is_folder
             && path.join(layout::PUBLIC_KEY).exists()

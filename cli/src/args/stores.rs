@@ -58,6 +58,10 @@ impl ReadArgs {
         open(context, self.store.as_deref(), project_here(self.store.as_ref())?.as_ref())
     }
 
+    pub fn named_key(&self) -> Result<Option<PublicKey>> {
+        Ok(self.key.as_deref().map(PublicKey::load).transpose()?)
+    }
+
     pub fn client<'a>(&self, context: &Context, store: &'a Store) -> Result<Client<'a>> {
         let own = keys::public_path(&context.home.default_key());
         let file = self.key.as_ref().or(own.exists().then_some(&own)).ok_or_else(|| {

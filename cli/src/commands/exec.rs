@@ -24,27 +24,47 @@ pub struct Args {
     arguments: Vec<OsString>,
 }
 
+/// Whether the install is the image that the options, or the project in this folder, stand for.
+fn is_wanted(receipt: &Receipt, image: &fetch::Args, installs: &Installs) -> Result<bool> {
+    let is_from_store = match &image.store.store {
+        // The store may have a successor by now.
+        Some(store) => {
+            Store::open(store)?.to_string() == receipt.store && receipt.revoked.is_none()
+        }
+        None => !is_name_of_another_project_here(receipt),
+    };
+    let key = image.store.named_key()?;
+    Ok(is_from_store
+        && key.is_none_or(|key| receipt.keys.is_empty() || receipt.keys.contains(&key))
+        && image.julia.as_ref().is_none_or(|julia| julia.matches(&receipt.bundle.julia.version))
+        && image.cuda.is_none_or(|cuda| receipt.bundle.cuda == Some(cuda))
+        && installs.folder(receipt.archive).exists())
+}
+
+/// Whether the package in this folder builds an artifact of this name, and is not in the install.
+fn is_name_of_another_project_here(receipt: &Receipt) -> bool {
+    let Ok(Some(project)) = project_here(None) else { return false };
+    let Some(uuid) = &project.folder.toml.uuid else { return false };
+    let mut artifacts = project.config.artifacts.iter();
+    artifacts.any(|artifact| artifact.name.eq_ignore_ascii_case(&receipt.bundle.name))
+        && receipt.packages.iter().all(|package| package.uuid != *uuid)
+        && !receipt.code.contains_key(&project.name)
+}
+
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let context = output.context()?;
     let image = &args.image;
     let installs = Installs::new(&context.home.installs(), &image.name)?;
-    let named_store =
-        image.store.store.as_deref().map(Store::open).transpose()?.map(|store| store.to_string());
-    let is_wanted = |receipt: &Receipt| {
-        named_store.as_ref().is_none_or(|store| *store == receipt.store)
-            && image.julia.as_ref().is_none_or(|julia| julia.matches(&receipt.bundle.julia.version))
-            && image.cuda.is_none_or(|cuda| receipt.bundle.cuda == Some(cuda))
-            && installs.folder(receipt.archive).exists()
-    };
-    let receipt = match installs.current()?.filter(is_wanted) {
-        Some(receipt) => receipt,
-        None if named_store.is_none() && project_here(None)?.is_none() => {
+    let receipt = match installs.current()? {
+        Some(receipt) if is_wanted(&receipt, image, &installs)? => receipt,
+        _ if image.store.store.is_none() && project_here(None)?.is_none() => {
             return Err(Error::Usage(format!(
-                "`{0}` is not installed. Run `jlkiln fetch {0} --store STORE --key FILE`.",
+                "`{0}` is not installed, or not as these options ask. \
+                 Run `jlkiln fetch {0} --store STORE --key FILE`.",
                 image.name
             )));
         }
-        None => fetch::install(image, &context, output)?.receipt,
+        _ => fetch::install(image, &context, output)?.receipt,
     };
     let launch = install::prepare_launch(&context, &receipt, &args.arguments, args.allow_stale)?;
     output.progress.clear();

@@ -21,7 +21,7 @@ pub struct Args {
     /// Take an image for this toolkit [default: the newest that fits]
     #[arg(long)]
     pub cuda: Option<Toolkit>,
-    /// Take an earlier image if the newest failed or was revoked
+    /// Take an earlier image if the newest that passed was revoked, or does not fit
     #[arg(long)]
     earlier: bool,
     /// Take an image that both passed and failed
@@ -47,11 +47,15 @@ pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetche
             format_args!("but not tested here. It passed as {cell}, and {difference}"),
         ),
     }
+    if let Some(newer) = &fetched.newer {
+        context
+            .warn(format_args!("this is an earlier image. The status of the newest is {newer}."));
+    }
     Ok(fetched)
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
-    let Fetched { receipt, folder, difference, was_installed } =
+    let Fetched { receipt, folder, difference, was_installed, newer } =
         install(args, &output.context()?, output)?;
     let value = json!({
         "name": args.name,
@@ -59,6 +63,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         "cell": receipt.cell,
         "exact": difference.is_none(),
         "difference": difference,
+        "newer": newer,
         "cached": was_installed,
         "sha256": receipt.archive,
         "julia": receipt.bundle.julia.version,

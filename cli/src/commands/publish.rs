@@ -23,6 +23,9 @@ pub struct Args {
     order: orders::OrderArgs,
     #[command(flatten)]
     store: WriteArgs,
+    /// Replace another project's artifacts of the same names in the store, with their history
+    #[arg(long)]
+    take_over: bool,
     /// Fail if any cell stays untested
     #[arg(long)]
     require_all: bool,
@@ -35,6 +38,7 @@ pub struct Args {
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let mut context = output.context()?;
     args.patience.apply(&mut context);
+    context.takes_over_names = args.take_over;
     let workflow = args.github.workflow()?;
     let project = match Folder::find(&args.dir)? {
         Some(_) => Some(Project::open(&args.dir)?),

@@ -1,4 +1,5 @@
 use jlkiln_agent::Result;
+use jlkiln_agent::inspect::secrets::Redactor;
 use serde_json::json;
 
 use crate::args::stores::WriteArgs;
@@ -19,10 +20,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
-    let archives =
-        args.store.open_existing(output)?.publisher().revoke(&args.what, &args.reason)?;
+    // The reason may well be a token that leaked.
+    let reason = Redactor::default().clean(&args.reason);
+    let archives = args.store.open_existing(output)?.publisher().revoke(&args.what, &reason)?;
     output.data(&json!({ "revoked": archives }), || {
-        archives.iter().map(|archive| format!("Revoked {archive}\n")).collect()
+        let list: String = archives.iter().map(|archive| format!("Revoked {archive}\n")).collect();
+        format!("{list}Next: `jlkiln gc` removes their files and sources from the store.\n")
     });
     Ok(ExitCode::Success)
 }

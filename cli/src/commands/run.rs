@@ -23,6 +23,9 @@ pub struct Args {
     /// Only build and check. This needs no store and no key, and writes no jlkiln.lock
     #[arg(long, conflicts_with = "github")]
     no_publish: bool,
+    /// Replace another project's artifacts of the same names in the store, with their history
+    #[arg(long)]
+    take_over: bool,
     /// Fail if any cell stays untested
     #[arg(long)]
     require_all: bool,
@@ -39,6 +42,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let project = Project::open(&args.dir)?;
     let mut context = output.context()?;
     args.patience.apply(&mut context);
+    context.takes_over_names = args.take_over;
     // A runner builds for whichever repository asks.
     context.shares_caches = !github::is_runner();
     signals::cancel_on_interrupt(&context)?;

@@ -6,7 +6,8 @@ pub mod log;
 pub mod progress;
 mod table;
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
+use std::sync::OnceLock;
 
 use jlkiln_agent::inspect::secrets::Redactor;
 use jlkiln_agent::{Context, Error, Result};
@@ -21,11 +22,12 @@ pub struct Output {
     json: bool,
     pub verbose: bool,
     pub progress: Progress,
+    stdout_error: OnceLock<std::io::Error>,
 }
 
 impl Output {
     pub fn new(json: bool, verbose: bool) -> Self {
-        Self { json, verbose, progress: Progress::new(verbose) }
+        Self { json, verbose, progress: Progress::new(verbose), stdout_error: OnceLock::new() }
     }
 
     /// A context whose events are shown as progress.
@@ -45,7 +47,20 @@ impl Output {
                 + "\n"
         };
         let text = if self.json { json() } else { for_people() };
-        let _ = std::io::stdout().write_all(text.as_bytes());
+        let mut stdout = std::io::stdout();
+        if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+            && error.kind() != ErrorKind::BrokenPipe
+        {
+            let _ = self.stdout_error.set(error);
+        }
+    }
+
+    /// The exit code of a command that ended with `code`. It fails if its output was lost.
+    pub fn finish(&self, code: ExitCode) -> ExitCode {
+        self.progress.clear();
+        let Some(error) = self.stdout_error.get() else { return code };
+        self.progress.error(&format!("cannot write to stdout: {error}. Check where it leads."));
+        code.max(ExitCode::Infrastructure)
     }
 
     /// Shows why the command failed, and returns its exit code.

@@ -14,6 +14,7 @@ mod formats;
 mod github;
 mod harness;
 mod init;
+mod installs;
 mod leaks;
 mod limits;
 mod orders;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jlkiln_matrix::Digest;
 use jlkiln_matrix::os::Platform;
+use jlkiln_matrix::{Digest, Status};
 use serde::Serialize;
 use url::Url;
 
@@ -30,11 +30,11 @@ struct Source {
 
 /// Pkg cannot tell distributions or drivers apart, so an image is listed only if no cell speaks
 /// against it. `address` is where users read the store.
-pub(super) fn render(rows: &[Row<'_>], address: &str) -> String {
-    let mut entries: Vec<_> = rows.iter().map(|row| row.current).collect();
+pub(super) fn render(rows: &[Row<'_>], retired: &[Row<'_>], address: &str) -> String {
+    let mut entries: Vec<_> = rows.iter().filter_map(|row| row.last_good).collect();
     entries.sort_by_key(|entry| entry.verdict.sequence);
-    let failed = entries.iter().filter(|entry| entry.status.is_negative());
-    let doubted: BTreeSet<_> = failed.map(|entry| entry.verdict.build).collect();
+    let doubted: BTreeSet<_> =
+        rows.iter().chain(retired).flat_map(|row| row.failed_builds(Status::is_negative)).collect();
 
     let mut newest = BTreeMap::new();
     for entry in entries.iter().filter(|entry| !doubted.contains(&entry.verdict.build)) {

@@ -25,7 +25,7 @@ fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
 
 impl Site<'_> {
     pub(super) fn write_cell_page(&self, row: &Row<'_>) -> Result<()> {
-        let TableEntry { verdict, status, build, note } = row.current;
+        let TableEntry { verdict, status, note, .. } = row.current;
         let built = self.record(verdict.build)?;
         let checked = self.record(verdict.check.map(|check| check.record))?;
         let decisive = match status {
@@ -39,7 +39,7 @@ impl Site<'_> {
             Some(pass) if status.is_negative() => self.record(pass.verdict.build)?,
             _ => None,
         };
-        let download = row.current.offered();
+        let download = row.last_good.and_then(|entry| entry.download().zip(entry.build));
         let cuda = row.cell.cuda.map(|cuda| format!(" --cuda {cuda}")).unwrap_or_default();
         let page = json!({
             "cell": row.cell,
@@ -49,7 +49,7 @@ impl Site<'_> {
             "note": note,
             "findings": &findings[..findings.len().min(FINDINGS_SHOWN)],
             "more_findings": findings.len().saturating_sub(FINDINGS_SHOWN),
-            "download": download.zip(build).map(|(download, build)| json!({
+            "download": download.map(|(download, build)| json!({
                 "archive": layout::archive(download.archive.sha256),
                 "attestation": layout::attestation(download.archive.sha256),
                 "sha256": download.archive.sha256,
@@ -68,7 +68,7 @@ impl Site<'_> {
             "changes": passed.as_ref().zip(built.as_ref()).map(|(then, now)| changed_pins(then, now)),
             "history": row.history.iter().rev().take(HISTORY_LENGTH).map(past).collect::<Vec<_>>(),
         });
-        self.render(&page_of(row), "cell.html", &page)
+        self.render(&page_of(row.cell), "cell.html", &page)
     }
 
     fn record(&self, digest: Option<Digest>) -> Result<Option<Record>> {

@@ -24,7 +24,10 @@ impl Site<'_> {
         let table = Table { format: FORMAT, sequence: self.index.sequence, cells: &cells };
         self.put("table.json", &serde_json::to_string(&table).expect("plain data"))?;
         self.put("table.md", &markdown(&cells))?;
-        self.put("Artifacts.toml", &super::artifacts::render(&self.rows, &self.index.store.url))?;
+        self.put(
+            "Artifacts.toml",
+            &super::artifacts::render(&self.rows, &self.retired, &self.index.store.url),
+        )?;
         for rows in self.rows.chunk_by(|a, b| a.cell.artifact == b.cell.artifact) {
             if changed_artifacts.contains(rows[0].cell.artifact.as_str()) {
                 self.write_badge(rows)?;

@@ -74,7 +74,7 @@ fn artifact(rows: &[&Row<'_>]) -> Value {
         let square = |row: &&&Row<'_>| {
             let status = row.current.status;
             let note = row.current.note.map(|note| text::clip(note, 80));
-            json!({ "status": status, "mark": mark(status), "page": page_of(row), "note": note })
+            json!({ "status": status, "mark": mark(status), "page": page_of(row.cell), "note": note })
         };
         let cell = line[0].cell;
         let built = line.iter().filter_map(|row| row.current.build).map(|build| &build.julia);

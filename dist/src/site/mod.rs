@@ -9,6 +9,7 @@ mod front_page;
 use std::collections::BTreeSet;
 
 use jlkiln_matrix::Status;
+use jlkiln_matrix::plan::Cell;
 use minijinja::value::Serde;
 use minijinja::{Environment, context};
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,7 @@ struct Site<'a> {
     index: &'a Index,
     key: &'a PublicKey,
     rows: Vec<Row<'a>>,
+    retired: Vec<Row<'a>>,
     templates: Environment<'static>,
 }
 
@@ -92,7 +94,8 @@ impl<'a> Site<'a> {
         ] {
             templates.add_template(name, text).expect("the built-in templates parse");
         }
-        Self { store, index, key, rows: table::rows(index), templates }
+        let (retired, rows) = table::all_rows(index).into_iter().partition(|row| row.is_retired);
+        Self { store, index, key, rows, retired, templates }
     }
 
     /// Writes every page that has changed since the index with sequence number `since`.
@@ -120,7 +123,24 @@ impl<'a> Site<'a> {
             self.put(layout::PUBLIC_KEY, &self.key.to_pem())?;
         }
         self.write_exports(&artifacts)?;
-        self.write_front_pages()
+        self.write_front_pages()?;
+        if pruned { self.delete_retired_pages() } else { Ok(()) }
+    }
+
+    fn delete_retired_pages(&self) -> Result<()> {
+        let mut artifacts = BTreeSet::new();
+        for cell in &self.index.retired {
+            self.store.delete(&page_of(cell))?;
+            artifacts.insert(&cell.artifact);
+        }
+        for row in &self.rows {
+            artifacts.remove(&row.cell.artifact);
+        }
+        for name in artifacts {
+            self.store.delete(&format!("badges/{name}.json"))?;
+            self.store.delete(&format!("badges/{name}.svg"))?;
+        }
+        Ok(())
     }
 
     fn put(&self, key: &str, text: &str) -> Result<()> {
@@ -148,6 +168,6 @@ impl<'a> Site<'a> {
     }
 }
 
-fn page_of(row: &Row<'_>) -> String {
-    format!("cells/{}.html", row.cell.slug())
+fn page_of(cell: &Cell) -> String {
+    format!("cells/{}.html", cell.slug())
 }

@@ -7,7 +7,7 @@ use fs_err as fs;
 use jiff::Timestamp;
 use walkdir::WalkDir;
 
-use super::{Body, Condition, Listed, Opened, Storage};
+use super::{Body, Condition, Listed, Lookup, Opened, Storage};
 use crate::Result;
 use crate::files::{self, FileLock};
 use crate::network::Interrupt;
@@ -15,12 +15,12 @@ use crate::network::Interrupt;
 pub(super) struct Folder(pub PathBuf);
 
 impl Storage for Folder {
-    fn open(&self, key: &str, offset: u64, _: &Interrupt) -> Result<Option<Opened>> {
+    fn open(&self, key: &str, offset: u64, _: &Interrupt) -> Result<Lookup> {
         let Some(mut file) = files::optional(fs::File::open(self.0.join(key)))? else {
-            return Ok(None);
+            return Ok(Lookup::Missing);
         };
         file.seek(SeekFrom::Start(offset))?;
-        Ok(Some(Opened { reader: Box::new(file), offset, etag: None }))
+        Ok(Lookup::Found(Opened { reader: Box::new(file), offset, etag: None }))
     }
 
     fn put(

@@ -6,11 +6,12 @@ use reqwest::header::{CACHE_CONTROL, CONTENT_RANGE, RANGE};
 use reqwest::{Client, Response, StatusCode};
 use url::Url;
 
-use super::{Body, Condition, Listed, Opened, Storage, layout};
+use super::{Body, Condition, Listed, Lookup, Opened, Storage, layout, without_credentials};
 use crate::network::{self, Interrupt, STALL, causes};
 use crate::{Error, Result};
 
 pub(super) struct Http {
+    /// It may hold a user name and a password.
     base: String,
     client: Client,
 }
@@ -30,14 +31,17 @@ impl Http {
 
     fn read_only<T>(&self) -> Result<T> {
         let advice = "Name the folder or s3:// address behind it.";
-        Err(Error::Invalid(format!("{} can only be read. {advice}", self.base)))
+        Err(Error::Invalid(format!(
+            "{} can only be read. {advice}",
+            without_credentials(&self.base)
+        )))
     }
 }
 
 impl Storage for Http {
-    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Option<Opened>> {
-        let url = format!("{}/{key}", self.base);
-        let mut request = self.client.get(&url);
+    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Lookup> {
+        let url = format!("{}/{key}", without_credentials(&self.base));
+        let mut request = self.client.get(format!("{}/{key}", self.base));
         if offset > 0 {
             request = request.header(RANGE, format!("bytes={offset}-"));
         }
@@ -55,13 +59,17 @@ impl Storage for Http {
             StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => {
                 return self.open(key, 0, interrupt);
             }
-            // S3 answers 403 for a missing key to a caller who may not list the bucket.
-            StatusCode::NOT_FOUND | StatusCode::FORBIDDEN | StatusCode::GONE => return Ok(None),
+            StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(Lookup::Missing),
+            status @ StatusCode::FORBIDDEN => return Ok(Lookup::Forbidden(status.to_string())),
+            status @ StatusCode::UNAUTHORIZED => {
+                let advice = "Put NAME:PASSWORD@ before the host in its address.";
+                return Err(Error::Denied(format!("{url} answered {status}. {advice}")));
+            }
             status => return Err(Error::Unavailable(format!("{url} answered {status}"))),
         };
         let reader =
             BodyReader { response, chunk: Cursor::default(), interrupt: interrupt.clone() };
-        Ok(Some(Opened { reader: Box::new(reader), offset, etag: None }))
+        Ok(Lookup::Found(Opened { reader: Box::new(reader), offset, etag: None }))
     }
 
     fn put(&self, _: &str, _: Body<'_>, _: Condition<'_>, _: &Interrupt) -> Result<bool> {

@@ -2,6 +2,8 @@
 
 use jlkiln_matrix::Digest;
 
+/// Everything that a farm stages is under this folder, so that a sweep can reach nothing else.
+pub const STAGING: &str = "staging-v1";
 pub const INDEX: &str = "index.json";
 /// The chain of key rotations.
 pub const ROTATIONS: &str = "rotations.json";

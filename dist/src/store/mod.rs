@@ -28,7 +28,7 @@ use crate::{Error, Refusal, Result, files};
 const READ_RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(3);
 
-/// What a storage needs to tell whether an object has changed since it was read.
+/// What a store needs to tell whether an object has changed since it was read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Revision(String);
 
@@ -60,8 +60,24 @@ struct Opened {
     etag: Option<String>,
 }
 
+enum Lookup {
+    Found(Opened),
+    Missing,
+    /// What the server said. S3 says the same of a missing key, to a caller who may not list.
+    Forbidden(String),
+}
+
+impl Lookup {
+    fn found(self) -> Option<Opened> {
+        match self {
+            Self::Found(opened) => Some(opened),
+            Self::Missing | Self::Forbidden(_) => None,
+        }
+    }
+}
+
 trait Storage: Send + Sync {
-    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Option<Opened>>;
+    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Lookup>;
     /// Returns `false` if `condition` did not hold. A reader never sees half an object.
     fn put(
         &self,
@@ -116,7 +132,7 @@ impl Store {
                 )));
             }
         };
-        Ok(Self { location: address.into(), storage, interrupt })
+        Ok(Self { location: without_credentials(address), storage, interrupt })
     }
 
     pub fn folder(path: &Path) -> Result<Self> {
@@ -141,7 +157,7 @@ impl Store {
     /// Reads a whole object of at most `limit` bytes.
     pub fn get(&self, key: &str, limit: u64) -> Result<Option<(Vec<u8>, Revision)>> {
         retrying(|| {
-            let Some(opened) = self.storage.open(key, 0, &Interrupt::default())? else {
+            let Some(opened) = self.storage.open(key, 0, &Interrupt::default())?.found() else {
                 return Ok(None);
             };
             let mut bytes = Vec::new();
@@ -170,7 +186,19 @@ impl Store {
     }
 
     pub fn exists(&self, key: &str) -> Result<bool> {
-        retrying(|| Ok(self.storage.open(key, 0, &Interrupt::default())?.is_some()))
+        retrying(|| Ok(self.storage.open(key, 0, &Interrupt::default())?.found().is_some()))
+    }
+
+    /// What the server says, if `key` seems to be missing only because it may not be read.
+    pub(crate) fn denial(&self, key: &str) -> Option<String> {
+        match self.storage.open(key, 0, &self.interrupt) {
+            Ok(Lookup::Forbidden(denial)) => Some(denial),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
+        self.interrupt.check()
     }
 
     /// Reads an object through, and fails unless it is `expected`.
@@ -185,7 +213,7 @@ impl Store {
     /// Opens an object that must exist, for a read that can be interrupted.
     fn open_transfer(&self, key: &str, offset: u64) -> Result<Opened> {
         tracing::debug!(store = %self, key, offset, "transfer");
-        let opened = self.storage.open(key, offset, &self.interrupt)?;
+        let opened = self.storage.open(key, offset, &self.interrupt)?.found();
         Ok(opened.ok_or_else(|| Refusal::Missing { key: key.into() })?)
     }
 
@@ -228,6 +256,17 @@ impl Store {
             return cancelled;
         }
         Error::Unavailable(format!("reading {self}/{key} broke off: {}", network::causes(error)))
+    }
+}
+
+/// `address` with no user name or password, so that it may be shown and saved.
+pub(crate) fn without_credentials(address: &str) -> String {
+    match url::Url::parse(address) {
+        Ok(mut url) if !url.username().is_empty() || url.password().is_some() => {
+            let _ = (url.set_username(""), url.set_password(None));
+            url.as_str().trim_end_matches('/').into()
+        }
+        _ => address.into(),
     }
 }
 

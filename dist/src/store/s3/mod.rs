@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use self::oidc::RoleRefused;
-use super::{Body, Condition, Listed, Opened, S3Credentials, S3Settings, Storage, layout};
+use super::{Body, Condition, Listed, Lookup, Opened, S3Credentials, S3Settings, Storage, layout};
 use crate::network::{self, Interrupt, causes};
 use crate::{Error, Result};
 
@@ -50,6 +50,10 @@ impl S3 {
             return Err(Error::Invalid(
                 "an S3 store needs a bucket, as in s3://bucket/prefix.".into(),
             ));
+        }
+        if address.contains('@') && bucket.contains(':') {
+            let advice = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead.";
+            return Err(Error::Invalid(format!("an S3 address takes no credentials. {advice}")));
         }
         if let Some(S3Credentials::GitHubRole { identity: None, .. }) = settings.credentials {
             let fault = "an AWS role is named, but this job has no identity";
@@ -117,13 +121,13 @@ impl<R: AsyncRead + Unpin> Read for BodyReader<R> {
 }
 
 impl Storage for S3 {
-    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Option<Opened>> {
+    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Lookup> {
         let mut request = self.client().get_object().bucket(&self.bucket).key(self.name(key));
         if offset > 0 {
             request = request.range(format!("bytes={offset}-"));
         }
         match interrupt.block_on(request.send())? {
-            Ok(object) => Ok(Some(Opened {
+            Ok(object) => Ok(Lookup::Found(Opened {
                 offset: if object.content_range.is_some() { offset } else { 0 },
                 etag: object.e_tag,
                 reader: Box::new(BodyReader {
@@ -132,14 +136,11 @@ impl Storage for S3 {
                 }),
             })),
             Err(error) if offset > 0 && status(&error) == Some(416) => self.open(key, 0, interrupt),
-            // A caller who may not list the bucket is told `AccessDenied` for a key that is
-            // missing.
-            Err(error)
-                if matches!(error.code(), Some("NoSuchKey" | "NotFound" | "AccessDenied")) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(self.failed(key, &error)),
+            Err(error) => match error.code() {
+                Some("NoSuchKey" | "NotFound") => Ok(Lookup::Missing),
+                Some(code @ "AccessDenied") => Ok(Lookup::Forbidden(code.into())),
+                _ => Err(self.failed(key, &error)),
+            },
         }
     }
 
@@ -210,6 +211,11 @@ impl Storage for S3 {
         let address = match &self.settings.endpoint {
             Some(endpoint) => {
                 format!("{}/{}/{}", endpoint.trim_end_matches('/'), self.bucket, self.prefix)
+            }
+            // AWS's certificate does not cover a host name with more dots in it.
+            None if self.bucket.contains('.') => {
+                let region = self.client().config().region().expect("a client has a region");
+                format!("https://s3.{region}.amazonaws.com/{}/{}", self.bucket, self.prefix)
             }
             None => format!("https://{}.s3.amazonaws.com/{}", self.bucket, self.prefix),
         };

@@ -7,10 +7,11 @@ use aws_config::{Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, future};
+use backon::Retryable;
 use serde::Deserialize;
 
 use crate::network::{async_client, causes};
-use crate::store::IdentityRequest;
+use crate::store::{IdentityRequest, READ_RETRIES};
 
 #[derive(Clone)]
 pub(super) struct GitHubRole {
@@ -61,7 +62,8 @@ impl std::fmt::Debug for Provider {
 
 impl Provider {
     async fn assume(&self) -> Result<Credentials, CredentialsError> {
-        let token = self.role.identity().await.map_err(CredentialsError::provider_error)?;
+        let identity = (|| self.role.identity()).retry(READ_RETRIES).sleep(tokio::time::sleep);
+        let token = identity.await.map_err(CredentialsError::provider_error)?;
         let request = self
             .sts
             .assume_role_with_web_identity()
