@@ -9,7 +9,7 @@ use jlkiln_matrix::machine::Machine;
 use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke};
 use jlkiln_matrix::plan::{self, Cell, Plan};
 use jlkiln_matrix::project::Manifest;
-use jlkiln_matrix::record::StoredRecord;
+use jlkiln_matrix::record::{Record, StoredRecord};
 use jlkiln_matrix::{Finding, Status, lock, placement, reuse};
 
 use super::outbox::OutboxEntry;
@@ -60,6 +60,10 @@ pub(super) fn write(
         context.warn(format_args!("{error}. The pins hold for this run only."));
     }
 
+    for left_out in project.inventory(context)?.left_out {
+        context.warn(left_out);
+    }
+
     let mut source_folders = locked.developed_folders();
     source_folders.insert(project.folder.path.clone());
     let mut order = Order {
@@ -76,6 +80,7 @@ pub(super) fn write(
         preparer: Preparer { context, project, staging, origin, fresh: options.force },
         request,
         warnings_shown: BTreeSet::new(),
+        files_named: BTreeSet::new(),
     };
     for (build, cells) in &builds {
         let resolved = match request.why_unserved(cells) {
@@ -133,6 +138,7 @@ struct ItemWriter<'a> {
     request: &'a OrderRequest<'a>,
     /// Many cells may have the same warning, which is shown once.
     warnings_shown: BTreeSet<String>,
+    files_named: BTreeSet<String>,
 }
 
 impl ItemWriter<'_> {
@@ -185,9 +191,36 @@ impl ItemWriter<'_> {
             if let Some(change) = &change {
                 context.start("Changed", format_args!("{}: {change}", build.target.artifact));
             }
+            self.name_new_files(&job);
             BuildDecision::Wanted(job)
         };
         Ok(BuildItem { change, smoke: Some(smoke), ..BuildItem::new(build, decision, checks) })
+    }
+
+    /// Names the files of `job` that the artifact's last published image was built without.
+    fn name_new_files(&mut self, job: &BuildJob) {
+        const MOST_NAMED: usize = 12;
+        let files_of = |job: &BuildJob| -> BTreeSet<String> {
+            let code =
+                job.code.iter().flat_map(|(name, files)| files.keys().map(move |it| (name, it)));
+            let workload = job.options.workload.iter().map(|path| (&job.origin.project, path));
+            code.chain(workload).map(|(package, path)| format!("{package}/{path}")).collect()
+        };
+        let mut builds = self.request.index.iter().flat_map(|index| &index.builds);
+        let last =
+            builds.rfind(|it| it.target.artifact == job.target.artifact && it.download.is_some());
+        let last = last.and_then(|entry| self.preparer.staging.record(entry.record).ok());
+        let published = last.as_ref().and_then(Record::build_job).map(files_of).unwrap_or_default();
+        let mut new: Vec<String> = files_of(job).difference(&published).cloned().collect();
+        new.retain(|file| self.files_named.insert(file.clone()));
+        if new.len() > MOST_NAMED {
+            let more = new.drain(MOST_NAMED..).count();
+            new.push(format!("and {more} more, which `jlkiln files` lists"));
+        }
+        if !new.is_empty() && self.request.writes_lock {
+            let list = new.join(", ");
+            self.preparer.context.start("New", format_args!("files to publish: {list}"));
+        }
     }
 
     fn show(&mut self, advisories: &[Finding]) {

@@ -49,7 +49,7 @@ impl Preparer<'_> {
         let sources = Sources::new(self.context, self.project)?;
         let mut code = BTreeMap::new();
         for (name, folder) in packages {
-            let mut files = sources.for_build(folder, options.workload.as_deref())?;
+            let mut files = sources.for_build(folder, options.workload.as_deref())?.files;
             files.retain(|path, _| path != "Project.toml" && path != "JuliaProject.toml");
             let mut digests = sources::digests(&files)?;
             let mut own: Listing =

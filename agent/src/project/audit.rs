@@ -20,7 +20,7 @@ impl Project {
     /// lock's.
     pub fn audit(&self) -> Result<Vec<Finding>> {
         let lock = self.read_lock()?.unwrap_or_default();
-        let preferences = Preferences::of(&self.folder)?;
+        let preferences = Preferences::of(self)?;
         let mut findings = self.ignored_preferences(&preferences);
         let mut manifests = HashMap::new();
         for check in self.plan()?.checks {

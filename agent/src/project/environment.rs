@@ -73,7 +73,7 @@ impl Environment {
             repositories: BTreeMap::new(),
             user_entries: Table::new(),
             project: Table::new(),
-            preferences: Preferences::of(own)?.honoured,
+            preferences: Preferences::of(project)?.honoured,
             inputs: BTreeMap::new(),
         };
         let mut deps = own.toml.deps.clone();

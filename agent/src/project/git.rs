@@ -1,5 +1,6 @@
 //! What git knows of a project.
 
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use jlkiln_matrix::Digest;
@@ -10,17 +11,36 @@ use url::Url;
 use super::Project;
 
 /// Git gets no other variables, so no credential.
-const VARIABLES: [&str; 4] = ["PATH", "HOME", "USERPROFILE", "SystemRoot"];
+const VARIABLES: [&str; 6] =
+    ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "USERPROFILE", "SystemRoot"];
+
+/// What git prints in `folder`, if it succeeds.
+pub(super) fn output(folder: &Path, arguments: &[&str]) -> Option<String> {
+    let mut command = Command::new("git");
+    command.arg("--no-optional-locks").arg("-C").arg(folder).args(arguments);
+    command.env_clear().stdin(Stdio::null());
+    command.envs(VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    let output = command.output().ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).into())
+}
+
+/// What `git add --all` would leave in the index of the checkout `top`, and of those inside it.
+pub(super) fn files_to_commit(top: &Path) -> Option<Vec<PathBuf>> {
+    let listed = output(top, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
+    let mut files = Vec::new();
+    for path in listed.split_terminator('\0').map(|name| top.join(name)) {
+        if !path.is_symlink() && path.join(".git").exists() {
+            files.extend(files_to_commit(&path)?);
+        }
+        files.push(path);
+    }
+    Some(files)
+}
 
 impl Project {
     /// What git prints in the project's folder, if it succeeds.
     pub fn git(&self, arguments: &[&str]) -> Option<String> {
-        let mut command = Command::new("git");
-        command.arg("--no-optional-locks").arg("-C").arg(&self.folder.path).args(arguments);
-        command.env_clear().stdin(Stdio::null());
-        command.envs(VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        let output = command.output().ok().filter(|output| output.status.success())?;
-        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        Some(output(&self.folder.path, arguments)?.trim().to_owned())
     }
 
     pub(crate) fn origin(&self, lock: &Lock) -> Origin {

@@ -3,22 +3,33 @@
 use jlkiln_matrix::project::parse_table;
 use toml::{Table, Value};
 
-use super::folder::{Folder, first_file, load};
+use super::folder::{first_file, load};
+use super::{Project, sources};
 use crate::Result;
+use crate::inspect::binary::file_name;
 
 pub(crate) struct Preferences {
     pub honoured: Table,
     /// The packages whose preferences Julia drops, because the project does not name them.
     pub ignored: Vec<String>,
+    /// The name of the local file, if it is not read because it is private.
+    pub private_file: Option<String>,
 }
 
 impl Preferences {
-    pub fn of(folder: &Folder) -> Result<Self> {
+    /// Preferences are published with an image, so a file that git ignores does not count.
+    pub fn of(project: &Project) -> Result<Self> {
+        let folder = &project.folder;
         let mut all = folder.toml.preferences.clone();
+        let mut private_file = None;
         if let Some(file) =
             first_file(&folder.path, &["JuliaLocalPreferences.toml", "LocalPreferences.toml"])
         {
-            merge(&mut all, load(&file, parse_table)?);
+            if sources::is_published(project, &file_name(&file))? {
+                merge(&mut all, load(&file, parse_table)?);
+            } else {
+                private_file = Some(file_name(&file));
+            }
         }
         let toml = &folder.toml;
         let is_named = |name: &String| {
@@ -29,7 +40,11 @@ impl Preferences {
         };
         let (honoured, ignored): (Table, Table) =
             all.into_iter().partition(|(name, _)| is_named(name));
-        Ok(Self { honoured, ignored: ignored.into_iter().map(|(name, _)| name).collect() })
+        Ok(Self {
+            honoured,
+            ignored: ignored.into_iter().map(|(name, _)| name).collect(),
+            private_file,
+        })
     }
 }
 

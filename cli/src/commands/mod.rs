@@ -9,6 +9,7 @@ mod diagnose;
 mod doctor;
 mod exec;
 mod fetch;
+mod files;
 mod gc;
 mod init;
 mod job;
@@ -36,6 +37,7 @@ use crate::output::Output;
 pub enum Command {
     Init(init::Args),
     Plan(plan::Args),
+    Files(files::Args),
     Lock(lock::Args),
     Run(run::Args),
     Stage(stage::Args),
@@ -68,6 +70,7 @@ impl Command {
         match self {
             Self::Init(args) => init::run(args, output),
             Self::Plan(args) => plan::run(args, output),
+            Self::Files(args) => files::run(args, output),
             Self::Lock(args) => lock::run(args, output),
             Self::Run(args) => run::run(args, output),
             Self::Stage(args) => stage::run(args, output),

@@ -10,6 +10,7 @@ mod checks;
 mod clients;
 mod fallbacks;
 mod faults;
+mod files;
 mod formats;
 mod github;
 mod harness;

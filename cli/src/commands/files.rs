@@ -1,0 +1,29 @@
+use std::path::PathBuf;
+
+use jlkiln_agent::Result;
+use jlkiln_agent::project::Project;
+
+use crate::exit::ExitCode;
+use crate::output::Output;
+use crate::output::progress::inert;
+
+/// List the files and preferences that a build gets, and that are published with its image
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    let context = output.context()?;
+    let inventory = Project::open(&args.dir)?.inventory(&context)?;
+    output.data(&inventory, || {
+        let preferences = inventory.preferences.iter().map(|name| format!("the preference {name}"));
+        let lines = inventory.files.iter().cloned().chain(preferences);
+        lines.map(|line| format!("{}\n", inert(&line))).collect()
+    });
+    for left_out in &inventory.left_out {
+        context.warn(left_out);
+    }
+    Ok(ExitCode::Success)
+}

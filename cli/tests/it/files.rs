@@ -1,0 +1,85 @@
+//! Which of a project's files are published.
+
+use crate::harness::{Ran, World};
+use crate::shell_app;
+
+const CANARY: &str = "canary-0123456789";
+
+/// The package `mono/P`, in a checkout that keeps files private in every way that git has.
+fn monorepo() -> World {
+    let world = World::new();
+    world.package("P", "const PAPER = \"https://example.org/paper/1\"\nis_test(mode) = mode == \"test\"\nhelp() = read(joinpath(@__DIR__, \"..\", \"docs\", \"help.txt\"))");
+    world.config("P", "", "kind = 'app'");
+    world.sh("git init -q mono && mv P mono && cd mono && git config core.excludesFile \"$PWD/../global\"");
+    world.write("mono/.gitignore", "results/\n*.csv\nLocalPreferences.toml\n");
+    world.write("mono/.git/info/exclude", "notes.txt\n");
+    world.write("global", "*.bak\n");
+    for file in [
+        "results/a",
+        "notes.txt",
+        "src/P.jl.bak",
+        "config/.env",
+        "paper/draft.tex",
+        "test/key",
+        "../shared/b.csv",
+        "../../patients/list",
+    ] {
+        world.write(&format!("mono/P/{file}"), CANARY);
+    }
+    world.write("mono/P/LocalPreferences.toml", format!("P.password = '{CANARY}'"));
+    for file in ["P/docs/help.txt", "P/data/tracked.csv", "P/data/new.txt", "shared/a.txt"] {
+        world.write(&format!("mono/{file}"), "public");
+    }
+    world.sh("cd mono/P && ln -s ../../../patients data/raw && ln -s ../../shared data/shared && git add -f data/tracked.csv");
+    world
+}
+
+#[test]
+fn a_build_gets_what_git_would_commit_and_the_rest_is_named() {
+    let world = monorepo();
+    let listed = world.run("files mono/P").exits(0);
+    let expected = "P/Project.toml P/data/new.txt P/data/shared/a.txt P/data/tracked.csv P/docs/help.txt P/src/P.jl";
+    assert_eq!(listed.stdout.split_whitespace().collect::<Vec<_>>().join(" "), expected);
+    listed
+        .stderr_has("P/data/raw is left out, since it is a link")
+        .stderr_has("P/test is left out")
+        .stderr_has("`include = [\"/LocalPreferences.toml\"]`")
+        .stderr_lacks("paper");
+
+    let staged = world.run("stage mono/P --staging staging --store store").exits(0);
+    staged
+        .stderr_has("files to publish: P/data/new.txt")
+        .stderr_has("P/data/raw")
+        .stderr_lacks(CANARY);
+    let all = world.sh("cat mono/P/jlkiln.lock staging/*/orders/*; for file in staging/*/sources/*; do tar xzOf $file; done");
+    assert!(all.contains("public") && !all.contains(CANARY));
+
+    let lines = "\n[files]\ninclude = ['/LocalPreferences.toml', '/data/raw']\nexclude = ['/test']";
+    world.write("mono/P/jlkiln.toml", world.read("mono/P/jlkiln.toml") + lines);
+    let listed = world
+        .run("files mono/P")
+        .stdout_has("P/data/raw/list")
+        .stdout_has("the preference P.password");
+    assert_eq!(listed.stderr, "");
+}
+
+#[test]
+fn a_checkouts_ignore_files_count_on_a_machine_without_git() {
+    let world = monorepo();
+    let listed =
+        Ran::of(world.command("home", "files mono/P").env("PATH", "/nonexistent")).exits(0).stdout;
+    assert!(
+        listed.contains("new.txt") && !listed.contains("results") && !listed.contains("notes"),
+        "{listed}"
+    );
+}
+
+#[test]
+fn only_files_that_the_last_image_lacked_are_named_as_new() {
+    let world = shell_app::published("", "true");
+    world.write("P/data/added.txt", "x");
+    world
+        .run("stage P --staging staging --store store")
+        .exits(0)
+        .stderr_has("files to publish: P/data/added.txt\n");
+}
