@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use anstream::adapter::StripStr;
+use anstream::adapter::StripBytes;
 use encoding_rs::{Decoder, UTF_8};
 use regex::bytes::Regex;
 
@@ -19,12 +19,12 @@ static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
 /// start says if it is UTF-16.
 pub struct Cleaner {
     decoder: Decoder,
-    stripper: StripStr,
+    stripper: StripBytes,
 }
 
 impl Default for Cleaner {
     fn default() -> Self {
-        Self { decoder: UTF_8.new_decoder(), stripper: StripStr::new() }
+        Self { decoder: UTF_8.new_decoder(), stripper: StripBytes::new() }
     }
 }
 
@@ -39,12 +39,12 @@ impl Cleaner {
             text = text.replace(['\u{a0}', '\u{2007}', '\u{202f}'], " ");
         }
         for line in text.split_inclusive('\n') {
-            for piece in self.stripper.strip_next(line.trim_end_matches('\n')) {
-                output.extend_from_slice(piece.as_bytes());
+            for piece in self.stripper.strip_next(line.trim_end_matches('\n').as_bytes()) {
+                output.extend_from_slice(piece);
             }
             // An escape sequence that was cut off must not swallow the rest of the log.
             if line.ends_with('\n') {
-                self.stripper = StripStr::new();
+                self.stripper = StripBytes::new();
                 output.push(b'\n');
             }
         }
