@@ -94,6 +94,37 @@ const RELEASES: &[(&str, Option<Glibc>)] = &[
     ("windows-2025", None),
 ];
 
+/// A release, and its glibc.
+type Since = (u32, Glibc);
+
+/// For ordering the systems that [`RELEASES`] lacks: some families, and the glibc that they have
+/// had at least, from each release on.
+const GLIBC_SINCE: &[(&[&str], &[Since])] = &[
+    (
+        &["rhel", "rocky", "almalinux", "centos"],
+        &[(8, Glibc(2, 28)), (9, Glibc(2, 34)), (10, Glibc(2, 39))],
+    ),
+    (
+        &["ubuntu", "pop"],
+        &[
+            (18, Glibc(2, 27)),
+            (20, Glibc(2, 31)),
+            (22, Glibc(2, 35)),
+            (24, Glibc(2, 39)),
+            (26, Glibc(2, 43)),
+        ],
+    ),
+    (&["debian"], &[(13, Glibc(2, 41))]),
+    (&["linuxmint"], &[(20, Glibc(2, 31)), (21, Glibc(2, 35)), (22, Glibc(2, 39))]),
+    (&["amzn"], &[(2, Glibc(2, 26)), (2023, Glibc(2, 34))]),
+    (&["sles", "opensuse"], &[(15, Glibc(2, 26)), (16, Glibc(2, 40))]),
+    (
+        &["fedora"],
+        &[(35, Glibc(2, 34)), (37, Glibc(2, 36)), (40, Glibc(2, 39)), (42, Glibc(2, 41))],
+    ),
+    (&["nixos"], &[(23, Glibc(2, 37)), (24, Glibc(2, 39))]),
+];
+
 /// Distributions, by their `ID` in `/etc/os-release`, of which any release may be named.
 const OTHER_FAMILIES: &[&str] = &[
     "almalinux",
@@ -149,9 +180,16 @@ impl Os {
     }
 
     /// Orders systems by the age of their libc, oldest first. A build on the oldest starts on the
-    /// others.
+    /// others. A rolling distribution is the newest, and a release older than any known the oldest.
     pub fn age(&self) -> impl Ord + use<> {
-        (self.glibc().is_none(), self.glibc())
+        let mut parts = self.without_arch().split(['-', '.']);
+        let family = parts.next().unwrap_or_default();
+        let release: Option<u32> = parts.find_map(|part| part.parse().ok());
+        let history = GLIBC_SINCE.iter().find(|(families, _)| families.contains(&family));
+        let estimate = history.zip(release).and_then(|((_, history), release)| {
+            history.iter().rfind(|(since, _)| *since <= release).map(|(_, glibc)| *glibc)
+        });
+        (release.is_none(), self.glibc().or(estimate))
     }
 
     fn without_arch(&self) -> &str {
