@@ -202,20 +202,24 @@ impl Index {
             .find(|build| build.job == job && build.download.as_ref().is_some_and(usable))
     }
 
-    /// The record of `job`, if every run of it passed, and its image has not failed in that cell
-    /// since. Another release of jlkiln gives the same check another id.
+    /// The record of `job`, if every run of it passed.
     pub fn reusable_check(&self, job: JobId) -> Option<Digest> {
-        let is_run = |verdict: &Verdict| verdict.check.is_some_and(|check| check.job == job);
-        let mut runs = self.verdicts.iter().filter(|verdict| is_run(verdict));
-        if !runs.all(|verdict| verdict.status == Status::Pass) {
-            return None;
+        let mut last = None;
+        for verdict in &self.verdicts {
+            match verdict.check.filter(|check| check.job == job) {
+                Some(_) if verdict.status != Status::Pass => return None,
+                Some(check) => last = Some(check.record),
+                None => {}
+            }
         }
-        let (pass, later) =
-            self.verdicts[self.verdicts.iter().rposition(is_run)?..].split_first()?;
-        let has_failed_since = later.iter().any(|verdict| {
-            verdict.status.is_negative() && verdict.build == pass.build && verdict.cell == pass.cell
-        });
-        pass.check.filter(|_| !has_failed_since).map(|check| check.record)
+        last
+    }
+
+    /// The records of the checks that the image of `build` has failed in `cell`.
+    pub fn failed_checks(&self, cell: &Cell, build: Digest) -> impl Iterator<Item = Digest> {
+        let failed = self.verdicts.iter().filter(|verdict| verdict.status.is_negative());
+        let of_image = failed.filter(move |it| it.build == Some(build) && it.cell == *cell);
+        of_image.filter_map(|verdict| Some(verdict.check?.record))
     }
 
     /// Why the image of `build` was withdrawn, if it was.

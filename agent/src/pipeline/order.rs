@@ -10,7 +10,7 @@ use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke};
 use jlkiln_matrix::plan::{self, Cell, Plan};
 use jlkiln_matrix::project::Manifest;
 use jlkiln_matrix::record::{Record, StoredRecord};
-use jlkiln_matrix::{Finding, Status, lock, placement, reuse};
+use jlkiln_matrix::{Digest, Finding, Status, lock, placement, reuse};
 
 use super::outbox::OutboxEntry;
 use super::{Preparer, Staging};
@@ -278,7 +278,16 @@ impl ItemWriter<'_> {
             return None;
         }
         let job = smoke.job(cell, built.digest, &built.record.image.as_ref()?.archive);
-        let digest = self.request.index?.reusable_check(job.id())?;
+        let index = self.request.index?;
+        let digest = index.reusable_check(job.id())?;
+        // Another release of jlkiln gives the same check another id.
+        let is_same_check = |failed: Digest| {
+            let record = self.preparer.staging.record(failed);
+            record.is_ok_and(|record| record.job.with_jlkiln(smoke.checker).id() == job.id())
+        };
+        if index.failed_checks(cell, built.digest).any(is_same_check) {
+            return None;
+        }
         self.preparer.staging.stored_record(digest).ok()
     }
 

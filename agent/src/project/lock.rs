@@ -1,5 +1,6 @@
 //! Keeping `jlkiln.lock` true: pinning each Julia, and resolving the project for it.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -95,12 +96,12 @@ impl Locked {
         let mut shared = BTreeMap::new();
         for target in targets {
             let julia = (&target.julia, target.platform);
-            if !pins.contains_key(&julia) {
+            if let Entry::Vacant(unpinned) = pins.entry(julia) {
                 let pin = locked.pin(context, target, mode);
-                pins.insert(julia, skip_if_foreign(context, target, pin)?);
+                unpinned.insert(skip_if_foreign(context, target, pin)?);
             }
             let key = (julia, target.cuda, backend(project, target));
-            if !shared.contains_key(&key) {
+            if let Entry::Vacant(unresolved) = shared.entry(key) {
                 let resolved = match pins[&julia].clone() {
                     Ok(pin) => {
                         let resolved = locked.resolve(context, project, target, pin, mode);
@@ -108,7 +109,7 @@ impl Locked {
                     }
                     Err(reason) => Err(reason),
                 };
-                shared.insert(key, resolved);
+                unresolved.insert(resolved);
             }
             locked.resolved.insert(target.clone(), shared[&key].clone());
         }
