@@ -33,7 +33,7 @@ fn is_cut_off(test: &str) -> bool {
             .arg(std::env::current_exe().unwrap());
         Ran::of(again.args(["--exact", test, "--nocapture"]).env(MARK, "1"))
             .exits(0)
-            .says("1 passed");
+            .stdout_has("1 passed");
     }
     std::env::var_os(MARK).is_some()
 }
@@ -94,14 +94,17 @@ fn the_workflow_that_init_wrote_takes_a_project_to_minio() {
         }
         Ran::of(act.current_dir(world.path("hello"))).exits(0)
     };
-    push().says("Built hello").says("Passed hello");
+    push().stdout_has("Built hello").stdout_has("Passed hello");
     let store = format!("--store {}/{BUCKET}/hello --key signing.pub", minio.endpoint);
-    world.run_as("user", &format!("fetch hello {store}")).exits(0).says("exactly this combination");
+    world
+        .run_as("user", &format!("fetch hello {store}"))
+        .exits(0)
+        .stderr_has("exactly this combination");
     assert_eq!(world.run_as("user", "exec hello -- act").exits(0).stdout, "Hello, act!\n");
     assert!(world.read("dropped").contains("INPUT_COMMAND"));
 
     assert!(
-        !push().says("Fresh hello").stdout.contains("[jlkiln/build"),
+        !push().stdout_has("Fresh hello").stdout.contains("[jlkiln/build"),
         "with nothing changed, no runner is asked"
     );
     let commit = world.sh("git -C hello rev-parse HEAD");
@@ -146,13 +149,15 @@ fn an_input_is_one_value_whatever_it_holds() {
     let odd = "--force $(touch ran) \"x";
     action(&[("COMMAND", "stage"), ("STAGING", odd), ("DIRECTORY", odd)])
         .exits(2)
-        .says(&format!("{odd} has no Project.toml"));
-    action(&[("COMMAND", "stgae")]).exits(2).says("Did you mean `stage`");
-    action(&[("COMMAND", "run"), ("STORE", "")]).exits(2).says("needs the input `store`");
-    action(&[("COMMAND", "run"), ("STORE", "s"), ("LOCKED", "yes")]).exits(2).says("true or false");
+        .stderr_has(&format!("{odd} has no Project.toml"));
+    action(&[("COMMAND", "stgae")]).exits(2).stderr_has("Did you mean `stage`");
+    action(&[("COMMAND", "run"), ("STORE", "")]).exits(2).stderr_has("needs the input `store`");
+    action(&[("COMMAND", "run"), ("STORE", "s"), ("LOCKED", "yes")])
+        .exits(2)
+        .stderr_has("true or false");
     action(&[("COMMAND", "job"), ("STAGING", "s"), ("ORDER", "1"), ("TASKS", "1")])
         .exits(2)
-        .says("64 hexadecimal digits");
+        .stderr_has("64 hexadecimal digits");
 }
 
 #[test]
@@ -186,10 +191,10 @@ fn a_release_is_installed_only_with_its_checksum() {
     install("VERSION", "").exits(0);
     install("BINARY", "/bin/true").exits(0);
     install("SHA256", &world.sh("cat releases/*/*.sha256").to_uppercase()).exits(0);
-    install("SHA256", &"0".repeat(64)).exits(1).says("expected checksum");
-    install("BINARY", "nowhere/jlkiln").exits(1).says("names no program");
-    install("VERSION", "9.9.9").exits(1).says("cannot be downloaded");
-    install("VERSION", "../../other").exits(1).says("must be a release");
+    install("SHA256", &"0".repeat(64)).exits(1).stderr_has("expected checksum");
+    install("BINARY", "nowhere/jlkiln").exits(1).stderr_has("names no program");
+    install("VERSION", "9.9.9").exits(1).stderr_has("cannot be downloaded");
+    install("VERSION", "../../other").exits(1).stderr_has("must be a release");
     world.sh("echo more | tee -a releases/*/*.tar.gz");
-    install("VERSION", VERSION).exits(1).says("expected checksum");
+    install("VERSION", VERSION).exits(1).stderr_has("expected checksum");
 }

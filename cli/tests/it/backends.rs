@@ -20,7 +20,7 @@ fn package_compiler_builds_a_repaired_sysimage_and_a_trimmed_app() {
             .starts_with("fail gpu-")
     );
     world.config("Leaky", "", &artifact);
-    world.run("run Leaky --store store").exits(0).says("Repaired");
+    world.run("run Leaky --store store").exits(0).stdout_has("Repaired");
     let loaded = "-E any(id->id.name==\"PackageCompiler\",keys(Base.loaded_modules))";
     assert_eq!(
         world.run_as("user", &format!("exec it {STORE} -- {loaded}")).exits(0).stdout,
@@ -32,5 +32,5 @@ fn package_compiler_builds_a_repaired_sysimage_and_a_trimmed_app() {
         world.read("hello/jlkiln.toml") + "backend = 'packagecompiler'",
     );
     world.run("run hello --store store").exits(0);
-    world.run_as("user", &format!("exec hello {STORE} -- you")).exits(0).says("Hello, you!");
+    world.run_as("user", &format!("exec hello {STORE} -- you")).exits(0).stdout_has("Hello, you!");
 }

@@ -29,9 +29,9 @@ fn undefined_device_symbols_count_and_mentions_do_not() {
         );
     }
     for healthy in ["whole.so", "whole.a"] {
-        world.run(&format!("scan {healthy}")).exits(0).says("No leaks");
+        world.run(&format!("scan {healthy}")).exits(0).stdout_has("No leaks");
     }
-    world.run("scan leak.c").exits(2).says("no binary");
+    world.run("scan leak.c").exits(2).stderr_has("no binary");
 }
 
 #[test]

@@ -51,15 +51,15 @@ fn what_a_package_reads_while_it_loads_is_never_stale(julia: &str, options: &str
     );
     let run = || world.run("run Top --store store -v").exits(1);
 
-    run().says("saw 1 1 a calm x.").says("Side is precompiled");
+    run().stdout_has("saw 1 1 a calm x.").stderr_has("Side is precompiled");
     world.edit("Top/src/Top.jl", "saw", "sees");
-    assert!(!run().says("sees 1 1 a calm x.").stderr.contains("Side is precompiled"));
+    assert!(!run().stdout_has("sees 1 1 a calm x.").stderr.contains("Side is precompiled"));
     world.sh(
         "printf 2 > Side/data/rate.txt && printf y > Side/data/note.txt && touch Side/plugins/b",
     );
-    run().says("sees 2 2 ab calm y.");
+    run().stdout_has("sees 2 2 ab calm y.");
     world.write("Top/LocalPreferences.toml", "Side.mood = 'wild'");
-    run().says("sees 2 2 ab wild y.");
+    run().stdout_has("sees 2 2 ab wild y.");
 }
 
 #[test]
@@ -94,9 +94,11 @@ fn a_users_projects_share_registry_caches_and_an_agents_repositories_do_not() {
         command.env("JULIA_PKG_SERVER", &server.url).env_remove("JULIA_PKG_OFFLINE");
         command
     };
-    let precompiles = |ran: Ran| ran.says("stop here").stderr.contains("Precompiled Greeting");
-    let run =
-        |name: &str| precompiles(Ran::of(&mut online(&format!("run {name} --store store -v"))));
+    let precompiles =
+        |ran: Ran| ran.stdout_has("stop here").stderr.contains("Precompiled Greeting");
+    let run = |name: &str| {
+        precompiles(Ran::of(&mut online(&format!("run {name} --store {name}.store -v"))))
+    };
     assert_eq!([run("First"), run("Second")], [true, false]);
 
     // Other preferences need another cache, and the first one is kept meanwhile.

@@ -44,7 +44,7 @@ fn julia_with(world: &World, prefix: &Path, image: &Path) -> Command {
 
 #[track_caller]
 fn assert_refuses(command: &mut Command, words: &str) {
-    let ran = Ran::of(command.args(["-e", "print(1)"])).exits(1).says(words);
+    let ran = Ran::of(command.args(["-e", "print(1)"])).exits(1).stderr_has(words);
     assert_eq!((ran.stdout.len(), ran.stderr.lines().count()), (0, 1), "{}", ran.stderr);
 }
 
@@ -65,18 +65,18 @@ fn sysimage(version: &str, options: &str) -> (World, Value, PathBuf) {
     for flags in [["-Cnative", "-t3"], ["-Cgeneric", "-t1"]] {
         Ran::of(julia_with(&world, &prefix, &image).args(flags).arg("smoke.jl"))
             .exits(0)
-            .says("all woven");
+            .stdout_has("all woven");
     }
     world.sh("ln -s 'moved again/lib/julia/sys.so' link.so");
     let mut linked = julia_with(&world, &prefix, &world.path("link.so"));
-    Ran::of(linked.args(["-e", "using Loom; print(Loom.weave())"])).exits(0).says("7");
+    Ran::of(linked.args(["-e", "using Loom; print(Loom.weave())"])).exits(0).stdout_has("7");
 
     // A package that is precompiled later calls into the donors as it would into any sysimage.
     world.package("Later", "twice() = abspath(\"a\")^2\nprecompile(twice, ())");
     let mut later = julia_with(&world, &prefix, &image);
     Ran::of(later.args(["--project=Later", "-e", "using Later; print(Later.twice())"]))
         .exits(0)
-        .says("/a/");
+        .stdout_has("/a/");
 
     let donor = world.path(world.sh("ls 'moved again'/lib/julia/sys.so.d/Loom-*.so").trim_end());
     let right = std::fs::read(&donor).unwrap();

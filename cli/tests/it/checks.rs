@@ -159,13 +159,13 @@ fn without_a_gpu_a_cuda_cell_is_built_and_stays_untested() {
         [statuses("builds"), statuses("checks"), statuses("skipped")],
         [["pass", "untested"], ["untested"; 2], ["unsupported"; 2]]
     );
-    run("run Pinned --store store --require-all").exits(1).says("no NVIDIA GPU");
-    run(&format!("fetch it {STORE}")).exits(1).says("untested");
+    run("run Pinned --store store --require-all").exits(1).stdout_has("no NVIDIA GPU");
+    run(&format!("fetch it {STORE}")).exits(1).stderr_has("untested");
     assert_eq!(world.sh("mkdir out && tar xzf store/archives/* -C out && out/bin/it"), "12.9\n");
     let mut julia = crate::harness::stock_julia(&world.julia("1.12.5"), &world.path("depot"));
     Ran::of(julia.env("JULIA_PROJECT", world.path("out/project")).args(["-E", preference]))
         .exits(0)
-        .says("\"12.9\"");
+        .stdout_has("\"12.9\"");
 }
 
 #[test]

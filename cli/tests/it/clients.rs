@@ -38,7 +38,7 @@ impl Scene {
 
     #[track_caller]
     fn is_refused(&self, reason: &str) {
-        self.world.run_as("user", &format!("fetch it {STORE}")).exits(1).says(reason);
+        self.world.run_as("user", &format!("fetch it {STORE}")).exits(1).stderr_has(reason);
         assert_eq!(self.world.run_as("user", "exec it").exits(0).stdout, "one\n");
     }
 
@@ -59,7 +59,7 @@ fn a_new_image_replaces_the_old_one() {
     );
     assert_eq!(world.run_as("user", "exec it").stdout, "two\n");
     assert_eq!(world.sh("ls user/installs/it | wc -l"), "2\n", "one install and its receipt");
-    world.run_as("user", &format!("fetch ti {STORE}")).exits(1).says("Did you mean `it`?");
+    world.run_as("user", &format!("fetch ti {STORE}")).exits(1).stderr_has("Did you mean `it`?");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_changed_object_is_refused() {
         let scene = Scene::new();
         scene.flip_a_byte(&key(&scene.two));
         scene.is_refused("changed");
-        scene.world.run_as("user", &format!("verify {STORE}")).exits(1).says("changed");
+        scene.world.run_as("user", &format!("verify {STORE}")).exits(1).stderr_has("changed");
     }
 }
 
@@ -139,7 +139,7 @@ fn a_revoked_image_is_refused() {
     let scene = Scene::new();
     scene.world.run("revoke it --store store --reason miscompiled").exits(0);
     scene.is_refused("revoked (miscompiled)");
-    scene.world.run_as("new", &format!("exec it --earlier {STORE}")).exits(0).says("one");
+    scene.world.run_as("new", &format!("exec it --earlier {STORE}")).exits(0).stdout_has("one");
 }
 
 #[test]
@@ -258,7 +258,7 @@ fn cosign_verifies_the_attestation_by_the_command_in_the_manual() {
                 .env("HOME", world.path("")),
         )
     };
-    cosign().exits(0).says("Verified OK");
+    cosign().exits(0).stderr_has("Verified OK");
     world.write(&format!("store/{}", layout::archive(two.archive.blob.sha256)), "other");
     cosign().exits(1);
 }
@@ -275,5 +275,5 @@ fn pkg_installs_from_the_artifacts_toml() {
             .args(["-e", code]),
     )
     .exits(0)
-    .says("two");
+    .stdout_has("two");
 }

@@ -32,7 +32,7 @@ fn a_julia_that_does_not_fit_the_tables_gets_a_whole_image() {
         [(OTHER_OFFSET, "does not have `rettype` at offset 88"), (OTHER_TABLES, "their version")]
     {
         let (ran, builds) = run_altered(fault, "");
-        ran.says("Building a whole one instead.").says("a whole image is begun");
+        ran.stderr_has("Building a whole one instead.").stdout_has("a whole image is begun");
         let warning = builds[0]["findings"].as_array().unwrap().last().unwrap();
         assert_eq!(
             (&warning["cause"], &warning["severity"]),
@@ -49,7 +49,7 @@ fn a_backend_that_was_named_does_not_fall_back() {
     {
         let (ran, builds) = run_altered(fault, "backend = 'chained'");
         assert_eq!(verdict(&builds), "fail cannot-chain");
-        assert!(!ran.says(why).stdout.contains("a whole image is begun"));
+        assert!(!ran.stdout_has(why).stdout.contains("a whole image is begun"));
     }
     let world = World::new();
     world.package("P", "");
@@ -57,6 +57,6 @@ fn a_backend_that_was_named_does_not_fall_back() {
         [("trim = true", "cannot be chained"), ("compile = 'all'", "needs a whole image")]
     {
         world.config("P", "", &format!("kind = 'app'\nbackend = 'chained'\n{option}"));
-        world.run("run P").exits(2).says(words);
+        world.run("run P").exits(2).stderr_has(words);
     }
 }

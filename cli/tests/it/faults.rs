@@ -39,7 +39,7 @@ fn a_run_that_is_interrupted_or_killed_leaves_nothing_behind_and_two_can_share_a
         assert_eq!(world.sh("find store -type f ! -name .lock"), "", "nothing is half published");
     }
     let mut first = start_until(&world, "Building");
-    world.run("run hello --store store").exits(0).says("Waiting");
+    world.run("run hello --store store").exits(0).stderr_has("Waiting");
     assert!(first.wait().unwrap().success());
     world.run(&format!("verify {STORE}")).exits(0);
     assert_eq!(world.sh("ls home/tmp"), "", "what the killed runs left has been swept up");
@@ -60,11 +60,11 @@ fn a_read_only_home_and_a_full_disk_get_clear_errors() {
     };
     under(&["--ro-bind", world.path("home").to_str().unwrap()], "home", "run hello")
         .exits(3)
-        .says("Set JLKILN_HOME to a writable folder");
+        .stderr_has("Set JLKILN_HOME to a writable folder");
     under(&["--size", "1000000", "--tmpfs"], "small", "run hello --store small")
         .exits(3)
-        .says("No space left")
-        .says("Free some space");
+        .stderr_has("No space left")
+        .stderr_has("Free some space");
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_build_that_was_killed_while_it_precompiled_does_not_hold_up_the_next() {
         !world
             .run("run P -v")
             .exits(1)
-            .says("through the gate")
+            .stdout_has("through the gate")
             .stderr
             .contains("Waiting for another")
     );
@@ -116,7 +116,7 @@ fn a_home_that_fills_up_in_any_phase_gets_a_clear_error() {
         ];
         let ran = Ran::of(&mut world.wrapped(&program, "run hello --store store"))
             .exits(3)
-            .says("Free some");
+            .stderr_has("Free some");
         assert!(
             !ran.stdout.contains("✗"),
             "a full disk is not the project's fault:\n{}",

@@ -38,5 +38,5 @@ fn an_order_of_format_1_is_published_and_its_jobs_run() {
         .exits(1)
         .json();
     assert_eq!(crate::harness::verdict(&report["builds"]), "fail package-precompile-failure");
-    world.run_as("runner", &format!("job 1 {order}")).exits(1).says("a sample failure");
+    world.run_as("runner", &format!("job 1 {order}")).exits(1).stdout_has("a sample failure");
 }

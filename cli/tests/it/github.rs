@@ -144,7 +144,7 @@ fn leaks_are_noted_on_their_lines_whatever_the_api_does() {
         let ran =
             Ran::of(&mut step(&world, &format!("publish P {order} --store store"), api, token))
                 .exits(1);
-        world.run(&format!("status {STORE}")).exits(0).says("✗ fail");
+        world.run(&format!("status {STORE}")).exits(0).stdout_has("✗ fail");
         assert!(world.read("summary").contains("| ✗ fail | gpu-intrinsic-leak-nvptx |"));
         assert_eq!(output(&world, "conclusion"), "failure");
         ran
@@ -202,7 +202,7 @@ fn leaks_are_noted_on_their_lines_whatever_the_api_does() {
         (vec![(500, vec![], "Oops"); 9], "checks", "GitHub answered 500"),
         (Vec::new(), "", "GITHUB_TOKEN is not set"),
     ] {
-        assert_eq!(commands(&publish(&Api::start(faults), token).says(warning)).len(), 10);
+        assert_eq!(commands(&publish(&Api::start(faults), token).stderr_has(warning)).len(), 10);
     }
 }
 
@@ -264,9 +264,9 @@ fn a_plan_of_any_size_fits_githubs_matrix_or_gets_a_clear_message() {
         (&"neutral".into(), &"1000 untested".into())
     );
     assert!(run["output"]["summary"].as_str().unwrap().ends_with("more cells.\n"));
-    staged(&drivers(150), "").exits(2).says("at most 256 in one workflow");
+    staged(&drivers(150), "").exits(2).stderr_has("at most 256 in one workflow");
 
-    staged("exclude = { artifact = 'it' }", "").exits(0).says("nothing to build or check");
+    staged("exclude = { artifact = 'it' }", "").exits(0).stdout_has("nothing to build or check");
     assert_eq!((output(&world, "builds"), output(&world, "checks")), ("[]".into(), "[]".into()));
     assert_eq!(publish()["output"]["title"], "no cells");
 }
@@ -279,10 +279,10 @@ fn a_project_cannot_issue_workflow_commands_and_a_fork_does_not_run() {
     world.config("P", "", "kind = 'sysimage'");
     let run =
         |options: &str| step(&world, &format!("run P --store store {options}"), &api, "checks");
-    Ran::of(&mut run("-v")).exits(2).says("there is no signing key");
+    Ran::of(&mut run("-v")).exits(2).stderr_has("there is no signing key");
     world.key();
     for options in ["-v", "--json"] {
-        let ran = Ran::of(&mut run(options)).exits(1).says("set-env");
+        let ran = Ran::of(&mut run(options)).exits(1).stdout_has("set-env");
         assert_eq!(commands(&ran), [""; 0]);
     }
 
@@ -299,13 +299,13 @@ fn a_project_cannot_issue_workflow_commands_and_a_fork_does_not_run() {
     for fork in [json!({ "full_name": "stranger/repo" }), Value::Null] {
         assert!(
             !from(fork, "self-hosted")
-                .says("code from a fork does not run")
+                .stderr_has("code from a fork does not run")
                 .stderr
                 .contains("Building")
         );
     }
-    from(json!({ "full_name": "stranger/repo" }), "github-hosted").says("Building");
-    from(json!({ "full_name": "owner/repo" }), "self-hosted").says("Building");
+    from(json!({ "full_name": "stranger/repo" }), "github-hosted").stderr_has("Building");
+    from(json!({ "full_name": "owner/repo" }), "self-hosted").stderr_has("Building");
     assert_eq!(api.accepted().pop().unwrap().1["head_sha"], "2".repeat(40));
 }
 
@@ -376,6 +376,6 @@ fn an_aws_role_is_assumed_with_the_workflows_identity() {
         ["STS", "S3", "STS", "S3"],
         "credentials that are about to expire are replaced"
     );
-    with_role("wary", "request").exits(3).says("trust policy");
-    with_role("trusting", "").exits(2).says("id-token: write");
+    with_role("wary", "request").exits(3).stderr_has("trust policy");
+    with_role("trusting", "").exits(2).stderr_has("id-token: write");
 }

@@ -22,7 +22,7 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
     world.write("Solver/Project.toml", world.read("Solver/Project.toml") + gpu);
     world.write("Solver/precompile.jl", "");
     world.write("plain env/Project.toml", "");
-    world.run("init Solver").exits(0).says("Created");
+    world.run("init Solver").exits(0).stdout_has("Created");
     Ran::of(world.command("home", "init --queue").current_dir(world.path("plain env"))).exits(0);
     lint(&world.path(""));
 
@@ -56,7 +56,7 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
         world.read(".github/workflows/jlkiln-Solver.yml") == "mine"
             && world.read("Solver/jlkiln.toml").contains("12.8")
     );
-    world.run("init all").exits(2).says("no Project.toml");
+    world.run("init all").exits(2).stderr_has("no Project.toml");
 }
 
 #[test]

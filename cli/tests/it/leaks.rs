@@ -68,7 +68,7 @@ fn the_fixture_really_aborts_llvm() {
     let mut julia = stock_julia(&world.julia("1.12.5"), &world.path("depot"));
     let ran =
         Ran::of(julia.current_dir(world.path("")).args(["-e", "include(\"Leaky/src/Leaky.jl\")"]));
-    world.write("abort.log", ran.says("Cannot select").stderr);
+    world.write("abort.log", ran.stderr_has("Cannot select").stderr);
     assert_eq!(world.run("diagnose abort.log --json").json()["cause"], "gpu-intrinsic-leak-nvptx");
 }
 
@@ -100,8 +100,8 @@ fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
         world
             .run(&format!("status {STORE}"))
             .exits(0)
-            .says("fail")
-            .says("gpu-intrinsic-leak-nvptx");
+            .stdout_has("fail")
+            .stdout_has("gpu-intrinsic-leak-nvptx");
     }
 }
 
@@ -122,9 +122,9 @@ fn a_secret_stops_publication_and_is_never_shown() {
     {
         world.config(project, "", "kind = 'app'\ntrim = true");
         let ran = world
-            .run(&format!("run {project} --store store --json --verbose"))
+            .run(&format!("run {project} --store store --take-over --json --verbose"))
             .exits(1)
-            .says(place);
+            .stdout_has(place);
         assert_eq!(verdict(&ran.json()["builds"]), "fail secret-in-image");
         assert!(!ran.stdout.contains(&tail) && !ran.stderr.contains(&tail));
     }
@@ -152,7 +152,7 @@ fn a_build_cannot_read_the_signing_key() {
     let report = world
         .run("run Nosy --store store --signing-key elsewhere.key --json")
         .exits(1)
-        .says("readable: 0")
+        .stdout_has("readable: 0")
         .json();
     assert_eq!(verdict(&report["builds"]), "fail package-precompile-failure");
     assert_eq!(report["builds"][0]["findings"][0]["package"], "Nosy");

@@ -31,10 +31,10 @@ fn the_largest_matrix_is_planned_and_audited_and_a_larger_one_refused() {
         format!("[matrix]\n{axes}\nexclude = [{}]\ninclude = [{}]\n{tables}", pick(550), pick(590))
     };
     world.write("P/jlkiln.toml", config(25_000));
-    capped(&world, "plan P").exits(0).says("Builds: 25000. Checks: 100000. Dropped: 25000.");
+    capped(&world, "plan P").exits(0).stdout_has("Builds: 25000. Checks: 100000. Dropped: 25000.");
     capped(&world, "audit P").exits(0);
     world.write("P/jlkiln.toml", config(25_001));
-    capped(&world, "plan P").exits(2).says("more than 100000 cells");
+    capped(&world, "plan P").exits(2).stderr_has("more than 100000 cells");
 }
 
 #[test]
@@ -59,11 +59,11 @@ fn a_large_manifest_is_read_and_endless_files_are_refused() {
     ] {
         world.write(file, "");
         std::fs::File::create(world.path(file)).unwrap().set_len(1 << 40).unwrap();
-        capped(&world, line).exits(code).says("larger than the limit of");
+        capped(&world, line).exits(code).stderr_has("larger than the limit of");
         std::fs::remove_file(world.path(file)).unwrap();
     }
     world.write("P/jlkiln.toml", format!("a = {}", "[".repeat(1 << 20)));
-    capped(&world, "plan P").exits(2).says("jlkiln.toml:1");
+    capped(&world, "plan P").exits(2).stderr_has("jlkiln.toml:1");
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_log_with_one_endless_line_or_endless_errors_is_diagnosed() {
             .as_bytes(),
     )
     .unwrap();
-    capped(&world, "diagnose a.log").exits(1).says("gpu-intrinsic-leak-nvptx");
+    capped(&world, "diagnose a.log").exits(1).stdout_has("gpu-intrinsic-leak-nvptx");
 }
 
 #[test]
@@ -86,5 +86,5 @@ fn a_project_of_many_files_is_staged() {
     world.config("P", "", "kind = 'sysimage'");
     world.run("lock P").exits(0);
     world.sh("mkdir P/data && cd P/data && seq 30000 | xargs touch");
-    capped(&world, "stage P --staging staging").exits(0).says("1.1");
+    capped(&world, "stage P --staging staging").exits(0).stdout_has("1.1");
 }

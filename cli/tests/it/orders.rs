@@ -42,11 +42,11 @@ fn only_the_results_that_the_order_asked_for_are_signed_and_a_bad_one_stops_no_o
     };
     assert_eq!(statuses(&publish("early").exits(0).json()), ["untested"; 4]);
 
-    job("1.1").exits(0).says("its build has not passed");
-    job("3").exits(2).says("no task 3");
-    job("2 1").exits(1).says("no app entry point");
+    job("1.1").exits(0).stderr_has("its build has not passed");
+    job("3").exits(2).stderr_has("no task 3");
+    job("2 1").exits(1).stdout_has("no app entry point");
     job("1.1 2.1").exits(0);
-    job("1.2").exits(3).says("Correct that runner's labels");
+    job("1.2").exits(3).stderr_has("Correct that runner's labels");
     assert!(!world.path("runner/keys").exists());
     world.sh("rm $(grep -l broken staging/staging-v1/answers/*) && cp -r staging honest");
     assert_eq!(statuses(&publish("store").exits(1).json()), ["pass", "untested", "fail", "fail"]);
@@ -77,16 +77,16 @@ fn only_the_results_that_the_order_asked_for_are_signed_and_a_bad_one_stops_no_o
             "rm -r staging && cp -r honest staging && cd staging/staging-v1 && {tampering}"
         ));
         assert_eq!(
-            statuses(&publish(&format!("store{number}")).exits(3).says(complaint).json()),
+            statuses(&publish(&format!("store{number}")).exits(3).stdout_has(complaint).json()),
             expected
         );
     }
     world.sh("sed -i s/hello/other/ staging/staging-v1/orders/*");
-    publish("store").exits(1).says("was changed in");
+    publish("store").exits(1).stdout_has("was changed in");
     world
         .run(&format!("job 1 {}", order.replace("staging staging", "staging elsewhere")))
         .exits(1)
-        .says("the same staging store");
+        .stderr_has("the same staging store");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_windows_build_is_pinned_and_staged_from_linux() {
         tasks(
             world
                 .run("stage P --staging staging --json")
-                .says("is not pinned for x86_64-w64-mingw32")
+                .stderr_has("is not pinned for x86_64-w64-mingw32")
         ),
         2
     );
@@ -129,7 +129,7 @@ fn a_windows_build_is_pinned_and_staged_from_linux() {
         lock.env("JLKILN_JULIA_SOURCE", "conda-forge,official").env("JULIAUP_SERVER", &server.url),
     )
     .exits(0)
-    .says("Julia 1.12 on x86_64-w64-mingw32 is 1.12.5 from official");
+    .stdout_has("Julia 1.12 on x86_64-w64-mingw32 is 1.12.5 from official");
     assert!(
         world.read("P/jlkiln.lock").contains(&jlkiln_matrix::Digest::of("runtime").to_string())
     );

@@ -95,7 +95,7 @@ fn one_agent_builds_and_another_checks_an_image_that_a_user_then_runs() {
         );
         Ran::of(&mut with_s3("home", &line))
             .exits(0)
-            .says("no agent for owner/package.jl could take it within 4 s");
+            .stdout_has("no agent for owner/package.jl could take it within 4 s");
         report
     };
 
@@ -122,7 +122,7 @@ fn the_job_of_a_killed_agent_goes_to_another_and_a_second_submitter_shares_it() 
     world
         .run(&format!("agents {}", nats.arguments()))
         .exits(0)
-        .says("it for x86_64-linux-gnu, Julia 1.12.5 (precompile");
+        .stdout_has("it for x86_64-linux-gnu, Julia 1.12.5 (precompile");
     let _heir = agent(&world, &nats, "heir");
     let mut second = submit(&world, &nats, "second");
     second.wait_for("by doomed");
@@ -176,10 +176,13 @@ fn a_submitter_that_may_not_create_the_queue_waits_for_the_first_agent() {
     let world = gated();
     let nats = NatsServer::new();
     let ask = |options: &str| world.run(&format!("agents {options} {}", nats.arguments()));
-    ask("--patience 1").exits(0).says("No agent takes jobs");
+    ask("--patience 1").exits(0).stdout_has("No agent takes jobs");
     let mut early = submit(&world, &nats, "early");
     let mut cancelled = submit(&world, &nats, "cancelled");
-    ask("--patience 1 --ping 1").exits(3).says("has no queue yet").says("Start an agent");
+    ask("--patience 1 --ping 1")
+        .exits(3)
+        .stderr_has("has no queue yet")
+        .stderr_has("Start an agent");
     cancelled.wait_for("has no queue yet");
     cancelled.signal("INT");
     cancelled.finish().exits(130);
@@ -205,7 +208,7 @@ fn cancelling_stops_the_agent_and_the_job_can_be_submitted_again() {
     world
         .run(&format!("publish P --staging staging --order {order}"))
         .exits(0)
-        .says("it was cancelled");
+        .stdout_has("it was cancelled");
 
     world.sh("touch gate && rm -r home/stores");
     assert_eq!(assert_one_result(&world, submit(&world, &nats, "again"), "agent")["order"], order);
@@ -222,7 +225,7 @@ fn an_agent_drains_on_one_signal_and_hands_its_job_back_on_a_second() {
     hurried.signal("TERM");
     hurried.wait_for("Draining");
     hurried.signal("TERM");
-    hurried.finish().exits(0).says("Stopped");
+    hurried.finish().exits(0).stderr_has("Stopped");
 
     patient.wait_for("Building");
     patient.signal("TERM");
@@ -245,7 +248,7 @@ fn a_job_that_keeps_killing_agents_is_given_up() {
     let report = submitter
         .finish()
         .exits(3)
-        .says("each agent that ran it died: first, second, third")
+        .stdout_has("each agent that ran it died: first, second, third")
         .json();
     assert_eq!(report["checks"][0]["status"], "untested");
     assert!(!spared.log().contains("Building"));
@@ -261,31 +264,31 @@ fn only_those_with_credentials_get_in_and_agents_take_only_their_own_repositorie
     let arguments = nats.arguments();
     let password = nats.file("package").display().to_string();
     let ping = |arguments: &str| world.run(&format!("agents --ping 30 --patience 2 {arguments}"));
-    ping(&arguments).exits(0).says("1 agents answered 30 of 30");
+    ping(&arguments).exits(0).stdout_has("1 agents answered 30 of 30");
 
     world.write("wrong", "agent:not-the-password");
     world.edit("agent.toml", &nats.file("agent").display().to_string(), "wrong");
-    let refused = world.run("agent --config agent.toml").exits(3).says("refused this client");
+    let refused = world.run("agent --config agent.toml").exits(3).stderr_has("refused this client");
     assert!(!refused.stderr.contains("not-the-password"));
     world.package("P", "");
     world
         .run(&format!("submit P --staging staging {}", arguments.replace(&password, "wrong")))
         .exits(3)
-        .says("refused this client");
+        .stderr_has("refused this client");
 
     let other = arguments.replace(REPOSITORY, "owner/Other.jl");
-    ping(&other).exits(3).says("ermissions");
+    ping(&other).exits(3).stderr_has("ermissions");
     ping(&other.replace(&password, &nats.file("agent").display().to_string()))
         .exits(1)
-        .says("answered 0 of 30");
+        .stdout_has("answered 0 of 30");
     world
         .run(&format!("agents --server {} --repository a/b", nats.url()))
         .exits(2)
-        .says("is not trusted");
+        .stderr_has("is not trusted");
     world
         .run("agents --server nats://user:secret@127.0.0.1:1 --repository a/b")
         .exits(2)
-        .says("Put them in a file");
+        .stderr_has("Put them in a file");
 }
 
 #[test]
@@ -306,9 +309,11 @@ fn each_kind_of_credentials_works_however_its_file_was_saved() {
             from_notepad.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
         );
         for file in [&own, "utf-8", "utf-16"] {
-            ping(file).exits(0).says("answered 3 of 3");
+            ping(file).exits(0).stdout_has("answered 3 of 3");
         }
-        ping(&nats.file("stranger").display().to_string()).exits(3).says("refused this client");
+        ping(&nats.file("stranger").display().to_string())
+            .exits(3)
+            .stderr_has("refused this client");
     }
 }
 
@@ -329,7 +334,7 @@ fn an_agents_config_is_checked_and_its_credentials_are_hidden_from_jobs() {
         (nats.agent_config("a", "ftp://staging", ""), "is not a store"),
     ] {
         world.write("bad.toml", config);
-        world.run("agent --config bad.toml").exits(2).says(complaint);
+        world.run("agent --config bad.toml").exits(2).stderr_has(complaint);
     }
 
     world.write("secret", "agent:first-password");
@@ -346,7 +351,7 @@ fn an_agents_config_is_checked_and_its_credentials_are_hidden_from_jobs() {
         &format!("error(\"it holds [\", try read({secret}, String) catch; \"\" end, \"]\")"),
     );
     world.config("P", "", "kind = 'sysimage'");
-    submit(&world, &nats, "submitter").finish().exits(1).says("it holds []");
+    submit(&world, &nats, "submitter").finish().exits(1).stdout_has("it holds []");
 }
 
 #[test]
@@ -359,9 +364,9 @@ fn an_agent_notices_that_its_system_was_upgraded() {
     let mut agent = world.start("agent", &mut world.command("agent", "agent --config agent.toml"));
     agent.wait_for("Ready");
     let ask = |options: &str| world.run(&format!("agents {options} {}", nats.arguments())).exits(0);
-    ask("--json").says("debian-11");
+    ask("--json").stdout_has("debian-11");
     world.edit("root/etc/os-release", "11", "13");
     std::thread::sleep(std::time::Duration::from_secs(4));
     ask("--ping 1");
-    ask("--json").says("debian-13");
+    ask("--json").stdout_has("debian-13");
 }

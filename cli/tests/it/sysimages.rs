@@ -38,7 +38,7 @@ fn build_and_move(julia: &str, backend: &str) -> World {
         )
     };
     let before = users_files();
-    let report = run().exits(0).says("Created a signing key").json();
+    let report = run().exits(0).stderr_has("Created a signing key").json();
     assert_eq!(users_files(), before, "the user's project and depot are only read");
     assert_eq!(
         (verdict(&report["builds"]), verdict(&report["checks"])),
@@ -69,20 +69,23 @@ fn build_and_move(julia: &str, backend: &str) -> World {
     assert!(
         report["checks"][0]["findings"][0]["message"].as_str().unwrap().contains("AssertionError")
     );
-    world.run_as("user", &format!("fetch it {STORE}")).exits(1).says("smoke-test-failed");
+    world.run_as("user", &format!("fetch it {STORE}")).exits(1).stderr_has("smoke-test-failed");
     world.edit("Kitchen/test/smoke.jl", "\"sage\"", "\"mint\"");
     assert_eq!(run().exits(0).json()["checks"][0]["cached"], true);
 
     drop(server);
     world.sh("cp Kitchen/test/smoke.jl . && mv Kitchen Elsewhere && rm -r Leaky Branch served home/cache-v1");
-    world.run_as("user", &format!("fetch it {STORE}")).exits(0).says("exactly this combination");
+    world
+        .run_as("user", &format!("fetch it {STORE}"))
+        .exits(0)
+        .stderr_has("exactly this combination");
     world.run_as("user", &format!("verify {STORE}")).exits(0);
     world.sh("readelf -lW user/installs/it/*/lib/julia/sys.so | grep GNU_EH_FRAME");
     world.sh("mv store store.away");
     // Where the image runs, an override is that user's own choice, as with any Julia.
-    world.run_as("user", "exec it -- smoke.jl").exits(1).says("/usr/share/libanswer.so");
+    world.run_as("user", "exec it -- smoke.jl").exits(1).stderr_has("/usr/share/libanswer.so");
     world.sh("rm user-depot/artifacts/Overrides.toml");
-    world.run_as("user", "exec it -- smoke.jl").exits(0).says("all there");
+    world.run_as("user", "exec it -- smoke.jl").exits(0).stdout_has("all there");
     world
 }
 
@@ -91,7 +94,7 @@ fn a_julia_1_10_image_runs_with_nothing_of_its_build() {
     build_and_move("1.10.4", "chained")
         .run_as("user", "exec it -- -E VERSION")
         .exits(0)
-        .says("1.10.4");
+        .stdout_has("1.10.4");
 }
 
 #[test]
@@ -120,7 +123,7 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     world
         .run_as("user", "exec it -- -E any(id->id.name==\"Pkg\",keys(Base.loaded_modules))")
         .exits(0)
-        .says("false");
+        .stdout_has("false");
 
     let neighbour = world.julia("1.12.2");
     let with_neighbour = |home: &str, line: &str| {
@@ -132,12 +135,12 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
         )
     };
     world.sh("mv store.away store");
-    with_neighbour("bare", &format!("exec it {STORE} -- -e 1")).exits(3).says("Julia 1.12.5");
+    with_neighbour("bare", &format!("exec it {STORE} -- -e 1")).exits(3).stderr_has("Julia 1.12.5");
     // The Julia that an install was made with is replaced by another.
     let own = world.julia("1.12.5");
     world.edit("user/installs/it/current.json", own.to_str().unwrap(), neighbour.to_str().unwrap());
-    with_neighbour("user", "exec it -- -e 1").exits(3).says("Julia 1.12.5");
-    world.run_as("user", "exec it -- -E Sys.BINDIR").exits(0).says(own.to_str().unwrap());
+    with_neighbour("user", "exec it -- -e 1").exits(3).stderr_has("Julia 1.12.5");
+    world.run_as("user", "exec it -- -E Sys.BINDIR").exits(0).stdout_has(own.to_str().unwrap());
     let by_hand = format!(
         "'{}/bin/julia' -J user/installs/it/*/lib/julia/sys.so -e 1 2>&1 || echo refused",
         neighbour.display()
@@ -154,7 +157,7 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     world
         .run_as("user", "exec it -- --project=Elsewhere -e 1")
         .exits(1)
-        .says("Leaky: src/Leaky.jl");
+        .stderr_has("Leaky: src/Leaky.jl");
     world.run_as("user", "exec it --allow-stale -- --project=Elsewhere -e 1").exits(0);
     world.write("other/Project.toml", "");
     world.write(
@@ -163,5 +166,5 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     );
     Ran::of(world.command("user", "exec it -- -e 1").current_dir(world.path("other")))
         .exits(1)
-        .says("Greeting: the manifest has 1.1.0");
+        .stderr_has("Greeting: the manifest has 1.1.0");
 }

@@ -45,7 +45,7 @@ fn the_official_download_is_checked_against_versions_json() {
         )
     };
     announce(&"0".repeat(64));
-    lock().exits(3).says("SHA-256");
+    lock().exits(3).stdout_has("SHA-256");
     assert_eq!(world.sh("find bare/toolchains -name julia -o -name '*.gz*'"), "");
     announce(&archive.sha256.to_string());
     let pin = &lock().exits(0).json()["julia"][0];
@@ -54,7 +54,7 @@ fn the_official_download_is_checked_against_versions_json() {
         [&json!("1.12.5"), &json!("official"), &json!(archive.sha256)]
     );
     world.config("P", "julia = '1.11'", "kind = 'sysimage'");
-    lock().exits(2).says("Available: 1.12.5.");
+    lock().exits(2).stdout_has("Available: 1.12.5.");
 }
 
 #[test]
@@ -75,13 +75,17 @@ fn an_installed_julia_is_found_through_juliaup_or_path() {
 
 #[test]
 fn a_version_that_cannot_be_had_lists_those_that_can() {
-    project("1.12.99").run("run P").exits(2).says("Julia 1.12.99 cannot be had").says("1.12.5");
+    project("1.12.99")
+        .run("run P")
+        .exits(2)
+        .stderr_has("Julia 1.12.99 cannot be had")
+        .stderr_has("1.12.5");
 }
 
 #[test]
 fn locked_fails_on_drift_and_names_it() {
     let world = project("1.12.5");
-    world.run("run P --locked").exits(1).says("there is no jlkiln.lock");
+    world.run("run P --locked").exits(1).stderr_has("there is no jlkiln.lock");
     world.run("lock P").exits(0);
     world.run("lock P --locked").exits(0);
     let lock = world.read("P/jlkiln.lock");
@@ -94,12 +98,12 @@ fn locked_fails_on_drift_and_names_it() {
         "version = '0.1.0'",
         "[deps]\nDates = 'ade2ca70-3891-5945-98fb-dc099432e06a'",
     );
-    world.run("run P --locked").exits(1).says("the dependency Dates was added");
+    world.run("run P --locked").exits(1).stderr_has("the dependency Dates was added");
     world.config("P", "julia = '1.10'", "kind = 'sysimage'");
-    world.run("run P --locked").exits(1).says("Julia 1.10 is not pinned");
+    world.run("run P --locked").exits(1).stderr_has("Julia 1.10 is not pinned");
     assert_eq!(world.read("P/jlkiln.lock"), lock);
     world.write("P/jlkiln.lock", lock.replace("format = 1", "format = 2"));
-    world.run("run P").exits(2).says("Upgrade jlkiln");
+    world.run("run P").exits(2).stderr_has("Upgrade jlkiln");
 }
 
 #[test]

@@ -58,14 +58,14 @@ fn a_misspelling_exits_2_and_points_at_its_line() {
         ),
     ] {
         world.config("P", "", artifact);
-        world.run("run P").exits(2).says(place).says(hint);
+        world.run("run P").exits(2).stderr_has(place).stderr_has(hint);
     }
     assert_eq!(
-        world.run("run nowhere --json").exits(2).says("no Project.toml").json()["exit_code"],
+        world.run("run nowhere --json").exits(2).stdout_has("no Project.toml").json()["exit_code"],
         2
     );
     world.write("P/jlkiln.toml", "#".repeat(5 << 20));
-    world.run("plan P").exits(2).says("larger than the limit");
+    world.run("plan P").exits(2).stderr_has("larger than the limit");
 }
 
 #[test]
@@ -114,8 +114,8 @@ fn diagnose_names_the_cause_or_says_unknown_and_shows_no_secret() {
     assert_eq!(ran.json()["findings"][0]["cause"], "out-of-memory");
     assert!(!ran.stdout.contains("hunter2"));
     world.write("b.log", "something else went wrong\n");
-    world.run("diagnose b.log").exits(0).says("unknown");
-    world.run("diagnose c.log").exits(2).says("c.log");
+    world.run("diagnose b.log").exits(0).stdout_has("unknown");
+    world.run("diagnose c.log").exits(2).stderr_has("c.log");
 }
 
 #[test]
@@ -123,14 +123,14 @@ fn keygen_overwrites_nothing_and_a_private_key_is_no_public_one() {
     let world = World::new();
     world.run("keygen a.key").exits(0);
     let key = world.read("a.key");
-    world.run("keygen a.key").exits(2).says("exists already");
+    world.run("keygen a.key").exits(2).stderr_has("exists already");
     assert_eq!((world.read("a.key"), world.sh("stat -c %a a.key")), (key, "600\n".into()));
-    world.run("status --store s --key a.key").exits(2).says("this is a private key");
+    world.run("status --store s --key a.key").exits(2).stderr_has("this is a private key");
 }
 
 #[test]
 fn completions_cover_the_commands() {
-    World::new().run("completions bash").exits(0).says("--require-all");
+    World::new().run("completions bash").exits(0).stdout_has("--require-all");
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn the_manifest_is_the_one_that_julia_would_use() {
         world.config("top/me/App", &format!("julia = '{julia}'"), "kind = 'app'");
         Ran::of(world.command("home", "audit top/me/App").env("HOME", world.path(home)))
             .exits(2)
-            .says(file);
+            .stderr_has(file);
     }
 }
 

@@ -76,7 +76,7 @@ fn an_app_is_built_checked_and_replaced_while_it_runs() {
     project(&world);
     world.write("P/data/words.txt", "one");
     world.config("P", "", "kind = 'app'\nargs = ['check']\nexpect = '[check]'");
-    run().exits(0).says("Installing Julia 1.12.5 from official");
+    run().exits(0).stderr_has("Installing Julia 1.12.5 from official");
     let files = world.sh("tar tzf store/archives/*");
     let expected = [
         "bin/it.cmd",
@@ -101,14 +101,14 @@ fn an_app_is_built_checked_and_replaced_while_it_runs() {
         Command::new("wine").args(["cmd", "/c", &launcher, "by", "hand"]).envs(wine::variables()),
     )
     .exits(0)
-    .says("[by][hand]");
+    .stdout_has("[by][hand]");
 
     let running = world.start("running", &mut under_wine("user", "exec it -- hold"));
     wait_until("the app to start", || world.read("running.out") == "[hold]");
     let replace = |words: &str| {
         world.write("P/data/words.txt", words);
-        run().exits(0).says("the source of P changed");
-        user(&format!("fetch it {STORE}")).exits(0).says("is installed");
+        run().exits(0).stderr_has("the source of P changed");
+        user(&format!("fetch it {STORE}")).exits(0).stdout_has("is installed");
         world.sh("cat 'windows user'/installs/it/*/dev/P/data/words.txt | fold -w3 | sort | xargs")
     };
     assert_eq!(replace("two"), "one two\n", "the install that is in use stays whole");
@@ -118,7 +118,7 @@ fn an_app_is_built_checked_and_replaced_while_it_runs() {
 
     world.edit("P/jlkiln.toml", "'check'", "'crash'");
     assert_eq!(
-        verdict(&run().exits(1).says("exception 0xC0000005").json()["checks"]),
+        verdict(&run().exits(1).stdout_has("exception 0xC0000005").json()["checks"]),
         "fail runtime-crash"
     );
     world.run(&format!("verify {STORE}")).exits(0);
