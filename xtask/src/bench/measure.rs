@@ -127,3 +127,33 @@ pub fn interleaved<const N: usize>(count: usize, mut commands: [Command; N]) -> 
     }
     Ok(times.map(|mut times| *times.select_nth_unstable_by(count / 2, f64::total_cmp).1))
 }
+
+/// The processor time of each command. They share one core, so whatever slows one slows the other.
+pub fn side_by_side(commands: [Command; 2]) -> Result<[f64; 2]> {
+    let start = |command: &Command| {
+        let mut timed = Command::new("bash");
+        timed.args(["-c", r#"TIMEFORMAT=%U; time taskset -c 0 "$@" >/dev/null"#, "timed"]);
+        timed.arg(command.get_program()).args(command.get_args());
+        timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        timed.stderr(Stdio::piped()).spawn()
+    };
+    let seconds = |child: std::process::Child| -> Result<f64> {
+        let output = child.wait_with_output()?;
+        let said = String::from_utf8(output.stderr)?;
+        ensure!(output.status.success(), "{said}");
+        Ok(said.lines().last().unwrap_or_default().parse()?)
+    };
+    let [first, second] = [start(&commands[0])?, start(&commands[1])?];
+    Ok([seconds(first)?, seconds(second)?])
+}
+
+#[test]
+fn commands_side_by_side_are_charged_for_their_own_work() {
+    let count = |to: u32| {
+        let mut command = Command::new("bash");
+        command.args(["-c", &format!("for ((i = 0; i < {to}; i++)); do :; done")]);
+        command
+    };
+    let [little, much] = side_by_side([count(10), count(200_000)]).unwrap();
+    assert!(little * 5.0 < much, "{little} {much}");
+}

@@ -12,7 +12,7 @@ use jlkiln_matrix::os::Platform;
 use jlkiln_testkit::repository;
 
 use super::images::{STORE, json, julia};
-use super::measure::{Bench, interleaved, median, once};
+use super::measure::{Bench, interleaved, median, once, side_by_side};
 
 fn named(variable: &str, what: &str) -> Result<PathBuf> {
     let path = std::env::var_os(variable).with_context(|| format!("set {variable} to {what}"))?;
@@ -144,7 +144,7 @@ impl<'a> Subject<'a> {
         report("work.jl", self.race("work.jl", [chained, &whole])?);
         report(
             "loop.jl",
-            interleaved(3, [chained, &whole].map(|image| self.script("loop.jl", Some(image))))?,
+            side_by_side([chained, &whole].map(|image| self.script("loop.jl", Some(image))))?,
         );
         let [own, whole, stock] = interleaved(
             5,
