@@ -53,6 +53,8 @@ pub struct PublishedOrder {
     pub written: Timestamp,
     /// An index that has results of it.
     pub sequence: u64,
+    /// Whether `run` wrote it, so that its time is not by a staging store's clock.
+    pub is_local: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -83,13 +83,26 @@ pub(crate) fn apply(store: &Store, index: &mut Index, order: &OrderInfo) -> Resu
 /// Notes that the table now shows the matrix of `order`, unless it shows a newer one.
 pub(crate) fn note_published(index: &mut Index, order: &OrderInfo) {
     if !is_outdated(index, order) {
-        let published = PublishedOrder { written: order.written, sequence: index.sequence };
+        let published = PublishedOrder {
+            written: order.written,
+            sequence: index.sequence,
+            is_local: order.is_local,
+        };
         index.newest_orders.insert(order.project.clone(), published);
     }
 }
 
 fn is_outdated(index: &Index, order: &OrderInfo) -> bool {
-    index.newest_orders.get(&order.project).is_some_and(|newest| order.is_older_than(*newest))
+    let Some(newest) = index.newest_orders.get(&order.project) else { return false };
+    // An order that was staged without sight of the store shares neither a sequence number nor a
+    // clock with a `run`. Its first publication then decides.
+    let is_unrelated = newest.is_local && !order.is_local && order.known_sequence == 0;
+    let is_first_publication = || {
+        let mut earlier = index.verdicts.iter().filter(|it| it.sequence <= newest.sequence);
+        earlier.all(|verdict| verdict.ordered != Some(order.written))
+    };
+    order.is_older_than(newest.written, newest.sequence)
+        && !(is_unrelated && is_first_publication())
 }
 
 fn retired_after(index: &Index, order: &OrderInfo) -> BTreeSet<Cell> {

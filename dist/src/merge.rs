@@ -7,13 +7,15 @@ use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::{Digest, Status};
 
 use crate::batch::Batch;
-use crate::index::{BuildEntry, Index, PublishedOrder, Verdict};
+use crate::index::{BuildEntry, Index, Verdict};
 
 /// What a publisher needs to know of the order that its results answer.
 #[derive(Clone, Debug)]
 pub struct OrderInfo {
     pub project: String,
     pub written: Timestamp,
+    /// Whether `run` wrote it, so that its time is not by a staging store's clock.
+    pub is_local: bool,
     /// The sequence number of the index that it was written against, or 0.
     pub known_sequence: u64,
     /// The project's whole matrix.
@@ -25,9 +27,10 @@ pub struct OrderInfo {
 }
 
 impl OrderInfo {
-    /// What was in the index when this order was written is older, whatever the clocks say.
-    pub(crate) fn is_older_than(&self, other: PublishedOrder) -> bool {
-        other.sequence > self.known_sequence && other.written > self.written
+    /// Whether an order that was `written` then, and had results in the index `sequence`, is newer.
+    /// What was in the index when this one was written is older, whatever the clocks say.
+    pub(crate) fn is_older_than(&self, written: Timestamp, sequence: u64) -> bool {
+        sequence > self.known_sequence && written > self.written
     }
 }
 
@@ -63,8 +66,7 @@ pub(crate) fn objections(
     let mut newer: HashMap<&Cell, Vec<&Verdict>> = HashMap::new();
     for verdict in &index.verdicts {
         let written = verdict.ordered.unwrap_or(verdict.time);
-        let its_order = PublishedOrder { written, sequence: verdict.sequence };
-        if order.is_some_and(|order| order.is_older_than(its_order)) {
+        if order.is_some_and(|order| order.is_older_than(written, verdict.sequence)) {
             newer.entry(&verdict.cell).or_default().push(verdict);
         }
     }

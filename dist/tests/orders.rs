@@ -69,6 +69,19 @@ fn a_cell_leaves_the_site_with_its_matrix_but_each_machine_of_an_open_one_stays(
 }
 
 #[test]
+fn an_order_that_never_saw_the_store_replaces_the_matrix_of_a_run_only_once() {
+    let scene = Scene::new();
+    let run = |second| OrderInfo { is_local: true, ..order(second, &[cell("app debian-12 1.10")]) };
+    let staged = order(1, &[cell("app debian-12 1.12")]);
+    let shown = |order: &OrderInfo| -> Vec<String> {
+        let (index, _) = scene.pass(order, &order.written.to_string()).unwrap();
+        rows(&index).iter().map(|row| row.cell.julia.to_string()).collect()
+    };
+    let tables = [shown(&run(2)), shown(&staged), shown(&run(3)), shown(&staged)];
+    assert_eq!(tables, [["1.10"], ["1.12"], ["1.10"], ["1.10"]]);
+}
+
+#[test]
 fn another_project_takes_a_name_only_when_told_to() {
     let scene = Scene::new();
     // These results name no order, as those of the first release did not.

@@ -257,6 +257,7 @@ pub fn order(second: i64, cells: &[Cell]) -> OrderInfo {
     OrderInfo {
         project: "Example".into(),
         written: jiff::Timestamp::from_second(second).expect("a time"),
+        is_local: false,
         known_sequence: 0,
         cells: cells.iter().cloned().collect(),
         lists_systems: true,

@@ -59,6 +59,7 @@ pub(super) fn order_info(context: &Context, staged: &StagedOrder<'_>) -> Result<
     Ok(OrderInfo {
         project: order.project.clone(),
         written: written.unwrap_or_else(jiff::Timestamp::now),
+        is_local: staged.staging.is_temporary(),
         known_sequence: order.known_sequence.unwrap_or(0),
         cells: checks.map(|check| &check.cell).chain(ruled_out).cloned().collect(),
         lists_systems: order.lists_systems,

@@ -49,6 +49,10 @@ impl<'a> Staging<'a> {
         Ok(Self { store, published, scratch: context.home.scratch()? })
     }
 
+    pub(super) fn is_temporary(&self) -> bool {
+        self.store.local_path().is_some_and(|folder| folder.starts_with(self.scratch.join("")))
+    }
+
     /// A job's view of this store.
     pub(super) fn job_files(&'a self, context: &'a Context) -> Result<JobFiles<'a>> {
         JobFiles::new(context, &self.store, self.published)
