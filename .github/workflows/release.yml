@@ -11,12 +11,10 @@ jobs:
     strategy:
       matrix:
         include:
-          # Built on an old glibc, so that it starts on every supported Linux.
-          - { runner: ubuntu-24.04, container: "rust:1.95-bullseye" }
-          - { runner: ubuntu-24.04-arm, container: "rust:1.95-bullseye" }
-          - { runner: windows-2022, container: "", rustflags: "-C target-feature=+crt-static" }
+          - { runner: ubuntu-24.04 }
+          - { runner: ubuntu-24.04-arm }
+          - { runner: windows-2022, rustflags: "-C target-feature=+crt-static" }
     runs-on: ${{ matrix.runner }}
-    container: ${{ matrix.container }}
     permissions:
       contents: read
     env:
@@ -27,6 +25,11 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal
+      # It gets the compiler that links against an old glibc.
+      - uses: mamba-org/setup-micromamba@v2
+        if: runner.os == 'Linux'
+        with:
+          init-shell: none
       - run: cargo xtask package
       - uses: actions/upload-artifact@v4
         with:

@@ -8,10 +8,14 @@ use anyhow::{Context, Result};
 use cargo_metadata::{DependencyKind, MetadataCommand, Node, Package, PackageId};
 use jlkiln_dist::archive::{self, Content, Listing};
 use jlkiln_dist::files;
-use jlkiln_testkit::repository;
+use jlkiln_testkit::{repository, tools};
 use serde_json::{Value, json};
 
+use crate::tools::conda_create;
 use crate::{cargo, output, run};
+
+/// That of Rocky Linux 8, the oldest system that a matrix is likely to list.
+const GLIBC: &str = "2.28";
 
 /// The crates that the program is built from, in CycloneDX form. Those that only tests need are
 /// left out.
@@ -99,11 +103,34 @@ fn host() -> Result<String> {
     output(Command::new("rustc").args(["--print", "host-tuple"]))
 }
 
+/// Has `build` compile and link with conda-forge's GCC, which comes with the glibc that is asked for.
+fn use_old_glibc(build: &mut Command, target: &str) -> Result<()> {
+    let architecture = std::env::consts::ARCH;
+    let platform = if architecture == "x86_64" { "64" } else { architecture };
+    let prefix = tools().join("release-gcc");
+    let compiler = prefix.join(format!("bin/{architecture}-conda-linux-gnu-gcc"));
+    if !compiler.exists() {
+        let gcc = format!("gcc_impl_linux-{platform}");
+        run(conda_create(&prefix).args([gcc, format!("sysroot_linux-{platform}={GLIBC}")]))?;
+    }
+    let target = target.replace('-', "_");
+    build.env(format!("CC_{target}"), &compiler);
+    build.env(format!("CARGO_TARGET_{}_LINKER", target.to_uppercase()), &compiler);
+    Ok(())
+}
+
 pub fn main() -> Result<()> {
-    run(&mut cargo(&["build", "--release", "--locked", "--package", "jlkiln"]))?;
-    let program =
-        crate::target_folder().join(format!("release/jlkiln{}", std::env::consts::EXE_SUFFIX));
-    for file in assemble(&program, &host()?, &crate::target_folder().join("package"))? {
+    let target = host()?;
+    let mut build = cargo(&["build", "--release", "--locked", "--package", "jlkiln"]);
+    // With a target named, build scripts keep the usual compiler.
+    build.args(["--target", &target]);
+    if cfg!(target_os = "linux") {
+        use_old_glibc(&mut build, &target)?;
+    }
+    run(&mut build)?;
+    let name = format!("jlkiln{}", std::env::consts::EXE_SUFFIX);
+    let program = crate::target_folder().join(&target).join("release").join(name);
+    for file in assemble(&program, &target, &crate::target_folder().join("package"))? {
         println!("{}", file.display());
     }
     Ok(())
