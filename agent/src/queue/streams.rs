@@ -1,7 +1,7 @@
 //! The stream of job messages, and the bucket of job states. The first client that has the right
 //! creates them.
 
-use async_nats::jetstream::context::{GetStreamError, GetStreamErrorKind};
+use async_nats::jetstream::context::{CreateStreamErrorKind, GetStreamError, GetStreamErrorKind};
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{ErrorCode, kv};
 
@@ -11,6 +11,13 @@ use crate::{Error, Result};
 
 const STREAM: &str = "JLKILN";
 const BUCKET: &str = "jlkiln";
+/// In bytes.
+const SIZES: [i64; 4] = [256 << 20, 64 << 20, 16 << 20, 4 << 20];
+const ABOUT_SIZE: [ErrorCode; 3] = [
+    ErrorCode::STREAM_MAX_BYTES_REQUIRED,
+    ErrorCode::STREAM_MAX_STREAM_BYTES_EXCEEDED,
+    ErrorCode::STORAGE_RESOURCES_EXCEEDED,
+];
 
 pub(super) struct Streams {
     pub jobs: stream::Stream,
@@ -61,19 +68,49 @@ pub(super) fn missing(queue: &Queue) -> Result<Vec<stream::Config>> {
     })
 }
 
+/// An account may demand a size for each stream, and limit it. Smaller ones are tried in turn.
+fn create(queue: &Queue, mut config: stream::Config) -> Result<()> {
+    let mut sizes = SIZES.into_iter();
+    loop {
+        let refusal = queue.call(async {
+            let Err(error) = queue.jetstream.create_stream(config.clone()).await else {
+                return Ok(None);
+            };
+            match error.kind() {
+                // A cluster gives 503 while it chooses a leader.
+                CreateStreamErrorKind::JetStream(reply) if reply.code() != 503 => Ok(Some(reply)),
+                _ => Err(error.into()),
+            }
+        })?;
+        let Some(refusal) = refusal else { return Ok(()) };
+        // Another agent was quicker, and had more room.
+        if refusal.error_code() == ErrorCode::STREAM_NAME_EXIST {
+            return Ok(());
+        }
+        let size = sizes.next().filter(|_| ABOUT_SIZE.contains(&refusal.error_code()));
+        config.max_bytes = size.ok_or_else(|| {
+            Error::Infrastructure(format!(
+                "{} will not create the stream {}: {refusal}. \
+                 Give this account room for two JetStream streams on disk.",
+                queue.server, config.name
+            ))
+        })?;
+        // A full stream must refuse a job, and not drop an older one.
+        config.discard = DiscardPolicy::New;
+    }
+}
+
 /// Creates what is missing. A client that may not do so gets an error that is worth waiting out.
 pub(super) fn open(queue: &Queue) -> Result<Streams> {
     for config in missing(queue)? {
-        queue.call(async { Ok(queue.jetstream.create_stream(config).await?) }).map_err(
-            |error| match error {
-                Error::QueueDenied { .. } => Error::Unavailable(format!(
-                    "{} has no queue yet, and this client may not create it. \
+        create(queue, config).map_err(|error| match error {
+            Error::QueueDenied { .. } => Error::Unavailable(format!(
+                "{} has no queue yet, and this client may not create it. \
                  Start an agent that may create streams",
-                    queue.server
-                )),
-                other => other,
-            },
-        )?;
+                queue.server
+            )),
+            other => other,
+        })?;
     }
     queue.call(async {
         Ok(Streams {

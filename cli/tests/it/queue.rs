@@ -370,3 +370,14 @@ fn an_agent_notices_that_its_system_was_upgraded() {
     ask("--ping 1");
     ask("--json").stdout_has("debian-13");
 }
+
+#[test]
+fn an_account_with_limits_gets_streams_that_fit_or_a_reason() {
+    let world = World::new();
+    let roomy = NatsServer::with(Logins::with_storage(100 << 20));
+    agent(&world, &roomy, "agent");
+    let tight = NatsServer::with(Logins::with_storage(1 << 20));
+    world.write("tight.toml", tight.agent_config("tight", "staging", ""));
+    let agent = world.start("tight", &mut world.command("home", "agent --config tight.toml"));
+    agent.finish().exits(3).stderr_has("will not create the stream JLKILN");
+}

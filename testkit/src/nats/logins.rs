@@ -62,6 +62,19 @@ impl Logins {
         }
     }
 
+    /// An account that demands a size for each stream, and has room for `bytes`.
+    pub fn with_storage(bytes: u64) -> Self {
+        let limits = format!("max_bytes_required: true, max_file: {bytes}");
+        let account = format!("jetstream: {{ {limits} }}, users: [{{ user: a, password: b }}]");
+        let [agent, package, stranger] = ["a:b", "a:b", "a:c"].map(String::from);
+        Self {
+            config: Some(format!("accounts {{ farm {{ {account} }} }}")),
+            agent,
+            package,
+            stranger,
+        }
+    }
+
     pub fn seeds() -> Self {
         let users = [(); 3].map(|()| KeyPair::new_user());
         let known: Vec<Value> =
