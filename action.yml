@@ -93,6 +93,10 @@ runs:
         JLKILN_ACTION_VERSION: ${{ inputs.version }}
         JLKILN_ACTION_SHA256: ${{ inputs.sha256 }}
         JLKILN_ACTION_REPOSITORY: ${{ github.action_repository }}
+    - id: sandbox
+      if: runner.os != 'Windows' && (inputs.command == 'run' || inputs.command == 'job' || inputs.command == 'install')
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/action/sandbox.sh"
     - id: linux
       if: runner.os != 'Windows' && inputs.command != 'install'
       shell: bash

@@ -121,9 +121,9 @@ fn the_workflow_that_init_wrote_takes_a_project_to_minio() {
 fn inputs_reach_the_scripts_through_env_alone_on_both_systems() {
     let action = std::fs::read_to_string(repository().join("action.yml")).unwrap();
     let steps: Vec<&str> = action.split("\n    - id: ").skip(1).collect();
-    assert_eq!(steps.len(), 4);
+    assert_eq!(steps.len(), 5);
     for step in steps {
-        let (head, _) = step.split_once("\n      env:\n").unwrap();
+        let head = step.split("\n      env:\n").next().unwrap();
         assert!(head.contains("shell: ") && !head.contains("${{"), "{head}");
     }
     let inputs = action.split_once("\ninputs:").unwrap().1.split_once("\noutputs:").unwrap().0;
@@ -197,4 +197,32 @@ fn a_release_is_installed_only_with_its_checksum() {
     install("VERSION", "../../other").exits(1).stderr_has("must be a release");
     world.sh("echo more | tee -a releases/*/*.tar.gz");
     install("VERSION", VERSION).exits(1).stderr_has("expected checksum");
+}
+
+/// The doubles stand for a runner of GitHub's: bubblewrap is missing, and then AppArmor stops it.
+#[test]
+fn the_sandbox_is_set_up_on_githubs_runners_and_missed_aloud_on_others() {
+    let world = World::new();
+    for (name, script) in [
+        ("id", "echo 1001"),
+        ("sudo", "shift; exec \"$@\""),
+        (
+            "apt-get",
+            "[ \"$1\" = update ] && : > updated || { [ -e updated ] && /bin/cp bin/later bin/bwrap; }",
+        ),
+        ("later", "[ -e allowed ]"),
+        ("sysctl", "echo \"$2\" > allowed"),
+    ] {
+        world.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+    }
+    world.sh("chmod +x bin/*");
+    let set_up = |runner: &str| {
+        world.sh(&format!(
+            "RUNNER_ENVIRONMENT={runner} PATH=\"$PWD/bin\" /bin/bash \"$REPOSITORY/action/sandbox.sh\""
+        ))
+    };
+    assert!(set_up("self-hosted").starts_with("::warning::bubblewrap does not work"));
+    assert!(!world.path("updated").exists());
+    assert_eq!(set_up("github-hosted"), "");
+    assert_eq!(world.read("allowed"), "kernel.apparmor_restrict_unprivileged_userns=0\n");
 }

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -309,16 +310,18 @@ fn a_project_cannot_issue_workflow_commands_and_a_fork_does_not_run() {
     assert_eq!(api.accepted().pop().unwrap().1["head_sha"], "2".repeat(40));
 }
 
-/// One server stands for GitHub's token service, STS and S3.
+/// One server stands for GitHub's token service, which fails at first, and for STS and S3.
 #[test]
 fn an_aws_role_is_assumed_with_the_workflows_identity() {
     let world = World::new();
     let signers = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&signers);
+    let is_first = AtomicBool::new(true);
     let server = Server::start(move |mut request| {
         let body = String::from_utf8_lossy(&web::body(&mut request)).into_owned();
         let signer = web::header(&request, "Authorization").unwrap_or_default();
         match request.url() {
+            _ if is_first.swap(false, Ordering::Relaxed) => web::reply(request, 503, &[], ""),
             "/token?v=1&audience=sts.amazonaws.com" if signer == "Bearer request" => {
                 web::reply(request, 200, &[], r#"{"value": "identity"}"#)
             }
