@@ -1,11 +1,14 @@
-//! Compiles the start-up stub of chained images into one object file, which the agent embeds.
+//! Makes what the agent embeds: the start-up stub of chained images, and the texts of licences.
 //!
 //! Cargo cannot give one crate the output of another, so this calls rustc itself. The stub needs
 //! nothing but `core`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
+
+const COMPONENTS: &str = "src/job/build/licences/components.toml";
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"))
@@ -40,9 +43,25 @@ fn sources() -> io::Result<String> {
     files.iter().map(fs::read_to_string).collect()
 }
 
+/// Rust source for a list of the licences that the components name, each with its text. All of
+/// SPDX's would add megabytes to the program.
+fn licence_texts() -> io::Result<String> {
+    let components = fs::read_to_string(COMPONENTS)?;
+    let expressions = components.lines().filter_map(|line| line.strip_prefix("licence = "));
+    let ids: BTreeSet<&str> = expressions.flat_map(|it| it.trim_matches('"').split(' ')).collect();
+    let text = |id: &str| {
+        let licence = spdx::license_id(id).map(|licence| licence.text());
+        licence.or_else(|| spdx::exception_id(id).map(|exception| exception.text()))
+    };
+    let texts: Vec<_> = ids.into_iter().filter_map(|id| Some((id, text(id)?))).collect();
+    Ok(format!("&{texts:?}"))
+}
+
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=../embedded");
+    println!("cargo::rerun-if-changed={COMPONENTS}");
     let out = PathBuf::from(variable("OUT_DIR"));
+    fs::write(out.join("licence_texts.rs"), licence_texts()?)?;
     fs::write(out.join("embedded_sources.txt"), sources()?)?;
     let is_supported =
         variable("CARGO_CFG_TARGET_OS") == "linux" && variable("CARGO_CFG_TARGET_ARCH") == "x86_64";

@@ -201,6 +201,9 @@ pub struct Bundle {
     pub roots: Vec<Package>,
     /// Where the bundle was put together. A program that still looks there has a path baked in.
     pub build_root: String,
+    /// The version of the jlkiln that built it. The first release left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jlkiln: Option<String>,
 }
 
 impl Bundle {

@@ -147,6 +147,7 @@ impl Results {
     pub fn build_with(&self, cell: &Cell, says: &str, extra: Option<&Path>) -> Built {
         let name = &cell.artifact;
         let bundle = Bundle {
+            jlkiln: None,
             format: Bundle::FORMAT,
             name: name.clone(),
             kind: Kind::App,

@@ -9,10 +9,9 @@ use jlkiln_matrix::Finding;
 use jlkiln_matrix::version::Glibc;
 use jlkiln_triage::{CauseId, finding};
 use object::read::archive::ArchiveFile;
-use object::read::elf::{ElfFile64, ProgramHeader};
+use object::read::elf::ProgramHeader;
 use object::{
-    ImportFlags, LittleEndian, NameOrOrdinal, Object, ObjectKind, ObjectSymbol, ReadCache, ReadRef,
-    elf,
+    ImportFlags, NameOrOrdinal, Object, ObjectKind, ObjectSymbol, ReadCache, ReadRef, elf,
 };
 
 use super::device_symbols::Family;
@@ -113,19 +112,6 @@ pub(crate) fn needed_by(path: &Path) -> Vec<String> {
         .flatten()
         .map(|library| text(library.name()))
         .collect()
-}
-
-/// `library` with its request for an executable stack taken out, if it has one.
-pub(crate) fn without_executable_stack(mut library: Vec<u8>) -> Option<Vec<u8>> {
-    let file = ElfFile64::<LittleEndian>::parse(&library[..]).ok()?;
-    let is_request = |header: &&elf::ProgramHeader64<_>| {
-        header.p_type(LittleEndian) == elf::PT_GNU_STACK
-            && header.p_flags(LittleEndian).contains(elf::PF_X)
-    };
-    let flags = &file.elf_program_headers().iter().find(is_request)?.p_flags;
-    let offset = std::ptr::from_ref(flags).addr() - library.as_ptr().addr();
-    library[offset] &= !1;
-    Some(library)
 }
 
 /// The release of the glibc in `libc`, from the banner that it prints when it is run.

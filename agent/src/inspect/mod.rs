@@ -2,6 +2,7 @@
 //!
 //! Nothing here runs a program, so it works on anything that any tool has built.
 
+pub(crate) mod addresses;
 pub(crate) mod binary;
 pub(crate) mod chunks;
 mod device_symbols;

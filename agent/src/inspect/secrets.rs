@@ -11,7 +11,7 @@ use jlkiln_matrix::Finding;
 use jlkiln_triage::CauseId;
 use regex::bytes::Regex;
 
-use super::chunks;
+use super::{addresses, chunks};
 use crate::Result;
 
 const MARK: &str = "[redacted]";
@@ -168,13 +168,9 @@ impl Redactor {
                 r#"(?-u)((?:TOKEN|SECRET|PASSWORD|ACCESS_KEY|API_KEY)[A-Z_]*=)[^\s"',]{8,}"#;
             Regex::new(pattern).expect("a valid pattern")
         });
-        static PASSWORD_IN_URL: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?-u)(://[^\s/:@"']*:)[^\s/"']+@"#).expect("a valid pattern")
-        });
         let shapeless = DETECTOR.any.replace_all(kept.as_bytes(), MARK.as_bytes());
         let unassigned = ASSIGNMENT.replace_all(&shapeless, format!("${{1}}{MARK}").as_bytes());
-        let clean = PASSWORD_IN_URL.replace_all(&unassigned, format!("${{1}}{MARK}@").as_bytes());
-        String::from_utf8_lossy(&clean).into()
+        addresses::mask_credentials(&String::from_utf8_lossy(&unassigned), MARK)
     }
 
     /// Cleans each string in a JSON document.
@@ -205,7 +201,7 @@ mod tests {
         assert!(pattern_for_variable("CREDENTIALS", "/usr/share/credentials.json").is_none());
         assert_eq!(
             Redactor::default().clean("https://me:p@ss@host:8/a@b ssh://git@host"),
-            "https://me:[redacted]@host:8/a@b ssh://git@host"
+            "https://[redacted]@host:8/a@b ssh://git@host"
         );
     }
 

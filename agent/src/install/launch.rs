@@ -1,6 +1,7 @@
 //! Starting an installed image, for `exec`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 
 use jlkiln_dist::files::FileLock;
@@ -70,5 +71,21 @@ pub fn prepare_launch(
     }
     let mut command = command(&installs.folder(receipt.archive), &receipt.bundle, julia.as_deref());
     command.args(arguments);
+    // An app of today sees to this itself.
+    if receipt.bundle.kind == Kind::Sysimage || receipt.bundle.jlkiln.is_none() {
+        avoid_other_julias(&mut command);
+    }
     Ok(Launch { command, in_use })
+}
+
+/// On a cluster, `module load julia` names a Julia in these variables. It would take the place of
+/// the image's own.
+fn avoid_other_julias(command: &mut Command) {
+    command.env_remove("JULIA_BINDIR");
+    let Some(search_path) = std::env::var_os("LD_LIBRARY_PATH") else { return };
+    let holds_julia = |folder: &PathBuf| {
+        ["libjulia.so", "libjulia-internal.so"].iter().any(|name| folder.join(name).exists())
+    };
+    let others = std::env::split_paths(&search_path).filter(|folder| !holds_julia(folder));
+    command.env("LD_LIBRARY_PATH", std::env::join_paths(others).unwrap_or_default());
 }

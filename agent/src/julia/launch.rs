@@ -11,6 +11,7 @@ pub(crate) fn command(install: &Path, bundle: &Bundle, julia: Option<&Path>) -> 
     let platform = bundle.julia.platform;
     let launcher = install.join(launcher_path(&bundle.name, platform));
     let mut command = Command::new(julia.unwrap_or(install).join(platform.julia_path()));
+    command.env_remove("JULIA_BINDIR");
     match julia {
         Some(_) => command.arg("--sysimage").arg(install.join(platform.image_path())),
         // What the launcher does, without cmd.exe, which cannot pass every argument on.

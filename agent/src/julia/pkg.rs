@@ -91,6 +91,20 @@ pub(crate) fn empty_registry(scratch: &Path) -> Result<PathBuf> {
     Ok(depot)
 }
 
+/// The `packages/NAME/SLUG` at the end of a package's folder, which is its place in any depot.
+pub(crate) fn place_of_package(folder: &Path) -> PathBuf {
+    last_parts(folder, 3)
+}
+
+/// The `artifacts/HASH` at the end of an artifact's folder.
+pub(crate) fn place_of_artifact(folder: &Path) -> PathBuf {
+    last_parts(folder, 2)
+}
+
+fn last_parts(path: &Path, count: usize) -> PathBuf {
+    path.components().skip(path.components().count().saturating_sub(count)).collect()
+}
+
 /// One run of a driver that uses Pkg.
 pub(crate) struct PkgCall<'a> {
     pub toolchain: &'a Toolchain,
@@ -99,6 +113,8 @@ pub(crate) struct PkgCall<'a> {
     /// The environment that is active. Pkg may write there, and in `scratch`.
     pub project: &'a Path,
     pub scratch: &'a Path,
+    /// A depot under `scratch`, with the packages that came along with a job's sources.
+    pub shipped_depot: Option<&'a Path>,
 }
 
 impl PkgCall<'_> {
@@ -123,6 +139,7 @@ impl PkgCall<'_> {
         let depot = context.home.depot();
         fs::create_dir_all(&depot)?;
         let mut depots = vec![depot.clone(), empty_registry(self.scratch)?];
+        depots.extend(self.shipped_depot.map(PathBuf::from));
         for (number, user) in user_depots().iter().enumerate() {
             adopt(user, &depot)?;
             depots.push(downloads_of(user, &self.scratch.join(format!("user-depot-{number}")))?);

@@ -15,7 +15,7 @@ use super::Staging;
 use crate::julia::{drivers, toolchain};
 use crate::project::lock::Resolved;
 use crate::project::sources::{self, Sources};
-use crate::project::{Folder, Project};
+use crate::project::{Folder, Project, credentials};
 use crate::{Context, Error, Result};
 
 pub struct Preparer<'a> {
@@ -36,6 +36,7 @@ impl Preparer<'_> {
             .map_err(|error| Error::in_file(&self.project.lock_file(), error))?;
         let environment = &resolved.environment;
         let mut listing = environment.files(manifest_text);
+        listing.extend(credentials::private_packages(self.context, resolved)?);
         let mut inputs = BTreeMap::from([
             (BuildInput::Manifest.key(), Digest::of(manifest_text)),
             (BuildInput::Preferences.key(), Digest::of(environment.preferences.to_string())),
@@ -52,8 +53,7 @@ impl Preparer<'_> {
             let mut files = sources.for_build(folder, options.workload.as_deref())?.files;
             files.retain(|path, _| path != "Project.toml" && path != "JuliaProject.toml");
             let mut digests = sources::digests(&files)?;
-            let mut own: Listing =
-                files.into_iter().map(|(path, file)| (path, Content::File(file))).collect();
+            let mut own = sources::listing(files)?;
             own.insert("Project.toml".into(), sources::portable_project(folder)?);
             inputs.insert(
                 BuildInput::Source(name).key(),

@@ -14,6 +14,7 @@ use jlkiln_matrix::version::{Toolkit, Version};
 use serde::Serialize;
 use toml::{Table, Value};
 
+use super::credentials::{Credentials, PinnedTree};
 use super::preferences::{Preferences, merge};
 use super::{Folder, Project, check_package_name, load};
 use crate::{Error, Result};
@@ -44,6 +45,8 @@ pub(crate) struct Environment {
     /// The packages that come from a folder, the project among them if it is one.
     pub developed: BTreeMap<String, Folder>,
     repositories: BTreeMap<String, GitSource>,
+    /// Every URL here is without its credentials. These have them.
+    credentials: Credentials,
     /// The entries of the user's own manifest, by name.
     user_entries: Table,
     project: Table,
@@ -71,6 +74,7 @@ impl Environment {
         let mut environment = Self {
             developed: BTreeMap::new(),
             repositories: BTreeMap::new(),
+            credentials: Credentials::default(),
             user_entries: Table::new(),
             project: Table::new(),
             preferences: Preferences::of(project)?.honoured,
@@ -118,7 +122,7 @@ impl Environment {
                     added.push(self.develop(name, &folder.file, path)?)
                 }
                 Source { url: Some(url), rev, subdir, .. } => {
-                    let url = absolute_url(&folder.path, url);
+                    let url = self.credentials.take_from(&absolute_url(&folder.path, url));
                     self.repositories.insert(
                         name.clone(),
                         GitSource {
@@ -171,7 +175,8 @@ impl Environment {
             .iter_mut()
             .filter_map(|(_, list)| list.get_mut(0)?.get_mut("repo-url"))
         {
-            *url = absolute_url(&file.with_file_name(""), url.as_str().unwrap_or_default()).into();
+            let whole = absolute_url(&file.with_file_name(""), url.as_str().unwrap_or_default());
+            *url = self.credentials.take_from(&whole).into();
         }
         Ok(())
     }
@@ -204,9 +209,36 @@ impl Environment {
         Ok(())
     }
 
+    /// `repository` as Pkg needs it for cloning.
+    fn with_credentials(&self, repository: &GitSource) -> GitSource {
+        GitSource { url: self.credentials.restore(&repository.url).into(), ..repository.clone() }
+    }
+
+    /// Version 0.1.0 had a URL's credentials in the digest of its source. This replaces such
+    /// digests in a lock's `inputs`, since the source is the same.
+    pub fn upgrade_inputs(&self, inputs: &mut BTreeMap<String, String>) {
+        for (name, repository) in &self.repositories {
+            let key = ResolverInput::Repository(name).key();
+            if inputs.get(&key)
+                == Some(&Digest::of_json(&self.with_credentials(repository)).short())
+            {
+                inputs.insert(key, Digest::of_json(repository).short());
+            }
+        }
+    }
+
+    /// The packages of `manifest` that come from a repository.
+    pub fn pinned_trees(&self, manifest: &str) -> Vec<PinnedTree> {
+        let entries = parse_table(manifest).map(entries).unwrap_or_default();
+        entries
+            .iter()
+            .filter_map(|(name, list)| self.credentials.tree(name, list.get(0)?))
+            .collect()
+    }
+
     /// The manifest to start resolving from, and the repositories that it does not pin yet.
     /// `earlier` is the lock's manifest, whose pins are kept where the user has none.
-    pub fn seed(&self, earlier: Option<&str>) -> (String, Vec<&GitSource>) {
+    pub fn seed(&self, earlier: Option<&str>) -> (String, Vec<GitSource>) {
         let locked = earlier.and_then(|text| parse_table(text).ok());
         let mut seed = locked.map(entries).unwrap_or_default();
         seed.retain(|name, list| self.has_right_source(name, list));
@@ -223,7 +255,8 @@ impl Environment {
         drop_loose_ends(&mut seed, &listed);
 
         let repositories = self.repositories.values();
-        let unpinned = repositories.filter(|it| !seed.contains_key(&it.name)).collect();
+        let unpinned = repositories.filter(|it| !seed.contains_key(&it.name));
+        let unpinned = unpinned.map(|repository| self.with_credentials(repository)).collect();
         let mut manifest = Table::new();
         manifest.insert("manifest_format".into(), "2.0".into());
         manifest.insert("deps".into(), seed.into());
@@ -238,6 +271,18 @@ impl Environment {
         field("repo-url") == Some(&wanted.url)
             && field("repo-subdir") == wanted.subdir.as_deref()
             && wanted.rev.as_ref().is_none_or(|rev| field("repo-rev") == Some(rev))
+    }
+
+    /// A line for each version in the user's own manifest that `resolved` does not keep.
+    pub fn moved_pins(&self, resolved: &Manifest) -> Vec<String> {
+        let moved = |(name, list): (&String, &Value)| {
+            let entry = list.get(0)?;
+            entry.get("git-tree-sha1")?;
+            let pinned: Version = entry.get("version")?.as_str()?.parse().ok()?;
+            let now = resolved.get(name)?.version.as_ref()?;
+            (*now != pinned).then(|| format!("{name} {pinned} → {now}"))
+        };
+        self.user_entries.iter().filter_map(moved).collect()
     }
 
     /// The files under `project/`.
@@ -283,6 +328,8 @@ fn drop_loose_ends(seed: &mut Table, listed: &BTreeSet<String>) {
             Some(Value::Table(names)) => names.retain(|name, _| listed.contains(name)),
             _ => {}
         }
+        // Julia cannot read an empty list.
+        entry.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()));
     }
 }
 
@@ -293,6 +340,18 @@ pub(crate) fn entries(mut manifest: Table) -> Table {
         _ if manifest.contains_key("manifest_format") => Table::new(),
         _ => manifest,
     }
+}
+
+/// The names that the package `name` depends on, among a manifest's `entries`. It lists them by
+/// name, or as a table of names and UUIDs.
+pub(crate) fn dependencies_of<'a>(entries: &'a Table, name: &str) -> Vec<&'a str> {
+    let namesakes = entries.get(name).and_then(Value::as_array).into_iter().flatten();
+    let mut names = Vec::new();
+    for list in namesakes.filter_map(|entry| entry.get("deps")) {
+        names.extend(list.as_array().into_iter().flatten().filter_map(Value::as_str));
+        names.extend(list.as_table().into_iter().flat_map(Table::keys).map(String::as_str));
+    }
+    names
 }
 
 /// A repository may be a folder, named relative to the file that names it.

@@ -16,6 +16,7 @@ use super::Project;
 use super::environment::Environment;
 use super::resolve::Resolver;
 use crate::host::PLATFORM;
+use crate::inspect::addresses::without_credentials;
 use crate::julia::process::{Failure, JobLog, settle};
 use crate::julia::toolchain;
 use crate::{Context, Error, ErrorKind, Result};
@@ -89,6 +90,10 @@ impl Locked {
             resolved: BTreeMap::new(),
             updated: BTreeSet::new(),
         };
+        // Version 0.1.0 left them in.
+        for environment in &mut locked.lock.environments {
+            environment.manifest = without_credentials(&environment.manifest);
+        }
         // Later ones follow the Julia and the package versions of earlier ones.
         let mut targets = targets.to_vec();
         targets.sort_by_key(|target| (target.platform != PLATFORM, backend(project, target)));
@@ -191,6 +196,9 @@ impl Locked {
         let key = ManifestKey { julia: pin.version.clone(), cuda: target.cuda, backend };
         let environment = Environment::new(project, &key.julia, key.cuda, backend)?;
         let update = mode == Mode::Update && self.updated.insert(key.clone());
+        for locked in &mut self.lock.environments {
+            environment.upgrade_inputs(&mut locked.inputs);
+        }
         let earlier = self.lock.environment(&key.julia, key.cuda, backend).cloned();
         let drift = match &earlier {
             Some(earlier) => lock::drift(&earlier.inputs, &environment.inputs),
@@ -226,6 +234,7 @@ impl Locked {
             if let Some(earlier) = &earlier {
                 report_changes(context, &earlier.manifest, manifest);
             }
+            report_moved_pins(context, &environment, &key, manifest);
             self.lock.environments.retain(|locked| ManifestKey::of(locked) != key);
             self.lock.environments.push(LockedEnvironment {
                 julia: key.julia,
@@ -263,6 +272,22 @@ fn report_changes(context: &Context, old_manifest: &str, new_manifest: &str) {
     let packages = |text: &str| Manifest::parse(text).unwrap_or_default().packages;
     for change in project::differences(&packages(old_manifest), &packages(new_manifest)) {
         context.start("Locking", change);
+    }
+}
+
+fn report_moved_pins(
+    context: &Context,
+    environment: &Environment,
+    key: &ManifestKey,
+    manifest: &str,
+) {
+    let moved = environment.moved_pins(&Manifest::parse(manifest).unwrap_or_default());
+    if !moved.is_empty() {
+        context.warn(format_args!(
+            "these versions in the project's manifest do not fit its bounds with {}, and moved: {}",
+            key.label(),
+            moved.join(", ")
+        ));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The user's project. Its files are only ever read: every build works on a copy.
 
 mod audit;
+pub(crate) mod credentials;
 pub(crate) mod environment;
 mod folder;
 mod git;

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::environment::Environment;
 use super::sources;
 use crate::host::tree;
+use crate::inspect::addresses::without_credentials;
 use crate::julia::drivers::Exchange;
 use crate::julia::pkg::PkgCall;
 use crate::julia::process::{JobLog, Stop};
@@ -35,16 +36,21 @@ impl Resolver<'_> {
         }
         tree::write_generated(&files, &folder)?;
 
-        let request = json!({ "repositories": repositories, "update": self.update });
+        let request = json!({
+            "trees": self.environment.pinned_trees(&seed),
+            "repositories": repositories,
+            "update": self.update,
+        });
         let call = PkgCall {
             toolchain: self.toolchain,
             driver: "resolve.jl",
             exchange: &Exchange::new(&folder, &request)?,
             project: &folder.join("project"),
             scratch: &folder,
+            shipped_depot: None,
         };
         log.phase(context, "resolve");
         call.run(context, log)?;
-        Ok(fs::read_to_string(folder.join("project/Manifest.toml"))?)
+        Ok(without_credentials(&fs::read_to_string(folder.join("project/Manifest.toml"))?))
     }
 }

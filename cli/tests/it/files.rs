@@ -21,16 +21,16 @@ fn monorepo() -> World {
         "config/.env",
         "paper/draft.tex",
         "test/key",
-        "../shared/b.csv",
+        "../common/b.csv",
         "../../patients/list",
     ] {
         world.write(&format!("mono/P/{file}"), CANARY);
     }
     world.write("mono/P/LocalPreferences.toml", format!("P.password = '{CANARY}'"));
-    for file in ["P/docs/help.txt", "P/data/tracked.csv", "P/data/new.txt", "shared/a.txt"] {
+    for file in ["P/docs/help.txt", "P/data/tracked.csv", "P/data/new.txt", "common/a.txt"] {
         world.write(&format!("mono/{file}"), "public");
     }
-    world.sh("cd mono/P && ln -s ../../../patients data/raw && ln -s ../../shared data/shared && git add -f data/tracked.csv");
+    world.sh("cd mono/P && ln -s ../../../patients data/raw && ln -s ../../common data/common && git add -f data/tracked.csv");
     world
 }
 
@@ -38,7 +38,7 @@ fn monorepo() -> World {
 fn a_build_gets_what_git_would_commit_and_the_rest_is_named() {
     let world = monorepo();
     let listed = world.run("files mono/P").exits(0);
-    let expected = "P/Project.toml P/data/new.txt P/data/shared/a.txt P/data/tracked.csv P/docs/help.txt P/src/P.jl";
+    let expected = "P/Project.toml P/data/common/a.txt P/data/new.txt P/data/tracked.csv P/docs/help.txt P/src/P.jl";
     assert_eq!(listed.stdout.split_whitespace().collect::<Vec<_>>().join(" "), expected);
     listed
         .stderr_has("P/data/raw is left out, since it is a link")
@@ -48,7 +48,7 @@ fn a_build_gets_what_git_would_commit_and_the_rest_is_named() {
 
     let staged = world.run("stage mono/P --staging staging --store store").exits(0);
     staged
-        .stderr_has("files to publish: P/data/new.txt")
+        .stderr_has("files to publish: P/data/common/a.txt, P/data/new.txt")
         .stderr_has("P/data/raw")
         .stderr_lacks(CANARY);
     let all = world.sh("cat mono/P/jlkiln.lock staging/*/orders/*; for file in staging/*/sources/*; do tar xzOf $file; done");

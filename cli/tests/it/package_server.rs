@@ -6,11 +6,11 @@ use jlkiln_testkit::web::Server;
 
 use crate::harness::World;
 
-const REGISTRY: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f00";
+pub const REGISTRY: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f00";
 pub const GREETING: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f02";
 
 /// Packs the folder `name` as the resource `kind/TREE`, and returns its tree hash and checksum.
-fn serve(world: &World, name: &str, kind: &str) -> (String, String) {
+pub fn serve(world: &World, name: &str, kind: &str) -> (String, String) {
     let mut listing = Listing::new();
     list_folder(&mut listing, "", &world.path(name)).unwrap();
     let archive = pack(&listing, &world.path("packed")).unwrap();

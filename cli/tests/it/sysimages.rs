@@ -126,6 +126,11 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
         .stdout_has("false");
 
     let neighbour = world.julia("1.12.2");
+    let mut on_a_cluster = world.command("user", "exec it -- -E VERSION");
+    on_a_cluster
+        .env("LD_LIBRARY_PATH", neighbour.join("lib"))
+        .env("JULIA_BINDIR", neighbour.join("bin"));
+    Ran::of(&mut on_a_cluster).exits(0).stdout_has("1.12.5");
     let with_neighbour = |home: &str, line: &str| {
         Ran::of(
             world

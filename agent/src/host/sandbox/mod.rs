@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::record::Isolation;
 
-use super::home::{Home, variable_path};
+use super::home::{Home, LIST_SEPARATOR, variable_path};
 use crate::{Error, Result};
 
 /// The only variables that any child inherits.
@@ -135,7 +135,8 @@ impl Sandbox {
         if let Some(user_home) = std::env::home_dir() {
             self.hidden.extend(in_home.map(|name| user_home.join(name)));
         }
-        self.hidden.push(home.depot().join("servers"));
+        // A clone's config has the URL that it came from.
+        self.hidden.extend(["servers", "clones"].map(|name| home.depot().join(name)));
     }
 
     /// Leaves only the system folders of `root`, or of the host, and what is mounted.
@@ -170,6 +171,25 @@ impl Sandbox {
 
     pub fn set(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
         self.variables.insert(name.as_ref().into(), value.as_ref().into());
+    }
+
+    /// Adds `folder` to the end of the search path in the variable `name`.
+    pub fn append(&mut self, name: &str, folder: &Path) {
+        let list = self.variables.entry(name.into()).or_default();
+        if !list.is_empty() {
+            list.push(LIST_SEPARATOR);
+        }
+        list.push(folder);
+    }
+
+    /// Whether a child can really reach the network, whatever was asked for.
+    pub fn has_network(&self) -> bool {
+        self.network
+            || match isolation() {
+                Isolation::Bubblewrap => false,
+                Isolation::Unshare => unshare::loopback_tool().is_none(),
+                Isolation::Environment => true,
+            }
     }
 
     pub fn set_home(&mut self, folder: &Path) {

@@ -1,6 +1,7 @@
 //! A sandbox for a machine without bubblewrap. Known folders are covered, and the rest of the host
 //! stays as it is.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::Sandbox;
@@ -23,12 +24,15 @@ pub(super) fn trial() -> Command {
     command
 }
 
+/// A new network has its loopback device down, and local workers need that. Only `ip` brings it up.
+pub(super) fn loopback_tool() -> Option<PathBuf> {
+    host::program("ip")
+}
+
 /// The child's program and arguments go after this.
 pub(super) fn command(sandbox: &Sandbox) -> Command {
     let mut command = program();
-    // A new network has its loopback device down, and local workers need that. Only `ip` brings it
-    // up.
-    let ip = if sandbox.network { None } else { host::program("ip") };
+    let ip = if sandbox.network { None } else { loopback_tool() };
     if ip.is_some() {
         command.arg("--net");
     }

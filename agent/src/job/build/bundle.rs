@@ -45,7 +45,7 @@ pub(super) fn listing(compiler: &Compiler<'_>, built: &Built) -> Result<Listing>
     }
 
     let code_files: Vec<&Path> = code.iter().map(|(_, file)| file.as_path()).collect();
-    kind::add_files(&mut listing, job, &compiler.toolchain, &code_files)?;
+    kind::add_files(&mut listing, compiler, &code_files)?;
     let description = Bundle {
         format: Bundle::FORMAT,
         name: job.target.artifact.clone(),
@@ -55,6 +55,7 @@ pub(super) fn listing(compiler: &Compiler<'_>, built: &Built) -> Result<Listing>
         cuda: job.target.cuda,
         roots: job.roots.clone(),
         build_root,
+        jlkiln: Some(env!("CARGO_PKG_VERSION").into()),
     };
     let description = serde_json::to_vec_pretty(&description).expect("plain data");
     listing.insert(Bundle::FILE_NAME.into(), Content::Bytes(description));

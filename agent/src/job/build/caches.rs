@@ -13,14 +13,13 @@ use jlkiln_dist::files;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::input::BuildInput;
 use jlkiln_matrix::job::BuildJob;
-use jlkiln_matrix::project::parse_table;
 use serde::{Deserialize, Serialize};
-use toml::{Table, Value};
+use toml::Table;
 
 use super::dependencies::Dependency;
 use super::workspace::Workspace;
-use crate::project::environment::entries;
-use crate::{Error, Result};
+use crate::Result;
+use crate::project::environment::dependencies_of;
 
 /// How many caches of one registry package are kept for the projects that use other versions of it.
 const SPARE_CACHES: usize = 3;
@@ -43,27 +42,12 @@ struct Inputs {
 
 impl Inputs {
     fn read(workspace: &Workspace, job: &BuildJob) -> Result<Self> {
-        let read = |name: &str| -> Result<Table> {
-            let file = workspace.bundle().join("project").join(name);
-            parse_table(&fs::read_to_string(&file)?).map_err(|error| Error::in_file(&file, error))
-        };
         let digest = |name: &String| Some((name.clone(), job.input(BuildInput::Source(name))?));
         Ok(Self {
-            manifest: entries(read("Manifest.toml")?),
-            preferences: read("LocalPreferences.toml")?,
+            manifest: workspace.manifest()?,
+            preferences: workspace.preferences()?,
             developed: job.code.keys().filter_map(digest).collect(),
         })
-    }
-
-    /// A manifest lists them by name, or as a table of names and UUIDs.
-    fn dependencies(&self, name: &str) -> Vec<&str> {
-        let entries = self.manifest.get(name).and_then(Value::as_array).into_iter().flatten();
-        let mut names = Vec::new();
-        for list in entries.filter_map(|entry| entry.get("deps")) {
-            names.extend(list.as_array().into_iter().flatten().filter_map(Value::as_str));
-            names.extend(list.as_table().into_iter().flat_map(Table::keys).map(String::as_str));
-        }
-        names
     }
 
     fn key<'a>(&'a self, name: &'a str, known: &mut BTreeMap<&'a str, Key>) -> Key {
@@ -79,7 +63,7 @@ impl Inputs {
         let mut key = Key { digest: own, is_published: files.is_none() };
         // This ends the search if the manifest has a cycle.
         known.insert(name, key);
-        for dependency in self.dependencies(name) {
+        for dependency in dependencies_of(&self.manifest, name) {
             let other = self.key(dependency, known);
             key.digest = Digest::of_json(&(key.digest, other.digest));
             key.is_published &= other.is_published;

@@ -17,6 +17,7 @@ use serde_json::json;
 
 use super::dependencies::{self, Dependency};
 use super::leaks::Scan;
+use super::scripts;
 use super::workspace::Workspace;
 use crate::host::sandbox::Sandbox;
 use crate::host::{self, Host};
@@ -108,7 +109,7 @@ impl<'a> Compiler<'a> {
             drivers,
             deadline,
         };
-        compiler.run_build_scripts()?;
+        scripts::run_all(&mut compiler)?;
         Ok(compiler)
     }
 
@@ -173,22 +174,6 @@ impl<'a> Compiler<'a> {
         let mut julia = self.toolchain.julia();
         julia.arg("--pkgimages=no");
         julia
-    }
-
-    /// Runs each `deps/build.jl` that has not run yet, as Pkg would.
-    fn run_build_scripts(&mut self) -> Result<(), Stop> {
-        for dependency in self.dependencies.clone() {
-            let Some(script) = dependency.build_script(&self.workspace.bundle()) else { continue };
-            if script.has_run() {
-                continue;
-            }
-            self.phase("build script");
-            let mut julia = self.julia_without_package_images();
-            julia.args(["-C", self.job.options.cpu_baseline()]).arg(script.file());
-            self.run(&julia, &script.folder)?.require_success(PRECOMPILE_FALLBACK)?;
-            script.mark_as_run()?;
-        }
-        Ok(())
     }
 
     /// Has `julia` load the packages and run the workload, and keeps a trace of what it compiled.

@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::caches;
+use super::scripts::BuildScript;
 use super::workspace::{Workspace, keep_only};
 use crate::host::tree;
 use crate::julia::drivers::Exchange;
-use crate::julia::pkg::PkgCall;
+use crate::julia::pkg::{self, PkgCall};
 use crate::julia::process::{JobLog, Stop};
 use crate::julia::toolchain::Toolchain;
 use crate::{Context, Error, Result};
@@ -47,35 +48,7 @@ impl Dependency {
     }
 
     pub(super) fn build_script(&self, bundle: &Path) -> Option<BuildScript> {
-        let script = BuildScript { folder: bundle.join(&self.folder).join("deps") };
-        script.file().exists().then_some(script)
-    }
-}
-
-/// A package's `deps/build.jl`.
-pub(super) struct BuildScript {
-    pub folder: PathBuf,
-}
-
-impl BuildScript {
-    pub fn file(&self) -> PathBuf {
-        self.folder.join("build.jl")
-    }
-
-    fn mark(&self) -> PathBuf {
-        self.folder.join(".jlkiln-built")
-    }
-
-    pub fn has_run(&self) -> bool {
-        self.mark().exists()
-    }
-
-    pub fn mark_as_run(&self) -> io::Result<()> {
-        fs::write(self.mark(), "")
-    }
-
-    pub fn mark_as_not_run(&self) -> io::Result<()> {
-        files::optional(fs::remove_file(self.mark())).map(drop)
+        BuildScript::of(bundle.join(&self.folder))
     }
 }
 
@@ -108,6 +81,7 @@ pub(super) fn bring(
                 exchange: &exchange,
                 project: &bundle.join("project"),
                 scratch: &scratch,
+                shipped_depot: Some(&workspace.incoming().join("depot")),
             };
             call.run(context, log)?;
             let downloaded = exchange
@@ -138,12 +112,10 @@ fn copy_into(bundle: &Path, mut dependencies: Vec<Dependency>) -> Result<Vec<Dep
     for dependency in &mut dependencies {
         dependency.folder = match dependency.folder.strip_prefix(bundle) {
             Ok(developed) => developed.into(),
-            // `packages/NAME/SLUG`
-            Err(_) => copy_folder(bundle, &dependency.folder, 3)?,
+            Err(_) => copy_folder(bundle, &dependency.folder, pkg::place_of_package)?,
         };
         for artifact in &mut dependency.artifacts {
-            // `artifacts/HASH`
-            *artifact = copy_folder(bundle, artifact, 2)?;
+            *artifact = copy_folder(bundle, artifact, pkg::place_of_artifact)?;
             artifacts.insert(bundle.join(artifact));
         }
     }
@@ -153,11 +125,9 @@ fn copy_into(bundle: &Path, mut dependencies: Vec<Dependency>) -> Result<Vec<Dep
     Ok(dependencies)
 }
 
-/// The last `depth` parts of `source` are its place in any depot. They name its content, so a copy
-/// is never stale.
-fn copy_folder(bundle: &Path, source: &Path, depth: usize) -> Result<PathBuf> {
-    let outer_parts = source.components().count().saturating_sub(depth);
-    let place = Path::new("depot").join(source.components().skip(outer_parts).collect::<PathBuf>());
+/// A place in a depot names its content, so a copy is never stale.
+fn copy_folder(bundle: &Path, source: &Path, place_of: fn(&Path) -> PathBuf) -> Result<PathBuf> {
+    let place = Path::new("depot").join(place_of(source));
     if !bundle.join(&place).exists() {
         tree::replace(source, &bundle.join(&place))?;
     }

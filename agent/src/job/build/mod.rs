@@ -7,7 +7,9 @@ mod compile;
 mod dependencies;
 mod kind;
 mod leaks;
+mod licences;
 mod link;
+mod scripts;
 pub(crate) mod workspace;
 
 use jlkiln_matrix::Finding;

@@ -10,11 +10,14 @@ use jlkiln_dist::files::{self, FileLock};
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::input::BuildInput;
 use jlkiln_matrix::job::BuildJob;
+use jlkiln_matrix::project::parse_table;
 use serde_json::{Value, json};
+use toml::Table;
 
 use crate::host::tree;
 use crate::job::JobFiles;
-use crate::{Context, Result};
+use crate::project::environment::entries;
+use crate::{Context, Error, Result};
 
 pub(crate) struct Workspace {
     folder: PathBuf,
@@ -73,7 +76,7 @@ impl Workspace {
             }
         }
 
-        let incoming = workspace.scratch().join("source");
+        let incoming = workspace.incoming();
         job_files.unpack_source(&job.source, &incoming)?;
         tree::replace(&incoming.join("project"), &workspace.bundle().join("project"))?;
         for name in job.code.keys() {
@@ -120,6 +123,25 @@ impl Workspace {
     /// Emptied before and after each build.
     pub fn scratch(&self) -> PathBuf {
         self.folder.join("scratch")
+    }
+
+    /// Where the job's source archive is unpacked.
+    pub fn incoming(&self) -> PathBuf {
+        self.scratch().join("source")
+    }
+
+    /// The entries of the job's manifest, by name.
+    pub fn manifest(&self) -> Result<Table> {
+        self.project_file("Manifest.toml").map(entries)
+    }
+
+    pub fn preferences(&self) -> Result<Table> {
+        self.project_file("LocalPreferences.toml")
+    }
+
+    fn project_file(&self, name: &str) -> Result<Table> {
+        let file = self.bundle().join("project").join(name);
+        parse_table(&fs::read_to_string(&file)?).map_err(|error| Error::in_file(&file, error))
     }
 
     /// The files that came from the user.

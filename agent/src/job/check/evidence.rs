@@ -21,6 +21,8 @@ pub(super) struct Evidence<'a> {
     pub step: &'a Step,
     pub observer: &'a Observer,
     pub libraries: &'a BTreeSet<PathBuf>,
+    pub host_programs: BTreeSet<String>,
+    pub had_network: bool,
     /// The folders that a user would have too.
     pub shipped: &'a [&'a Path],
     /// A file that was written in an install that could not be made read-only.
@@ -92,7 +94,22 @@ impl Evidence<'_> {
             .chain(self.leftovers())
             .chain(self.install_writes());
         let side = side.map(|found| found.unless_allowed(&self.job.options.allow));
-        Ok(side.chain(self.wrong_output()).chain(self.unused_gpu()).collect())
+        Ok(side.chain(self.wrong_output()).chain(self.unused_gpu()).chain(self.doubts()).collect())
+    }
+
+    /// Warnings of what the program may have leaned on. `allow` silences them.
+    fn doubts(&self) -> impl Iterator<Item = Finding> {
+        let programs = self.host_programs.iter().map(|name| Finding {
+            symbol: Some(name.clone()),
+            ..CauseId::HostProgram.finding().saying(format!(
+                "The program ran `{name}`, which is not in the download, so a user must have it."
+            ))
+        });
+        let options = &self.job.options;
+        let network =
+            (self.had_network && !options.network).then(|| CauseId::NetworkNotBlocked.finding());
+        let doubts = programs.chain(network).filter(|found| !options.allow.contains(&found.cause));
+        doubts.map(Finding::into_warning)
     }
 
     /// A complaint about a file of the build, or about one that this machine has and the check was

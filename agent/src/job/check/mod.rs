@@ -2,8 +2,10 @@
 //! watch.
 
 mod cover;
+mod decoy;
 mod evidence;
 mod observe;
+mod programs;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -19,6 +21,7 @@ use jlkiln_supervise::Limits;
 use serde_json::json;
 
 use self::cover::Cover;
+use self::decoy::Decoy;
 use self::evidence::Evidence;
 use self::observe::Observer;
 use super::{JobContext, RecordDraft};
@@ -58,6 +61,12 @@ pub(super) fn run(
 
     let mut sandbox = confine(job_context, job, &bundle, &own)?;
     sandbox.read(&install);
+    // The apps of version 0.1.0 rely on `exec` for this, and so does any app on Windows.
+    if cfg!(unix) && bundle.kind == Kind::App && bundle.jlkiln.is_some() {
+        let decoy = Decoy::new(&install, own.join("another-julia"))?;
+        sandbox.set("JULIA_BINDIR", decoy.programs());
+        sandbox.append("LD_LIBRARY_PATH", &decoy.libraries());
+    }
     let julia = match bundle.kind {
         Kind::App => None,
         // At another path than it had in the build, as it will be on a user's machine.
@@ -84,7 +93,7 @@ pub(super) fn run(
         limits: &limits(job, host),
     };
     let step = invocation.run(context, &mut draft.log, Some(&mut observer))?;
-    let libraries = observer.libraries()?;
+    let loaded = observer.loaded()?;
     let shipped: Vec<&Path> =
         [install.as_path(), &own].into_iter().chain(julia.as_deref()).collect();
     let evidence = Evidence {
@@ -92,7 +101,9 @@ pub(super) fn run(
         bundle: &bundle,
         step: &step,
         observer: &observer,
-        libraries: &libraries,
+        libraries: &loaded.libraries,
+        host_programs: programs::from_host(&loaded.programs, &shipped),
+        had_network: sandbox.has_network(),
         shipped: &shipped,
         written: cover.and_then(|cover| cover.written()),
     };

@@ -1,17 +1,23 @@
 //! conda-forge's Julia, through micromamba.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use fs_err as fs;
+use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::text;
 use jlkiln_supervise::{Ending, Limits};
 use serde::Deserialize;
 
 use super::Offer;
+use crate::host::tree;
 use crate::inspect::secrets;
 use crate::{Context, Error, Result, host};
+
+/// Where a prefix keeps the licences of its packages.
+const LICENCES: &str = "share/jlkiln/licenses";
 
 #[derive(Deserialize)]
 struct Package {
@@ -82,7 +88,46 @@ pub(super) fn offers(context: &Context) -> Result<Vec<Offer>> {
 /// conda writes the prefix into the files, so they are installed in place and never moved.
 pub(super) fn install(context: &Context, offer: &Offer, prefix: &Path) -> Result<()> {
     let spec = format!("julia={}={}", offer.version, offer.build.as_deref().unwrap_or("*"));
-    micromamba(context, &["create", "--yes", "--quiet", &spec], Some(prefix)).map(drop)
+    micromamba(context, &["create", "--yes", "--quiet", &spec], Some(prefix))?;
+    // conda leaves the licences in its cache, which its user may empty.
+    for package in packages(prefix) {
+        if let Some(folder) = package.licence_folder(prefix) {
+            tree::replace(&folder, &prefix.join(LICENCES).join(&package.name))?;
+        }
+    }
+    Ok(())
+}
+
+/// conda's record of a package in a prefix.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Installed {
+    pub name: String,
+    pub version: String,
+    pub license: String,
+    files: Vec<PathBuf>,
+    extracted_package_dir: PathBuf,
+}
+
+impl Installed {
+    pub fn paths(&self, prefix: &Path) -> BTreeSet<PathBuf> {
+        let prefix = prefix.real_path().unwrap_or_else(|_| prefix.into());
+        self.files.iter().map(|file| prefix.join(file)).collect()
+    }
+
+    pub fn licence_folder(&self, prefix: &Path) -> Option<PathBuf> {
+        let kept = prefix.join(LICENCES).join(&self.name);
+        [kept, self.extracted_package_dir.join("info/licenses")].into_iter().find(|it| it.is_dir())
+    }
+}
+
+/// In the order of their names. A Julia that is not conda's has none.
+pub(crate) fn packages(prefix: &Path) -> Vec<Installed> {
+    let records = tree::entries(&prefix.join("conda-meta"));
+    let read = |file: PathBuf| serde_json::from_slice(&fs::read(file).ok()?).ok();
+    let mut packages: Vec<Installed> = records.filter_map(read).collect();
+    packages.sort_by(|one, other| one.name.cmp(&other.name));
+    packages
 }
 
 /// conda's build string, if conda installed the Julia at `prefix`.

@@ -1,7 +1,7 @@
 //! Getting an exact Julia: one that is installed, the official download, or conda-forge's.
 
 mod choose;
-mod conda;
+pub(crate) mod conda;
 mod installed;
 mod official;
 mod prune;

@@ -20,6 +20,8 @@ use self::mentions::Code;
 use self::overrides::Overrides;
 use self::walk::{Found, Walker};
 use super::{Folder, Project, load};
+use crate::inspect::addresses::without_credentials;
+use crate::inspect::binary::file_name;
 use crate::{Context, Result};
 
 const DEVELOPER_FOLDERS: [&str; 10] = [
@@ -236,8 +238,26 @@ impl<'a> Sources<'a> {
             .collect();
         chosen.extend(all.extract_if(.., |path, _| named.contains(top(path))));
         take_mentioned(&mut chosen, &mut all)?;
-        Ok(chosen.into_iter().map(|(path, file)| (path, Content::File(file))).collect())
+        listing(chosen)
     }
+}
+
+/// `files` for an archive. The environments in a package's folders lose the credentials in their
+/// URLs, as its own does.
+pub(crate) fn listing(files: Files) -> Result<Listing> {
+    let mut listing = Listing::new();
+    for (path, file) in files {
+        let name = file_name(&file);
+        let is_environment =
+            name.ends_with(".toml") && (name.contains("Project") || name.contains("Manifest"));
+        let text = if is_environment { fs::read(&file)? } else { Vec::new() };
+        let text = String::from_utf8_lossy(&text);
+        let public = without_credentials(&text);
+        let content =
+            if public == text { Content::File(file) } else { Content::Bytes(public.into()) };
+        listing.insert(path, content);
+    }
+    Ok(listing)
 }
 
 /// A package's project file without the tables that name folders on the user's machine.

@@ -3,24 +3,29 @@
 use std::path::Path;
 
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_matrix::job::BuildJob;
 
 use super::runtime;
 use crate::Result;
 use crate::host::PLATFORM;
+use crate::job::build::compile::Compiler;
+use crate::job::build::licences;
 use crate::julia::launch;
-use crate::julia::toolchain::Toolchain;
 
 const LAUNCHER: &str =
     if cfg!(windows) { include_str!("launcher.cmd") } else { include_str!("launcher.sh") };
 
 pub(super) fn add_files(
     listing: &mut Listing,
-    job: &BuildJob,
-    toolchain: &Toolchain,
+    compiler: &Compiler<'_>,
     code: &[&Path],
 ) -> Result<()> {
-    runtime::add(listing, toolchain, code, job.options.trim)?;
+    let Compiler { job, toolchain, .. } = compiler;
+    let mut runtime = runtime::select(listing, toolchain, code, job.options.trim)?;
+    listing.extend(licences::texts(toolchain, &runtime)?);
+    if cfg!(unix) {
+        runtime::adapt(&mut runtime, &compiler.file("runtime"))?;
+    }
+    listing.extend(runtime);
     let path = launch::launcher_path(&job.target.artifact, PLATFORM);
     listing.insert(path, Content::Script(launcher(job.options.trim)));
     Ok(())

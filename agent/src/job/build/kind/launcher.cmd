@@ -1,1 +1,1 @@
-@"%~dp0julia.exe" @START@ -- "%~f0" %*
+@setlocal & set "JULIA_BINDIR=" & "%~dp0julia.exe" @START@ -- "%~f0" %*

@@ -5,4 +5,5 @@ case $self in
     */*) bin=${self%/*} ;;
     *) bin=. ;;
 esac
+unset JULIA_BINDIR
 exec "$bin/julia" @START@ -- "$0" "$@"

@@ -1,6 +1,7 @@
 //! What each kind of artifact adds to the image and its packages.
 
 mod app;
+mod elf;
 mod runtime;
 
 use std::collections::BTreeSet;
@@ -8,22 +9,23 @@ use std::path::Path;
 
 use jlkiln_dist::archive::Listing;
 use jlkiln_matrix::config::Kind;
-use jlkiln_matrix::job::BuildJob;
 
+use super::compile::Compiler;
+use super::licences;
 use crate::Result;
 use crate::julia::toolchain::Toolchain;
 
 /// `code` is the image, and its donors if it has any.
 pub(super) fn add_files(
     listing: &mut Listing,
-    job: &BuildJob,
-    toolchain: &Toolchain,
+    compiler: &Compiler<'_>,
     code: &[&Path],
 ) -> Result<()> {
-    match job.options.kind {
-        Kind::Sysimage => Ok(()),
-        Kind::App => app::add_files(listing, job, toolchain, code),
+    match compiler.job.options.kind {
+        Kind::Sysimage => listing.extend(licences::texts(&compiler.toolchain, &Listing::new())?),
+        Kind::App => app::add_files(listing, compiler, code)?,
     }
+    Ok(())
 }
 
 /// The libraries that an artifact gets from a Julia outside it.

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use aho_corasick::AhoCorasick;
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_dist::files::RealPath;
+use jlkiln_dist::files::{self, RealPath};
 
+use super::elf;
 use crate::Result;
 use crate::inspect::binary;
 use crate::inspect::binary::file_name;
@@ -75,13 +76,15 @@ fn named_in(file: &Path, available: &BTreeMap<String, PathBuf>) -> Result<BTreeS
     Ok(named)
 }
 
-/// `code` is the image, and its donors if it has any.
-pub(super) fn add(
-    listing: &mut Listing,
+/// The files of the runtime by their path in the bundle, as they are in the toolchain. `code` is
+/// the image, and its donors if it has any.
+pub(super) fn select(
+    listing: &Listing,
     toolchain: &Toolchain,
     code: &[&Path],
     trim: bool,
-) -> Result<()> {
+) -> Result<Listing> {
+    let mut runtime = Listing::new();
     let available = libraries(toolchain)?;
     let mut wanted = BTreeSet::new();
     if cfg!(windows) {
@@ -100,11 +103,11 @@ pub(super) fn add(
     let tools = if trim { &[] } else { TOOLS };
     for program in tools.iter().copied().chain([toolchain.pin.platform.julia_path()]) {
         if let Ok(real) = toolchain.prefix.join(program).real_path() {
-            listing.insert(program.into(), Content::File(real));
+            runtime.insert(program.into(), Content::File(real));
         }
     }
     let mut pending: Vec<String> = wanted.into_iter().collect();
-    for content in listing.values() {
+    for content in listing.values().chain(runtime.values()) {
         if let Content::File(file) = content {
             pending.extend(binary::needed_by(file));
         }
@@ -116,15 +119,15 @@ pub(super) fn add(
             && !(trim && is_compiler)
             && taken.insert(name.clone())
         {
-            add_library(listing, &name, real)?;
+            add_library(&mut runtime, &name, real);
             pending.extend(binary::needed_by(real));
         }
     }
-    Ok(())
+    Ok(runtime)
 }
 
 /// Adds the file `real`, and a link to it if it is asked for by another `name`.
-fn add_library(listing: &mut Listing, name: &str, real: &Path) -> Result<()> {
+fn add_library(listing: &mut Listing, name: &str, real: &Path) {
     let folder = match name {
         _ if cfg!(windows) => "bin",
         // The loader finds the rest relative to itself. They all find one another through
@@ -136,14 +139,32 @@ fn add_library(listing: &mut Listing, name: &str, real: &Path) -> Result<()> {
     if name != real_name {
         listing.entry(format!("{folder}/{name}")).or_insert(Content::Link(real_name.clone()));
     }
-    let mut content = Content::File(real.into());
-    // Some builds of openlibm ask for an executable stack that they never use, which glibc 2.41
-    // refuses.
-    if name.starts_with("libopenlibm.so")
-        && let Some(mended) = binary::without_executable_stack(fs::read(real)?)
-    {
-        content = Content::Bytes(mended);
+    listing.entry(format!("{folder}/{real_name}")).or_insert(Content::File(real.into()));
+}
+
+/// Replaces the files of `runtime` that would not work on every machine with copies that do, which
+/// it writes in `folder`.
+pub(super) fn adapt(runtime: &mut Listing, folder: &Path) -> Result<()> {
+    for (path, content) in runtime {
+        let Content::File(file) = content else { continue };
+        let name = file_name(file);
+        let mut bytes = fs::read(&file)?;
+        // Some builds of openlibm ask for an executable stack that they never use, which glibc
+        // 2.41 refuses.
+        let had_stack =
+            name.starts_with("libopenlibm.so") && elf::drop_executable_stack(&mut bytes).is_some();
+        // libjulia opens the runtime by its path. It searches only for a newer libstdc++ than the
+        // app's own, and must go on finding the system's.
+        let had_run_path =
+            !name.starts_with("libjulia.so") && elf::search_own_folders_first(&mut bytes).is_some();
+        if had_stack || had_run_path {
+            let copy = folder.join(path);
+            files::replace(&copy, &bytes)?;
+            if files::is_executable(file) {
+                fs::set_permissions(&copy, fs::metadata(&file)?.permissions())?;
+            }
+            *file = copy;
+        }
     }
-    listing.entry(format!("{folder}/{real_name}")).or_insert(content);
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::process::Command;
 use fs_err as fs;
 use jlkiln_supervise::Process;
 
+use super::Loaded;
 use crate::Result;
 
 /// The driver maps its memory manager's device into a process when it creates a CUDA context.
@@ -33,10 +34,9 @@ impl Loads {
 
     pub fn sample(&mut self, _: &[Process]) {}
 
-    /// The libraries that Julia's processes loaded. Other programs that they ran are the system's
-    /// affair.
-    pub fn libraries(&self) -> Result<BTreeSet<PathBuf>> {
+    pub fn read(&self) -> Result<Loaded> {
         let mut libraries = BTreeSet::new();
+        let mut programs = BTreeSet::new();
         for entry in fs::read_dir(&self.0)? {
             // One process may run several programs in turn, and each one's first libraries come
             // before its name.
@@ -49,7 +49,10 @@ impl Loads {
                     continue;
                 }
                 match line.split_once("transferring control: ") {
-                    Some((_, program)) => is_julia = program.ends_with("/julia"),
+                    Some((_, program)) => {
+                        is_julia = program.ends_with("/julia");
+                        programs.insert(PathBuf::from(program));
+                    }
                     None if line.contains("opening file=") => {}
                     None => continue,
                 }
@@ -59,6 +62,6 @@ impl Loads {
                 }
             }
         }
-        Ok(libraries)
+        Ok(Loaded { libraries, programs })
     }
 }

@@ -12,6 +12,14 @@ use jlkiln_supervise::{Process, Stream, Watcher};
 
 use crate::Result;
 
+#[derive(Default)]
+pub(super) struct Loaded {
+    /// Those of Julia's processes. The libraries of other programs are the system's affair.
+    pub libraries: BTreeSet<PathBuf>,
+    /// Each by the name that it was started with.
+    pub programs: BTreeSet<PathBuf>,
+}
+
 pub(super) struct Observer {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -27,8 +35,8 @@ impl Observer {
         Self { stdout: Vec::new(), stderr: Vec::new(), looks_for_gpu, gpu_use: None, loads }
     }
 
-    pub fn libraries(&self) -> Result<BTreeSet<PathBuf>> {
-        self.loads.libraries()
+    pub fn loaded(&self) -> Result<Loaded> {
+        self.loads.read()
     }
 }
 

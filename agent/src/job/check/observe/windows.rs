@@ -6,6 +6,7 @@ use std::process::Command;
 
 use jlkiln_supervise::Process;
 
+use super::Loaded;
 use crate::{Result, host};
 
 pub(super) fn gpu_use(processes: &[Process]) -> Option<String> {
@@ -32,7 +33,8 @@ impl Loads {
         );
     }
 
-    pub fn libraries(&self) -> Result<BTreeSet<PathBuf>> {
-        Ok(self.0.clone())
+    /// No program is listed, since `PATH` has only Windows' own.
+    pub fn read(&self) -> Result<Loaded> {
+        Ok(Loaded { libraries: self.0.clone(), ..Loaded::default() })
     }
 }

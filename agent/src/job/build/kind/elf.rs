@@ -1,0 +1,34 @@
+//! Small edits to the ELF files of the Julia that an app carries. Each changes one byte.
+
+use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
+use object::{LittleEndian, elf};
+
+fn offset_of<T>(field: &T, file: &[u8]) -> usize {
+    std::ptr::from_ref(field).addr() - file.as_ptr().addr()
+}
+
+/// Takes out the request for an executable stack. `None` if there is none.
+pub(super) fn drop_executable_stack(bytes: &mut [u8]) -> Option<()> {
+    let file = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
+    let is_request = |header: &&elf::ProgramHeader64<_>| {
+        header.p_type(LittleEndian) == elf::PT_GNU_STACK
+            && header.p_flags(LittleEndian).contains(elf::PF_X)
+    };
+    let request = file.elf_program_headers().iter().find(is_request)?;
+    let offset = offset_of(&request.p_flags, bytes);
+    bytes[offset] &= !1;
+    Some(())
+}
+
+/// Turns `DT_RUNPATH` into `DT_RPATH`, which the loader searches before `LD_LIBRARY_PATH` and not
+/// after it. `None` if there is none.
+pub(super) fn search_own_folders_first(bytes: &mut [u8]) -> Option<()> {
+    const DT_RPATH: u8 = 15;
+    let file = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
+    let mut headers = file.elf_program_headers().iter();
+    let entries = headers.find_map(|header| header.dynamic(LittleEndian, &*bytes).ok()?)?;
+    let run_path = entries.iter().find(|entry| entry.d_tag(LittleEndian) == elf::DT_RUNPATH)?;
+    let offset = offset_of(&run_path.d_tag, bytes);
+    bytes[offset] = DT_RPATH;
+    Some(())
+}

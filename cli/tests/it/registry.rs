@@ -1,0 +1,77 @@
+//! A package server on loopback, with a registry that a test fills.
+
+use std::collections::BTreeSet;
+
+use jlkiln_matrix::Digest;
+use jlkiln_testkit::web::Server;
+
+use crate::harness::{Ran, World};
+use crate::package_server::{REGISTRY, serve};
+
+pub fn uuid(name: &str) -> String {
+    format!("6f1d3c52-8a0e-4b57-9c44-{}", &Digest::of(name).to_string()[..12])
+}
+
+pub struct Registry<'a> {
+    world: &'a World,
+    server: Server,
+    names: BTreeSet<String>,
+}
+
+impl<'a> Registry<'a> {
+    pub fn new(world: &'a World) -> Self {
+        Self { world, server: Server::folder(&world.path("served")), names: BTreeSet::new() }
+    }
+
+    /// Registers a version, and returns its tree. Its module includes `src/more.jl`.
+    pub fn add(
+        &mut self,
+        name: &str,
+        version: &str,
+        needs: &[&str],
+        files: &[(&str, &str)],
+    ) -> String {
+        let world = self.world;
+        let id = uuid(name);
+        let deps: String = needs.iter().map(|it| format!("{it} = '{}'\n", uuid(it))).collect();
+        let head = format!("name = '{name}'\nuuid = '{id}'\n");
+        world.write("new/Project.toml", format!("{head}version = '{version}'\n[deps]\n{deps}"));
+        world.write(
+            &format!("new/src/{name}.jl"),
+            format!("module {name} include(\"more.jl\") end"),
+        );
+        for (path, text) in [("src/more.jl", "")].iter().chain(files) {
+            world.write(&format!("new/{path}"), text);
+        }
+        let (tree, _) = serve(world, "new", &format!("package/{id}"));
+
+        let append = |file: &str, text: String| {
+            let path = format!("listed/{name}/{file}");
+            let before = std::fs::read_to_string(world.path(&path)).unwrap_or_default();
+            world.write(&path, before + &text);
+        };
+        append("Versions.toml", format!("['{version}']\ngit-tree-sha1 = '{tree}'\n"));
+        append("Deps.toml", format!("['{version}']\n{deps}"));
+        world.write(&format!("listed/{name}/Package.toml"), head + "repo = '/nowhere'");
+        self.names.insert(name.into());
+        self.publish();
+        tree
+    }
+
+    fn publish(&self) {
+        let line =
+            |name: &String| format!("{} = {{ name = '{name}', path = '{name}' }}\n", uuid(name));
+        let packages: String = self.names.iter().map(line).collect();
+        let head = format!("name = 'Local'\nuuid = '{REGISTRY}'\n[packages]\n");
+        self.world.write("listed/Registry.toml", head + &packages);
+        self.world.sh("cp -r listed registry");
+        let (tree, _) = serve(self.world, "registry", &format!("registry/{REGISTRY}"));
+        self.world.write("served/registries", format!("/registry/{REGISTRY}/{tree}\n"));
+    }
+
+    /// Runs jlkiln with this as its package server.
+    pub fn run(&self, home: &str, line: &str) -> Ran {
+        let mut command = self.world.command(home, line);
+        Ran::of(command.env("JULIA_PKG_SERVER", &self.server.url).env_remove("JULIA_PKG_OFFLINE"))
+    }
+}
