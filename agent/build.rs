@@ -1,6 +1,6 @@
-//! Makes what the agent embeds: the start-up stub of chained images, and the texts of licences.
+//! Makes what the agent embeds: the crates in `embedded/`, and the texts of licences.
 //!
-//! Cargo cannot give one crate the output of another, so this calls rustc itself. The stub needs
+//! Cargo cannot give one crate the output of another, so this calls rustc itself. They need
 //! nothing but `core`.
 
 use std::collections::BTreeSet;
@@ -34,7 +34,7 @@ fn run(command: &mut Command) {
 /// The text of every source file in `embedded/`, in the order of their names.
 fn sources() -> io::Result<String> {
     let mut files = Vec::new();
-    for folder in ["layout", "stub"] {
+    for folder in ["counter", "layout", "stub"] {
         for entry in fs::read_dir(format!("../embedded/{folder}/src"))? {
             files.push(entry?.path());
         }
@@ -63,15 +63,28 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(variable("OUT_DIR"));
     fs::write(out.join("licence_texts.rs"), licence_texts()?)?;
     fs::write(out.join("embedded_sources.txt"), sources()?)?;
-    let is_supported =
-        variable("CARGO_CFG_TARGET_OS") == "linux" && variable("CARGO_CFG_TARGET_ARCH") == "x86_64";
-    if !is_supported {
-        return fs::write(out.join("jlkiln_stub.o"), []);
+    let is_linux = variable("CARGO_CFG_TARGET_OS") == "linux";
+    if is_linux {
+        compile_counter(&out);
     }
-    run(rustc("layout", &out).arg("--crate-type=rlib"));
+    if is_linux && variable("CARGO_CFG_TARGET_ARCH") == "x86_64" {
+        compile_stub(&out);
+        return Ok(());
+    }
+    fs::write(out.join("jlkiln_stub.o"), [])
+}
+
+fn compile_stub(out: &Path) {
+    run(rustc("layout", out).arg("--crate-type=rlib"));
     // Link-time optimisation draws the layouts, and what is used of `core`, into the one object.
     let object =
         ["--crate-type=staticlib", "--emit=obj,link", "-Clto", "--extern=jlkiln_layout", "-L"];
-    run(rustc("stub", &out).args(object).arg(&out));
-    Ok(())
+    run(rustc("stub", out).args(object).arg(out));
+}
+
+fn compile_counter(out: &Path) {
+    let mut command = rustc("counter", out);
+    command.args(["--crate-type=cdylib", "-Clto", "-Cstrip=symbols"]);
+    command.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    run(&mut command);
 }

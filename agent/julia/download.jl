@@ -1,37 +1,56 @@
-# Downloads the packages of the active project's manifest, with every artifact that they may ask for.
+# Downloads the packages of the active project's manifest, with their artifacts.
 
 include("protocol.jl")
 include("registries.jl")
 
 import Artifacts, TOML
 
-"The entries of `file` for this platform, lazy ones too. A package may choose them with a script of its own."
-function select_artifacts(folder::String, file::String)::Dict{String,Any}
+const Table = Dict{String,Any}
+
+"The entries of `file` for this platform, lazy ones too."
+function platform_artifacts(file::String)::Table
     platform = Base.BinaryPlatforms.HostPlatform()
-    selector = joinpath(folder, ".pkg", "select_artifacts.jl")
-    if isfile(selector)
-        triplet = Base.BinaryPlatforms.triplet(platform)
-        command = `$(Base.julia_cmd()) --startup-file=no -O0 --compile=min $selector $triplet`
-        return TOML.parse(read(command, String))
-    end
     names = keys(TOML.parsefile(file))
-    entries = Dict{String,Any}(name => Artifacts.artifact_meta(name, file; platform) for name in names)
+    entries = Table(name => Artifacts.artifact_meta(name, file; platform) for name in names)
     return filter!(entry -> entry.second !== nothing, entries)
 end
 
-function install_artifacts(folder::String)::Vector{String}
-    paths = String[]
-    files = filter(isfile, joinpath.(folder, collect(Artifacts.artifact_names)))
-    for file in files, (name, entry) in select_artifacts(folder, file)
-        hash = Base.SHA1(entry["git-tree-sha1"])
-        if !Artifacts.artifact_exists(hash)
-            # One with no download was made on its author's machine. The package server may still have it.
-            get!(entry, "download", Any[])
-            Pkg.Artifacts.ensure_artifact_installed(name, entry, file; quiet_download = true)
-        end
-        push!(paths, Artifacts.artifact_path(hash))
+"The entries that a package chooses with a script of its own. Pkg installs these even if they are lazy."
+function selected_artifacts(selector::String)::Table
+    triplet = Base.BinaryPlatforms.triplet(Base.BinaryPlatforms.HostPlatform())
+    command = `$(Base.julia_cmd()) --startup-file=no -O0 --compile=min $selector $triplet`
+    return TOML.parse(read(command, String))
+end
+
+function install_artifact(name::String, entry::Table, file::String)::String
+    hash = Base.SHA1(entry["git-tree-sha1"])
+    if !Artifacts.artifact_exists(hash)
+        # One with no download was made on its author's machine. The package server may still have it.
+        get!(entry, "download", Any[])
+        Pkg.Artifacts.ensure_artifact_installed(name, entry, file; quiet_download = true)
     end
-    return paths
+    return Artifacts.artifact_path(hash)
+end
+
+"Gives the folders of the package's artifacts, and the names of the lazy ones that could not be had."
+function install_artifacts(folder::String, request::Request)::Tuple{Vector{String},Vector{String}}
+    paths = String[]
+    lost = String[]
+    selector = joinpath(folder, ".pkg", "select_artifacts.jl")
+    for file in filter(isfile, joinpath.(folder, collect(Artifacts.artifact_names)))
+        for (name, entry) in (isfile(selector) ? selected_artifacts(selector) : platform_artifacts(file))
+            is_optional = get(entry, "lazy", false) && !isfile(selector)
+            is_named = name in strings(request, "lazy")
+            is_optional && haskey(request, "lazy") && !is_named && continue
+            try
+                push!(paths, install_artifact(name, entry, file))
+            catch error
+                (is_optional && !is_named && !(error isa InterruptException)) || rethrow()
+                push!(lost, name)
+            end
+        end
+    end
+    return sort!(paths), sort!(lost)
 end
 
 function main(request::Request)::Nothing
@@ -40,7 +59,8 @@ function main(request::Request)::Nothing
     with_registries(() -> Pkg.instantiate(; allow_build = false, allow_autoprecomp = false))
     found = map(package_ids(request)) do id
         folder = dirname(dirname(Base.locate_package(id)::String))
-        Dict{String,Any}("uuid" => string(id.uuid), "folder" => folder, "artifacts" => install_artifacts(folder))
+        artifacts, lost = install_artifacts(folder, request)
+        Table("uuid" => string(id.uuid), "folder" => folder, "artifacts" => artifacts, "lost" => lost)
     end
     return reply(request, found)
 end

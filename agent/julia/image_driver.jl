@@ -88,7 +88,7 @@ end
 
 """
 Reply with the leaks and `more`. Then do what `request["leaks"]` says: `report` and stop, `fail` and stop if
-there are any, or go on to `repair` or `keep` them.
+there are any, or go on to `repair`, `keep` or `ignore` them.
 """
 function report_scan(request::Request, scan::Scan, tainted::IdDict, more::Request = Request())::Nothing
     mode = request["leaks"]::String
@@ -108,7 +108,8 @@ function plan_whole_image(request::Request)::Nothing
         start = first(methods(Runtime.run_app))
         push!(entries, Compiler.specialize_method(start, start.sig, Core.svec()))
     end
-    scan = scan_image(entries)
+    # Where the scan failed its self-test, it could do harm.
+    scan = request["leaks"] == "ignore" ? Scan(IdDict(), IdSet(), IdSet(), Set()) : scan_image(entries)
     tainted = tainted_callers(scan)
     report_scan(request, scan, tainted)
     request["leaks"] == "repair" && repair!(scan, tainted)
@@ -137,6 +138,10 @@ function load(request::Request)::Vector{Type}
     modules = Module[Base.require(id) for id in package_ids(request)]
     request["app"] && invokelatest(define_entry, first(modules))
     Runtime.TRIMMED && return Type[]
+    # Modules start in the order in which they were defined.
+    Core.eval(Runtime, :(module Started
+        __init__()::Nothing = $(Runtime.end_starting)()
+    end))
     signatures = haskey(request, "trace") ? invokelatest(replay, request["trace"]) : Type[]
     if request["app"]
         invokelatest(precompile, Runtime.run_app, ())

@@ -32,6 +32,29 @@ function __init__()::Nothing
         move_package_origins(root)
     end
     @static Sys.iswindows() || redirect_build_paths(image, root)
+    @static TRIMMED || begin_starting()
+    return nothing
+end
+
+"While packages start, this says how many Julias above were doing the same when they started the next."
+const DEPTH_VARIABLE = "JLKILN_STARTING"
+
+"""
+Break the chain that comes of an `__init__` that starts Julia, which runs that `__init__` again.
+
+The first child is left alone, since it may be a worker that needs the packages. Its own child starts none
+of them, and so acts as the stock Julia that the `__init__` had in mind.
+"""
+function begin_starting()::Nothing
+    depth = get(ENV, DEPTH_VARIABLE, "")
+    depth == "2" && exit(something(invokelatest(Base._start), 0))
+    ENV[DEPTH_VARIABLE] = depth == "1" ? "2" : "1"
+    return nothing
+end
+
+"The image driver has this called after the last package's `__init__`."
+function end_starting()::Nothing
+    delete!(ENV, DEPTH_VARIABLE)
     return nothing
 end
 
@@ -164,6 +187,8 @@ function entry end
 
 "Run the app. Its launcher passes its own path first, then the user's arguments."
 function run_app()::Cint
+    # A builder with no GPU only wants to see the packages start.
+    haskey(ENV, "JLKILN_START_ONLY") && return 0
     append!(empty!(ARGS), Core.ARGS)
     setglobal!(Base, :PROGRAM_FILE, popfirst!(ARGS))
     code = entry(ARGS)

@@ -20,7 +20,9 @@ fn objects_of(record: &Record, blob: Blob) -> Vec<(String, Blob)> {
     // A failed build's sources stay out: they may be what holds a secret.
     if let (Some(job), Some(image)) = (record.build_job(), &record.image) {
         objects.push((layout::archive(image.archive.blob.sha256), image.archive.blob));
-        objects.push((layout::source(job.source.blob.sha256), job.source.blob));
+        let trace = image.gpu_trace.as_ref().map(|trace| trace.files.blob);
+        let sources = [job.source.blob].into_iter().chain(trace);
+        objects.extend(sources.map(|source| (layout::source(source.sha256), source)));
     }
     objects
 }
@@ -140,6 +142,7 @@ fn build_entry(digest: Digest, record: &Record) -> Option<BuildEntry> {
             archive: image.archive.blob,
             tree_sha1: image.archive.tree_sha1.clone(),
             source: job.source.blob,
+            trace: image.gpu_trace.as_ref().map(|trace| trace.files.blob),
             glibc: image.glibc,
             cpu: job.options.cpu_baseline().into(),
         }),

@@ -22,6 +22,8 @@ pub struct ImageRequest {
     /// Go back past a revoked image, or one that does not fit this machine.
     pub earlier: bool,
     pub flaky: bool,
+    /// Take a cell's newest image even if no machine has checked it.
+    pub untested: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +35,7 @@ pub struct Choice<'a> {
     pub difference: Option<String>,
     /// What became of the cell's newest image, if this is an earlier one.
     pub newer: Option<String>,
+    pub is_untested: bool,
 }
 
 /// A retired cell among `rows` is never chosen, but a failure in it still counts against its image.
@@ -68,7 +71,10 @@ pub fn choose<'a>(
     for row in named().filter(|row| !row.is_retired) {
         let history = if request.earlier { &row.history[..] } else { &[] };
         let mut earlier = row.last_good.iter().chain(history.iter().rev());
-        let found = attempt(row, &row.current)
+        let unchecked = row.unchecked_image().filter(|_| request.untested);
+        let found = unchecked
+            .and_then(|entry| attempt(row, entry).ok())
+            .map_or_else(|| attempt(row, &row.current), Ok)
             .or_else(|reason| earlier.find_map(|entry| attempt(row, entry).ok()).ok_or(reason));
         match found {
             Ok(choice) => fits.push(choice),
@@ -81,6 +87,7 @@ pub fn choose<'a>(
             cell.needs_gpu(),
             choice.difference.is_none(),
             cell.os == machine.os,
+            !choice.is_untested,
             choice.newer.is_none(),
             &choice.build.julia,
             cell.cuda,
@@ -90,7 +97,12 @@ pub fn choose<'a>(
 }
 
 fn offered(status: Status, request: &ImageRequest) -> bool {
-    status == Status::Pass || (request.flaky && status == Status::Flaky)
+    match status {
+        Status::Pass => true,
+        Status::Flaky => request.flaky,
+        Status::Untested => request.untested,
+        Status::Fail | Status::Inconclusive | Status::Unsupported | Status::Revoked => false,
+    }
 }
 
 fn fit<'a>(
@@ -105,7 +117,11 @@ fn fit<'a>(
         return Err(format!("its status is {}", describe(entry)));
     };
     let cell = row.cell;
-    let is_earlier = entry.verdict.build != row.current.verdict.build;
+    let is_untested = entry.status == Status::Untested;
+    if is_untested && !row.unchecked_image().is_some_and(|it| it.verdict == entry.verdict) {
+        return Err("its image was revoked, or is not the newest".into());
+    }
+    let is_earlier = !is_untested && entry.verdict.build != row.current.verdict.build;
     let newer = is_earlier.then(|| describe(&row.current));
     let platform = machine.os.platform();
     let objections = [
@@ -135,7 +151,14 @@ fn fit<'a>(
     ];
     match objections.into_iter().flatten().next() {
         Some(objection) => Err(objection),
-        None => Ok(Choice { cell, build, download, difference: machine.mismatch(cell), newer }),
+        None => Ok(Choice {
+            cell,
+            build,
+            download,
+            difference: machine.mismatch(cell),
+            newer,
+            is_untested,
+        }),
     }
 }
 
@@ -169,6 +192,11 @@ fn explain(
     };
     if !request.earlier && misses.iter().any(|(row, _)| passed_before(row)) {
         message.push_str("\nAn earlier image passed. Add `--earlier` to take it.");
+    }
+    if !request.untested && misses.iter().any(|(row, _)| row.unchecked_image().is_some()) {
+        message.push_str(
+            "\nAn image was built and not checked. `--allow-untested` takes it all the same.",
+        );
     }
     Refusal::NothingFits(message)
 }

@@ -96,9 +96,9 @@ impl<'a> Client<'a> {
         for download in self.index.downloads() {
             let archive = download.archive;
             once(layout::archive(archive.sha256), &|key| store.verify(key, archive))?;
-            once(layout::source(download.source.sha256), &|key| {
-                store.verify(key, download.source)
-            })?;
+            for source in download.sources() {
+                once(layout::source(source.sha256), &|key| store.verify(key, source))?;
+            }
             once(layout::attestation(archive.sha256), &|_| {
                 provenance::verify(store, archive.sha256, &self.keys[self.keys.len() - 1])
             })?;

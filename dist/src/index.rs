@@ -84,9 +84,19 @@ pub struct Download {
     pub archive: Blob,
     pub tree_sha1: String,
     pub source: Blob,
+    /// The trace of a workload that ran on a GPU. It lies among the sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Blob>,
     pub glibc: Option<Glibc>,
     /// The lowest CPU target.
     pub cpu: String,
+}
+
+impl Download {
+    /// The archives that it was built from.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = Blob> + use<> {
+        [self.source].into_iter().chain(self.trace)
+    }
 }
 
 /// What one run found for one cell.
@@ -238,12 +248,10 @@ impl Index {
 
     /// Every object that the store must have.
     pub fn objects(&self) -> impl Iterator<Item = String> {
-        let of_images = self.downloads().flat_map(|Download { archive, source, .. }| {
-            [
-                layout::archive(archive.sha256),
-                layout::attestation(archive.sha256),
-                layout::source(source.sha256),
-            ]
+        let of_images = self.downloads().flat_map(|download| {
+            let archive = download.archive.sha256;
+            let sources = download.sources().map(|source| layout::source(source.sha256));
+            [layout::archive(archive), layout::attestation(archive)].into_iter().chain(sources)
         });
         let of_builds = self
             .builds

@@ -28,6 +28,13 @@ pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result
             "annotations": job.julia,
         }),
     ];
+    if let Some(trace) = &image.gpu_trace {
+        inputs.push(json!({
+            "name": "trace",
+            "digest": { "sha256": trace.files.blob.sha256 },
+            "annotations": { "gpu": trace.gpu },
+        }));
+    }
     // An agent of the first release copied this digest from its submitter.
     if let Some(drivers) = record.job.jlkiln_digest().filter(|_| record.jlkiln.is_some()) {
         inputs.push(json!({ "name": "jlkiln", "digest": { "sha256": drivers } }));

@@ -22,6 +22,8 @@ pub struct TableEntry<'a> {
     pub build: Option<&'a BuildEntry>,
     /// The cause of a failure, the rule that excludes the cell, or the reason for a revocation.
     pub note: Option<&'a str>,
+    /// An untested verdict keeps its status when its image is revoked.
+    pub is_revoked: bool,
 }
 
 impl<'a> TableEntry<'a> {
@@ -82,6 +84,14 @@ impl<'a> Row<'a> {
         row
     }
 
+    /// The newest image, if it was never checked in this cell and is not revoked.
+    pub(crate) fn unchecked_image(&self) -> Option<&TableEntry<'a>> {
+        let newest = self.history.iter().rfind(|entry| entry.download().is_some())?;
+        let mut same_image =
+            self.history.iter().filter(|it| it.verdict.build == newest.verdict.build);
+        same_image.all(|it| it.status == Status::Untested && !it.is_revoked).then_some(newest)
+    }
+
     /// The builds whose latest check in this cell has a status that `is_failure`.
     pub(crate) fn failed_builds(
         &self,
@@ -98,7 +108,7 @@ impl<'a> Row<'a> {
     }
 
     pub fn summary(&self) -> CellSummary<'a> {
-        let TableEntry { verdict, status, build, note } = self.current;
+        let TableEntry { verdict, status, build, note, .. } = self.current;
         let archive = self.current.offered().map(|download| download.archive);
         let last_good = self.last_good.and_then(|it| it.download()).filter(|_| archive.is_none());
         CellSummary {
@@ -183,11 +193,17 @@ pub fn all_rows(index: &Index) -> Vec<Row<'_>> {
     let mut histories: BTreeMap<&Cell, Vec<TableEntry<'_>>> = BTreeMap::new();
     for verdict in &index.verdicts {
         let build = verdict.build.and_then(|record| builds.get(&record).copied());
-        let mut entry =
-            TableEntry { verdict, status: verdict.status, build, note: verdict.note.as_deref() };
+        let mut entry = TableEntry {
+            verdict,
+            status: verdict.status,
+            build,
+            note: verdict.note.as_deref(),
+            is_revoked: false,
+        };
         if let Some(reason) =
             entry.download().and_then(|download| revoked.get(&download.archive.sha256))
         {
+            entry.is_revoked = true;
             if verdict.status != Status::Untested {
                 entry.status = Status::Revoked;
                 entry.note = Some(*reason);

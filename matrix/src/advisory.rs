@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::config::{BuildOptions, Compile, Kind, Leaks};
 use crate::os::Platform;
 use crate::plan::Cell;
-use crate::project::Manifest;
+use crate::project::{Manifest, Package};
 use crate::version::{Toolkit, Version};
 use crate::{Finding, Severity};
 
@@ -27,7 +27,8 @@ struct Advisory {
     leak: bool,
     driver_from: Option<u32>,
     driver_below: Option<u32>,
-    unless_preference: Option<(String, String)>,
+    /// A build sets this preference of the package, unless the project has a value of its own.
+    repair: Option<PreferenceRepair>,
     #[serde(default)]
     severity: Severity,
     message: String,
@@ -36,8 +37,25 @@ struct Advisory {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PreferenceRepair {
+    key: String,
+    value: String,
+    cost: String,
+}
+
+/// A preference that a build sets in its own copy of the project.
+pub struct Repair {
+    pub package: Package,
+    pub key: &'static str,
+    pub value: &'static str,
+    pub warning: Finding,
+}
+
+#[derive(Deserialize)]
 struct Database {
     advisory: Vec<Advisory>,
+    never_shipped: Vec<Toolkit>,
     toolkits: BTreeMap<Version, (Toolkit, Toolkit)>,
 }
 
@@ -47,25 +65,40 @@ static DATABASE: LazyLock<Database> = LazyLock::new(|| {
 
 /// Why the leaks of such a build are not repaired, if they are not.
 ///
-/// The repair leans on Julia's internals, so it is made only where a test covers it.
-pub fn repair_obstacle(options: &BuildOptions, julia: &Version) -> Option<String> {
+/// Any Julia will do. On a series that no test covers, a self-test in the build decides.
+pub fn repair_obstacle(options: &BuildOptions, _julia: &Version) -> Option<String> {
     if options.trim {
         Some(
             "A trimmed app cannot be repaired. Keep this method out of what `main` can reach."
                 .into(),
         )
-    } else if options.compile == Compile::All {
-        Some("No test covers the repair with `compile = \"all\"`. Remove that, and use a `workload` instead.".into())
-    } else if !matches!(julia.series(), (1, 10) | (1, 12)) {
-        Some(format!(
-            "No test covers the repair on Julia {julia}. Use 1.10 or 1.12, \
-             or move the method to an overlay table."
-        ))
+    } else if options.leaks == Leaks::Fail {
+        Some("Set `leaks = \"repair\"`, or move the method to an overlay table (`@device_function`).".into())
     } else {
-        (options.leaks == Leaks::Fail)
-            .then(|| "Set `leaks = \"repair\"`, or move the method to an overlay table (`@device_function`).".into())
+        None
     }
 }
+
+/// The refusal of `toolkit` by a runtime JLL that offers only these, if it is none of them.
+pub fn toolkit_refusal(jll: &Package, offered: &[Toolkit], toolkit: Toolkit) -> Option<Finding> {
+    let list: Vec<String> = offered.iter().map(Toolkit::to_string).collect();
+    (!offered.contains(&toolkit)).then(|| Finding {
+        cause: "cuda-version-mismatch".into(),
+        message: format!(
+            "{} {} has no toolkit {toolkit}. It has {}.",
+            jll.name,
+            jll.label(),
+            list.join(", ")
+        ),
+        advice: TOOLKIT_ADVICE.into(),
+        package: Some(jll.name.clone()),
+        ..Finding::default()
+    })
+}
+
+/// The package that has the toolkits.
+pub const RUNTIME_JLL: &str = "CUDA_Runtime_jll";
+const TOOLKIT_ADVICE: &str = "Change `matrix.cuda`, or the compat bound on CUDA.jl.";
 
 /// One cell, with all that is known of it before anything is built.
 pub struct Subject<'a> {
@@ -83,11 +116,36 @@ fn within(ranges: &[(Version, Version)], version: &Version) -> bool {
 
 impl Subject<'_> {
     pub fn audit(&self) -> Vec<Finding> {
+        self.audit_with(&[])
+    }
+
+    /// `offered` are the toolkits of the manifest's runtime JLL. With none, a table stands in.
+    pub fn audit_with(&self, offered: &[Toolkit]) -> Vec<Finding> {
         let mut findings: Vec<Finding> =
             DATABASE.advisory.iter().filter_map(|advisory| self.against(advisory)).collect();
-        findings.extend(self.toolkit());
+        findings.extend(self.toolkit(offered));
         findings.extend(self.executable_stack());
         findings
+    }
+
+    /// What a build changes so that an advisory no longer applies.
+    pub fn repairs(&self) -> Vec<Repair> {
+        let repair = |advisory: &'static Advisory| {
+            let PreferenceRepair { key, value, .. } = self.repair_for(advisory)?;
+            let warning = self.against(advisory)?;
+            Some(Repair {
+                package: self.manifest.get(&advisory.package)?.clone(),
+                key,
+                value,
+                warning,
+            })
+        };
+        DATABASE.advisory.iter().filter_map(repair).collect()
+    }
+
+    fn repair_for<'r>(&self, advisory: &'r Advisory) -> Option<&'r PreferenceRepair> {
+        let repair = advisory.repair.as_ref()?;
+        self.preference(&advisory.package, &repair.key).is_none().then_some(repair)
     }
 
     fn preference(&self, package: &str, key: &str) -> Option<String> {
@@ -109,26 +167,43 @@ impl Subject<'_> {
             && advisory
                 .driver_below
                 .is_none_or(|below| branch.is_some_and(|branch| branch < below))
-            && advisory.unless_preference.as_ref().is_none_or(|(key, value)| {
+            && advisory.repair.as_ref().is_none_or(|PreferenceRepair { key, value, .. }| {
                 self.preference(&advisory.package, key).as_ref() != Some(value)
             });
-        let repaired = advisory.leak && repair_obstacle(self.options, self.julia).is_none();
-        applies.then(|| Finding {
+        if !applies {
+            return None;
+        }
+        let found = Finding {
             cause: advisory.cause.clone(),
-            severity: if repaired { Severity::Warning } else { advisory.severity },
+            severity: advisory.severity,
             message: format!("{} {version} {}", advisory.package, advisory.message),
             advice: advisory.advice.clone(),
             package: Some(advisory.package.clone()),
             source: Some(advisory.source.clone()),
             ..Finding::default()
-        })
+        };
+        if let Some(PreferenceRepair { key, value, cost }) = self.repair_for(advisory) {
+            let repaired = format!("Repaired: the image has its preference `{key} = \"{value}\"`.");
+            let message = format!("{} {repaired} {cost}", found.message);
+            return Some(found.into_warning().saying(message));
+        }
+        let is_repaired = advisory.leak && repair_obstacle(self.options, self.julia).is_none();
+        Some(if is_repaired { found.into_warning() } else { found })
     }
 
-    fn toolkit(&self) -> Option<Finding> {
+    fn toolkit(&self, offered: &[Toolkit]) -> Option<Finding> {
+        let pinned =
+            self.cell.cuda.or_else(|| self.preference(RUNTIME_JLL, "version")?.parse().ok());
+        // With `local`, the toolkit is the machine's own.
+        let is_local = self.preference(RUNTIME_JLL, "local").as_deref() == Some("true");
+        let is_known = !offered.is_empty() && (self.cell.cuda.is_some() || !is_local);
+        if let (true, Some(jll), Some(toolkit)) = (is_known, self.manifest.get(RUNTIME_JLL), pinned)
+            && let Some(refusal) = toolkit_refusal(jll, offered, toolkit)
+        {
+            return Some(refusal);
+        }
         let package = self.manifest.get("CUDA").or_else(|| self.manifest.get("CUDACore"))?;
         let version = package.version.as_ref()?;
-        let pinned =
-            self.cell.cuda.or_else(|| self.preference("CUDA_Runtime_jll", "version")?.parse().ok());
         let base = Finding { package: Some(package.name.clone()), ..Finding::default() };
         let Some(toolkit) = pinned else {
             return Some(Finding {
@@ -142,15 +217,24 @@ impl Subject<'_> {
             });
         };
         let (_, (oldest, newest)) = DATABASE.toolkits.range(..=version).next_back()?;
-        let (bound, limit) =
-            if toolkit < *oldest { ("oldest", oldest) } else { ("newest", newest) };
-        (!(oldest..=newest).contains(&&toolkit)).then(|| Finding {
+        let reason = if toolkit < *oldest {
+            format!("Its oldest is {oldest}.")
+        } else if is_known {
+            return None;
+        } else if toolkit > *newest {
+            format!("Its newest is {newest}.")
+        } else if DATABASE.never_shipped.contains(&toolkit) {
+            format!("No {RUNTIME_JLL} has it.")
+        } else {
+            return None;
+        };
+        Some(Finding {
             cause: "cuda-version-mismatch".into(),
             message: format!(
-                "{} {version} does not support toolkit {toolkit}. Its {bound} is {limit}.",
+                "{} {version} does not support toolkit {toolkit}. {reason}",
                 package.name
             ),
-            advice: "Change `matrix.cuda`, or the compat bound on CUDA.jl.".into(),
+            advice: TOOLKIT_ADVICE.into(),
             source: Some("https://github.com/JuliaGPU/CUDA.jl/blob/master/NEWS.md".into()),
             ..base
         })

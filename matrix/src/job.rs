@@ -5,13 +5,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Digest;
 use crate::config::{BuildOptions, CheckOptions};
 use crate::digest::Archive;
 use crate::input::BuildInput;
 use crate::lock::JuliaPin;
 use crate::plan::{Cell, Target};
 use crate::project::Package;
+use crate::{Digest, Finding};
 
 /// Equal ids mean equal inputs, so the result of one job stands for the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -56,6 +56,26 @@ pub struct BuildJob {
     pub packages: Vec<Package>,
     /// For each developed package, the digest of each file, to tell when an image is stale.
     pub code: BTreeMap<String, BTreeMap<String, Digest>>,
+    /// The cells of this image that are checked on a GPU.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpu_cells: Vec<Cell>,
+    /// What the workload compiled on a GPU for an earlier image. A machine with none uses it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_trace: Option<GpuTrace>,
+    /// What was changed in the build's copy of the project, each as a warning.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Finding>,
+}
+
+/// What a workload compiled while it ran on a GPU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GpuTrace {
+    /// It lies among a store's sources.
+    pub files: Archive,
+    /// The GPU's model.
+    pub gpu: String,
+    /// The build whose workload ran.
+    pub job: JobId,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +101,11 @@ pub enum Job {
 impl BuildJob {
     pub fn id(&self) -> JobId {
         JobId(Digest::of_json(&(&self.target, &self.inputs)))
+    }
+
+    /// The cells of which a machine must match one, to run the workload on its GPU.
+    pub fn workload_cells(&self) -> &[Cell] {
+        if self.options.workload_gpu { &self.gpu_cells } else { &[] }
     }
 
     pub fn input(&self, input: BuildInput<'_>) -> Option<Digest> {

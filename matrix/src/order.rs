@@ -231,9 +231,27 @@ impl Order {
         Some(&self.check_item(task)?.cell)
     }
 
+    /// The cells whose machines are preferred for `task`: none, unless it is a build whose
+    /// workload wants a GPU. The one with the oldest libc comes first.
+    pub fn workload_cells(&self, task: Task) -> Vec<&Cell> {
+        let mut cells = match &self.build_item(task).build {
+            BuildDecision::Wanted(job) if task == task.its_build() => {
+                job.workload_cells().iter().collect()
+            }
+            _ => Vec::new(),
+        };
+        cells.sort_by_key(|cell| cell.os.age());
+        cells
+    }
+
     /// The system that `task` runs on, where every listed one is at hand.
     pub fn system(&self, task: Task) -> &Os {
-        self.cell(task).map_or(&self.build_item(task).os, |cell| &cell.os)
+        self.cell_to_match(task).map_or(&self.build_item(task).os, |cell| &cell.os)
+    }
+
+    /// The cell that the machine for `task` matches, where every kind is at hand.
+    pub fn cell_to_match(&self, task: Task) -> Option<&Cell> {
+        self.cell(task).or_else(|| self.workload_cells(task).first().copied())
     }
 
     /// What machines are asked to do. A check is listed whether or not its build will pass.

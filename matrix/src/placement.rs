@@ -7,13 +7,27 @@ use crate::plan::Cell;
 
 /// The position in `machines` of the one that runs `task`, or why none of them can.
 pub fn machine_for(order: &Order, task: Task, machines: &[&Machine]) -> Result<usize, String> {
+    if let Some((_, position)) = workload_machine(order, task, machines) {
+        return Ok(position);
+    }
     match order.cell(task) {
         Some(cell) => checker(cell, machines),
         None => builder(&order.build_item(task).systems().collect::<Vec<_>>(), machines),
     }
 }
 
-/// A build goes to the machine with the oldest libc among those of a `listed` system. Its image
+/// A build whose workload wants a GPU goes to a machine that matches one of its GPU cells, if there
+/// is any. This gives that cell too.
+pub fn workload_machine<'a>(
+    order: &'a Order,
+    task: Task,
+    machines: &[&Machine],
+) -> Option<(&'a Cell, usize)> {
+    let cells = order.workload_cells(task);
+    cells.into_iter().find_map(|cell| Some((cell, checker(cell, machines).ok()?)))
+}
+
+/// Any other build goes to the machine with the oldest libc among those of a `listed` system. Its image
 /// then starts on all the newer ones.
 pub fn builder(listed: &[&Os], machines: &[&Machine]) -> Result<usize, String> {
     let candidates = (0..machines.len()).filter(|index| listed.contains(&&machines[*index].os));

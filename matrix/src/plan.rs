@@ -13,6 +13,9 @@ use crate::version::{Driver, JuliaRequest, Toolkit};
 /// The most cells that a plan may have before `exclude` applies.
 pub const MAX_CELLS: usize = 100_000;
 
+/// Later series no longer come with the patches that trimming needs.
+pub const TRIM_NEEDS_1_12: &str = "only Julia 1.12 can trim an app. Use that, or remove `trim`";
+
 /// One square of the compatibility table.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Cell {
@@ -175,6 +178,9 @@ fn rule_against(cell: &Cell, artifact: &Artifact) -> Option<String> {
     }
     if artifact.trim && cell.julia.minor().is_some_and(|minor| minor < 12) {
         return Some(format!("a trimmed app needs Julia 1.12 or later, not {}", cell.julia));
+    }
+    if artifact.trim && cell.julia.minor().is_some_and(|minor| minor > 12) {
+        return Some(TRIM_NEEDS_1_12.into());
     }
     let platform = cell.os.platform();
     if platform.is_windows() && artifact.backend(platform).is_native() {

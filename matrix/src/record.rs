@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Backend, Kind};
 use crate::digest::Archive;
-use crate::job::{BuildJob, CheckJob, Job};
+use crate::job::{BuildJob, CheckJob, GpuTrace, Job};
 use crate::lock::JuliaPin;
 use crate::machine::Machine;
 use crate::os::Platform;
@@ -174,6 +174,9 @@ pub struct Image {
     /// Why it is a whole image, where a chained one was preferred.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback_reason: Option<String>,
+    /// The trace that it was compiled from, which may be an earlier build's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_trace: Option<GpuTrace>,
 }
 
 /// What a check saw from outside the program.
@@ -184,6 +187,9 @@ pub struct Observed {
     pub libraries: Vec<String>,
     /// How the GPU was seen to be used, if it was.
     pub gpu_use: Option<String>,
+    /// The launches that the driver accepted, where they were counted. A graph counts as one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel_launches: Option<u64>,
     /// The `libcuda` that was loaded, which may be a JLL's and not the host's.
     pub driver_library: Option<String>,
 }

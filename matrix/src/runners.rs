@@ -63,9 +63,8 @@ impl Runners {
     pub fn matrices(&self, order: &Order) -> Result<Matrices, TooManyRunners> {
         let mut groups: BTreeMap<(bool, Vec<String>), Vec<Task>> = BTreeMap::new();
         for task in order.tasks() {
-            let cell = order.cell(task);
-            let labels = self.labels(order.system(task), cell);
-            groups.entry((cell.is_some(), labels)).or_default().push(task);
+            let labels = self.labels(order.system(task), order.cell_to_match(task));
+            groups.entry((order.cell(task).is_some(), labels)).or_default().push(task);
         }
         if groups.len() > MAX_JOBS {
             return Err(TooManyRunners(groups.len()));

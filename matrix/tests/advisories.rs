@@ -41,6 +41,7 @@ fn the_respawning_driver_probe_depends_on_build_number_kind_and_system() {
         ("13.1.0+10", false, false),
     ];
     for (version, sysimage, app) in table {
+        let insists = "CUDA_Driver_jll.compat = true";
         let loops = |matrix, kind, preferences| {
             errors(
                 &format!("CUDA_Driver_jll {version}"),
@@ -49,8 +50,13 @@ fn the_respawning_driver_probe_depends_on_build_number_kind_and_system() {
                 preferences,
             ) == ["self-respawning-init"]
         };
-        assert_eq!((loops("", "sysimage", ""), loops("", "app", "")), (sysimage, app), "{version}");
-        assert!(!loops("os = 'windows-2022'", "app", ""));
+        assert_eq!(
+            (loops("", "sysimage", insists), loops("", "app", insists)),
+            (sysimage, app),
+            "{version}"
+        );
+        assert!(!loops("os = 'windows-2022'", "app", insists));
+        assert!(!loops("", "app", ""), "it is repaired");
         assert!(
             !loops("", "app", "CUDA_Driver_jll.compat = false")
                 && !loops("", "app", "CUDA_Driver_jll.compat = 'false'")
@@ -66,13 +72,7 @@ fn each_boundary_has_a_bad_side_and_a_good_one() {
         ("GPUCompiler 1.10.0", "GPUCompiler 1.9.9", "", unrepaired, "gpu-runtime-symbols"),
         ("GPUCompiler 1.13.1", "GPUCompiler 1.13.2", "", unrepaired, "gpu-runtime-symbols"),
         ("CUDA 6.1.0", "CUDA 6.2.0", "", unrepaired, "gpu-intrinsic-leak-nvptx"),
-        (
-            "CUDA 6.3.0",
-            "CUDA 6.3.1",
-            "julia = '1.13.0'",
-            "kind = 'sysimage'",
-            "gpu-intrinsic-leak-nvptx",
-        ),
+        ("CUDA 6.3.0", "CUDA 6.3.1", "julia = '1.13.0'", unrepaired, "gpu-intrinsic-leak-nvptx"),
         ("AMDGPU 2.7.2", "AMDGPU 2.7.3", "", unrepaired, "broken-module"),
         ("Metal 1.9.3", "Metal 1.10.0", "", unrepaired, "gpu-intrinsic-leak-metal"),
         (
@@ -83,6 +83,7 @@ fn each_boundary_has_a_bad_side_and_a_good_one() {
             "cuda-version-mismatch",
         ),
         ("CUDA 5.9.0", "CUDA 5.8.5", "cuda = '11.8'", "kind = 'app'", "cuda-version-mismatch"),
+        ("CUDA 5.8.2", "CUDA 5.8.3", "cuda = '13.0'", "kind = 'app'", "cuda-version-mismatch"),
         ("CUDA 5.9.7", "CUDA 5.10.0", "cuda = '13.1'", "kind = 'app'", "cuda-version-mismatch"),
     ];
     for (bad, good, matrix, artifact, cause) in boundaries {
@@ -98,8 +99,18 @@ fn a_leak_is_no_error_where_it_is_repaired_or_never_compiled() {
         errors("GPUCompiler 1.8.0", "julia = '1.10.4'", "kind = 'sysimage'\nleaks = 'fail'", ""),
         [""; 0]
     );
+    let all = "kind = 'sysimage'\ncompile = 'all'";
+    assert_eq!(errors("GPUCompiler 1.8.0", "julia = '1.11.0'", all, ""), [""; 0]);
     assert_eq!(
-        errors("GPUCompiler 1.8.0", "julia = '1.11.0'", "kind = 'sysimage'\ncompile = 'all'", ""),
+        errors("GPUCompiler 1.8.0", "julia = '1.11.0'", &format!("{all}\nleaks = 'fail'"), ""),
         ["gpu-runtime-symbols"]
+    );
+}
+
+#[test]
+fn there_is_no_toolkit_12_7() {
+    assert_eq!(
+        errors("CUDA 5.9.6", "cuda = '12.7'", "kind = 'app'", ""),
+        ["cuda-version-mismatch"]
     );
 }

@@ -193,6 +193,9 @@ impl Results {
             roots: Vec::new(),
             packages: Vec::new(),
             code: Default::default(),
+            gpu_cells: Vec::new(),
+            earlier_trace: None,
+            repairs: Vec::new(),
         };
         let image = Image {
             archive: archive.clone(),
@@ -201,6 +204,7 @@ impl Results {
             repaired: Vec::new(),
             backend: None,
             fallback_reason: None,
+            gpu_trace: None,
         };
         Built { record: self.stage(cell, Job::Build(Box::new(job)), None, Some(image)), archive }
     }

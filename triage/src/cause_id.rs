@@ -6,6 +6,7 @@ use jlkiln_matrix::Finding;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum CauseId {
+    ArtifactMissing,
     BakedBuildPath,
     BuildHang,
     BundleFileMissing,
@@ -16,6 +17,7 @@ pub enum CauseId {
     GpuNotUsed,
     HostLibrary,
     HostProgram,
+    InitFailure,
     ManifestJuliaMismatch,
     NetworkNotBlocked,
     OutOfMemory,
@@ -26,6 +28,7 @@ pub enum CauseId {
     ReadOnlyDepot,
     RuntimeCrash,
     RuntimeHang,
+    ScanBlind,
     SecretInImage,
     SelfRespawningInit,
     SmokeTestFailed,
@@ -35,6 +38,7 @@ pub enum CauseId {
     Unknown,
     UnsatisfiableRequirements,
     WorkloadFailed,
+    WorkloadWithoutGpu,
 }
 
 impl CauseId {

@@ -9,7 +9,8 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 /// Each crate that ships may use only those before it.
-const LAYERS: [&str; 8] = [
+const LAYERS: [&str; 9] = [
+    "jlkiln-counter",
     "jlkiln-layout",
     "jlkiln-stub",
     "jlkiln-supervise",

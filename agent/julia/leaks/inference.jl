@@ -104,14 +104,49 @@ end
 
 const COMPILE_ALL = Base.JLOptions().compile_enabled == 2
 
-"The instance that the writer compiles for `method` because of its signature alone, if any."
-function signature_root(method::Method)::Union{MethodInstance,Nothing}
-    isdefined(method, :source) && (COMPILES_EVERY_SIGNATURE || COMPILE_ALL) || return nothing
-    startswith(String(method.name), '@') && !COMPILE_ALL && return nothing
-    concrete = method.sig isa DataType && Compiler.isa_compileable_sig(method.sig, Core.svec(), method)
-    concrete || COMPILE_ALL || return nothing
-    _, parameters = ccall(:jl_type_intersection_with_env, Any, (Any, Any), method.sig, method.sig)::Core.SimpleVector
-    return Compiler.specialize_method(method, method.sig, parameters)
+"The writer tries each way to choose among a signature's unions, if there are no more than these."
+const MOST_CHOICES = 8
+
+"The signatures that come from choosing one member of each union that bounds a type variable."
+function choose_variables(@nospecialize(signature::Type))::Vector{Type}
+    signature isa UnionAll || return Type[signature]
+    members = Base.uniontypes(signature.var.ub)
+    all(isconcretetype, members) || return Type[]
+    return Type[chosen for member in members for chosen in choose_variables(signature{member})]
+end
+
+"The concrete signatures that the writer derives from the unions in `signature`."
+function concrete_signatures(@nospecialize(signature::Type))::Vector{Type}
+    found = Type[]
+    for chosen in choose_variables(signature)
+        choices = Any[type isa Union ? Base.uniontypes(type) : Any[type] for type in chosen.parameters]
+        prod(length, choices) <= MOST_CHOICES || continue
+        append!(found, Type[Tuple{types...} for types in Iterators.product(choices...)])
+    end
+    return filter!(Base.isdispatchtuple, found)
+end
+
+function specialise(method::Method, @nospecialize(signature::Type))::MethodInstance
+    _, parameters = ccall(:jl_type_intersection_with_env, Any, (Any, Any), signature, method.sig)::Core.SimpleVector
+    return Compiler.specialize_method(method, signature, parameters)
+end
+
+"The instances that the writer compiles for `method` because of its signature alone."
+function signature_roots(method::Method)::Vector{MethodInstance}
+    isdefined(method, :source) && (COMPILES_EVERY_SIGNATURE || COMPILE_ALL) || return []
+    startswith(String(method.name), '@') && !COMPILE_ALL && return []
+    if method.sig isa DataType && Compiler.isa_compileable_sig(method.sig, Core.svec(), method)
+        return [specialise(method, method.sig)]
+    end
+    # A call with such a signature may run a more specific method.
+    signatures = filter(signature -> runs(method, signature), concrete_signatures(method.sig))
+    COMPILE_ALL && push!(signatures, method.sig)
+    return MethodInstance[specialise(method, signature) for signature in signatures]
+end
+
+function runs(method::Method, @nospecialize(signature::Type))::Bool
+    found = Base._which(signature; raise = false)
+    return found !== nothing && found.method === method
 end
 
 "Run the compiler in the world that it was compiled in. In a later one, packages may have invalidated it."
@@ -143,6 +178,8 @@ function constant(code::CodeInfo, @nospecialize(operand::Any))::Any
         type = code.ssavaluetypes isa Vector ? code.ssavaluetypes[operand.id] : nothing
         return type isa Core.Const ? type.val : constant(code, code.code[operand.id])
     elseif operand isa Expr
+        # From 1.13, a `ccall` holds its name this way.
+        operand.head === :tuple && return Tuple(Any[constant(code, part) for part in operand.args])
         is_tuple = operand.head === :call && constant(code, operand.args[1]) === Core.tuple
         return is_tuple ? Tuple(Any[constant(code, part) for part in operand.args[2:end]]) : nothing
     end
@@ -239,11 +276,12 @@ function scan_image(entries::Vector{MethodInstance})::Scan
     methods = all_methods()
     for method in methods
         is_stock(scan, method) && continue
-        root = Runtime.TRIMMED && method.name !== :__init__ ? nothing : signature_root(method)
-        if root === nothing && method.name === :__init__ && method.nargs == 1
-            root = Compiler.specialize_method(method, method.sig, Core.svec())
+        roots = Runtime.TRIMMED && method.name !== :__init__ ? MethodInstance[] : signature_roots(method)
+        if isempty(roots) && method.name === :__init__ && method.nargs == 1
+            push!(roots, specialise(method, method.sig))
         end
-        root === nothing || (push!(scan.roots, method); push!(entries, root))
+        isempty(roots) || push!(scan.roots, method)
+        append!(entries, roots)
     end
     follow!(scan, entries)
     # Inference leaves cache entries behind, and the writer takes those as roots too.

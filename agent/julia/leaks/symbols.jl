@@ -37,12 +37,16 @@ end
 "Libraries that every image is loaded beside. Julia binds all of an image's symbols before any package starts."
 const HOST_LIBRARIES = Ptr{Cvoid}[]
 
+function is_host_library(path::String)::Bool
+    on_linux = r"/lib(julia|julia-internal|c|m|dl|pthread|rt|gcc_s|atomic|openlibm)[-.0-9]*\.so[.0-9]*$"
+    on_windows = r"[\\/](lib(julia|julia-internal|gcc_s_seh|atomic|openlibm|ssp|winpthread)[-0-9]*|msvcrt|ucrtbase|kernel32|ntdll)\.dll$"i
+    return occursin(on_linux, path) || occursin(on_windows, path)
+end
+
 function host_defines(name::String)::Bool
     if isempty(HOST_LIBRARIES)
         for path in Base.Libc.Libdl.dllist()
-            if occursin(r"/lib(julia|julia-internal|c|m|dl|pthread|rt|gcc_s|atomic|openlibm)[-.0-9]*\.so[.0-9]*$", path)
-                push!(HOST_LIBRARIES, Base.Libc.Libdl.dlopen(path))
-            end
+            is_host_library(path) && push!(HOST_LIBRARIES, Base.Libc.Libdl.dlopen(path))
         end
     end
     found(symbol::String)::Bool = any(h -> Base.Libc.Libdl.dlsym(h, symbol; throw_error = false) !== nothing, HOST_LIBRARIES)

@@ -1,6 +1,7 @@
 //! NVIDIA's GPUs and driver. NVML is loaded only when it is asked, if it exists.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use fs_err as fs;
 use jlkiln_matrix::machine::Gpu;
@@ -60,8 +61,20 @@ pub(crate) fn gpu_users() -> Vec<u32> {
         .collect()
 }
 
+/// After a boot, some exist only once a program has used CUDA. The driver then runs this helper as
+/// root, which it cannot do from a sandbox.
+pub(super) fn create_device_files() {
+    if !Path::new("/dev/nvidia-uvm").exists()
+        && let Some(helper) = super::program("nvidia-modprobe")
+    {
+        let mut command = Command::new(helper);
+        command.args(["--unified-memory", "--create-nvidia-device-file=0"]).env_clear();
+        tracing::debug!(outcome = ?command.output(), "creating the GPU's device files");
+    }
+}
+
 /// The NVIDIA driver's own libraries, which belong to the host whatever root a job runs in.
-pub(crate) fn driver_libraries() -> Vec<PathBuf> {
+pub(super) fn driver_libraries() -> Vec<PathBuf> {
     let search = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let usual = [
         "/usr/lib/x86_64-linux-gnu",

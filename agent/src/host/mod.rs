@@ -15,7 +15,6 @@ use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::machine::Machine;
 use jlkiln_matrix::os::Platform;
 
-pub(crate) use self::gpu::driver_libraries;
 #[cfg(windows)]
 pub(crate) use self::gpu::gpu_users;
 pub use self::system::os;

@@ -54,6 +54,7 @@ pub(super) fn memory() -> u64 {
     status().ullTotalPhys
 }
 
+/// With the page file. Windows refuses an allocation only when that is full too.
 pub(super) fn free_memory() -> u64 {
-    status().ullAvailPhys
+    status().ullAvailPageFile
 }

@@ -20,6 +20,7 @@ pub struct Fetched {
     pub was_installed: bool,
     /// What became of the newest image, if this is an earlier one.
     pub newer: Option<String>,
+    pub is_untested: bool,
 }
 
 /// An earlier install stays current until the new one is whole.
@@ -80,8 +81,8 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         context.warn(format_args!("this replaces the `{name}` that came from {store}."));
     }
     installs.commit(&receipt)?;
-    let Choice { difference, newer, .. } = choice;
-    Ok(Fetched { receipt, folder, difference, was_installed, newer })
+    let Choice { difference, newer, is_untested, .. } = choice;
+    Ok(Fetched { receipt, folder, difference, was_installed, newer, is_untested })
 }
 
 /// Whether the install came from this store, at this address or another.

@@ -45,6 +45,13 @@ impl<'a> JobFiles<'a> {
         self.unpack(&layout::archive(archive.blob.sha256), archive, folder)
     }
 
+    /// For the image that this job has made.
+    pub(super) fn unpack_own_image(&self, archive: &Archive, folder: &Path) -> Result<()> {
+        let key = layout::archive(archive.blob.sha256);
+        let downloads = self.scratch.join("downloads");
+        Ok(install::unpack_verified(&self.results, &key, archive, &downloads, folder, &|_| {})?)
+    }
+
     pub fn unpack_source(&self, archive: &Archive, folder: &Path) -> Result<()> {
         self.unpack(&layout::source(archive.blob.sha256), archive, folder)
     }
@@ -62,9 +69,18 @@ impl<'a> JobFiles<'a> {
     }
 
     pub(super) fn put_image(&self, listing: &Listing) -> Result<Archive> {
-        let file = self.scratch.join("image.tar.gz");
+        self.put(listing, layout::archive)
+    }
+
+    /// For what a later build may take as an input.
+    pub(super) fn put_source(&self, listing: &Listing) -> Result<Archive> {
+        self.put(listing, layout::source)
+    }
+
+    fn put(&self, listing: &Listing, key_of: fn(Digest) -> String) -> Result<Archive> {
+        let file = self.scratch.join("packed.tar.gz");
         let archive = archive::pack(listing, &file)?;
-        self.results.put_moving(&layout::archive(archive.blob.sha256), &file)?;
+        self.results.put_moving(&key_of(archive.blob.sha256), &file)?;
         Ok(archive)
     }
 

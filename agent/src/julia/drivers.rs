@@ -35,6 +35,7 @@ const FILES: &[(&str, &str)] = embed![
     "leaks/inference.jl",
     "leaks/llvm.jl",
     "leaks/repair.jl",
+    "leaks/self_test.jl",
     "leaks/symbols.jl",
     "packagecompiler.jl",
     "protocol.jl",
@@ -52,13 +53,13 @@ const FILES: &[(&str, &str)] = embed![
 /// chained.
 pub(crate) const STUB: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jlkiln_stub.o"));
 
-/// The stub is identified by its sources, since jlkiln builds on other platforms must get the same
-/// digest.
-const STUB_SOURCES: &str = include_str!(concat!(env!("OUT_DIR"), "/embedded_sources.txt"));
+/// The crates in `embedded/` are identified by their sources, since jlkiln builds on other platforms
+/// must get the same digest.
+const EMBEDDED_SOURCES: &str = include_str!(concat!(env!("OUT_DIR"), "/embedded_sources.txt"));
 
-/// Changes with any driver, with the stub, and with any release of jlkiln.
+/// Changes with any driver, with any embedded crate, and with any release of jlkiln.
 pub(crate) fn digest() -> Digest {
-    Digest::of_json(&(env!("CARGO_PKG_VERSION"), FILES, STUB_SOURCES))
+    Digest::of_json(&(env!("CARGO_PKG_VERSION"), FILES, EMBEDDED_SOURCES))
 }
 
 /// Writes the drivers out if they are not there, and returns their folder.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jlkiln_dist::index::Index;
 use jlkiln_matrix::advisory::Subject;
-use jlkiln_matrix::job::{BuildJob, Job};
+use jlkiln_matrix::job::{BuildJob, GpuTrace, Job};
 use jlkiln_matrix::machine::Machine;
 use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke};
 use jlkiln_matrix::plan::{self, Cell, Plan};
@@ -15,8 +15,8 @@ use jlkiln_matrix::{Digest, Finding, Status, lock, placement, reuse};
 use super::outbox::OutboxEntry;
 use super::{Preparer, Staging};
 use crate::julia::drivers;
-use crate::project::Project;
 use crate::project::lock::{Locked, Mode, Resolved};
+use crate::project::{Project, cuda};
 use crate::{Context, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -116,6 +116,7 @@ fn unprepared(build: &plan::Build, cells: &[&Cell], reason: String) -> BuildItem
 /// For each of `cells`, the advisories that apply to it.
 fn advisories(job: &BuildJob, resolved: &Resolved, cells: &[&Cell]) -> Vec<Vec<Finding>> {
     let manifest = Manifest { julia_version: None, packages: job.packages.clone() };
+    let toolkits = cuda::offered_toolkits(&manifest);
     let audit = |cell: &&Cell| {
         let subject = Subject {
             cell,
@@ -124,7 +125,11 @@ fn advisories(job: &BuildJob, resolved: &Resolved, cells: &[&Cell]) -> Vec<Vec<F
             manifest: &manifest,
             preferences: &resolved.environment.preferences,
         };
-        subject.audit().into_iter().map(|found| found.unless_allowed(&job.options.allow)).collect()
+        subject
+            .audit_with(&toolkits)
+            .into_iter()
+            .map(|found| found.unless_allowed(&job.options.allow))
+            .collect()
     };
     cells.iter().map(audit).collect()
 }
@@ -149,7 +154,8 @@ impl ItemWriter<'_> {
         resolved: &Resolved,
     ) -> Result<BuildItem> {
         let context = self.preparer.context;
-        let job = Box::new(self.preparer.build_job(&build.target, resolved)?);
+        let mut job = Box::new(self.preparer.build_job_for(&build.target, cells, resolved)?);
+        job.earlier_trace = self.earlier_trace(&job);
         let smoke = self.preparer.smoke(&build.target.artifact)?;
         // An image in the outbox is newer than the store's, as after an interrupted `--force`.
         let is_local = self.request.machines.is_some();
@@ -192,6 +198,9 @@ impl ItemWriter<'_> {
                 context.start("Changed", format_args!("{}: {change}", build.target.artifact));
             }
             self.name_new_files(&job);
+            if let Some(trace) = &job.earlier_trace {
+                self.preparer.staging.copy_published_source(&trace.files)?;
+            }
             BuildDecision::Wanted(job)
         };
         Ok(BuildItem { change, smoke: Some(smoke), ..BuildItem::new(build, decision, checks) })
@@ -240,7 +249,37 @@ impl ItemWriter<'_> {
         let staging = self.preparer.staging;
         let entry = self.request.index?.reusable_build(job.id())?;
         let built = staging.stored_record(entry.record).ok()?;
-        (reuse::image_holds(&built.record) && staging.has_image(&built.record)).then_some(built)
+        let holds = reuse::image_holds(&built.record) && !self.could_now_use_gpu(job, &built);
+        (holds && staging.has_image(&built.record)).then_some(built)
+    }
+
+    /// Whether `built` has no trace from a GPU, and a machine is known that could make one. In a
+    /// farm, that is one which has checked the image since.
+    fn could_now_use_gpu(&self, job: &BuildJob, built: &StoredRecord) -> bool {
+        let verdicts = || self.request.index.iter().flat_map(|index| &index.verdicts);
+        let is_served = |cell: &Cell| match self.request.machines {
+            Some(machines) => placement::checker(cell, machines).is_ok(),
+            None => verdicts().any(|verdict| {
+                verdict.cell == *cell
+                    && verdict.build == Some(built.digest)
+                    && verdict.check.is_some()
+            }),
+        };
+        let has_trace = built.record.image.as_ref().is_some_and(|image| image.gpu_trace.is_some());
+        !has_trace && job.workload_cells().iter().any(is_served)
+    }
+
+    /// The newest trace of this target. A trace is code, so a revoked image's is not taken.
+    fn earlier_trace(&self, job: &BuildJob) -> Option<GpuTrace> {
+        let index = self.request.index.filter(|_| !job.workload_cells().is_empty())?;
+        let newest = index.builds.iter().rfind(|entry| {
+            entry.target == job.target
+                && entry.download.as_ref().is_some_and(|it| it.trace.is_some())
+        });
+        let entry = newest.filter(|entry| index.revocation_of(entry).is_none())?;
+        let staging = self.preparer.staging;
+        let trace = staging.record(entry.record).ok()?.image?.gpu_trace?;
+        staging.has_source(&trace.files).then_some(trace)
     }
 
     /// The reason, if the newest image of these very inputs was revoked. A newer jlkiln is no
@@ -304,6 +343,8 @@ impl ItemWriter<'_> {
             "the last build failed".into()
         } else if !reuse::image_holds(&record) {
             "an older jlkiln built the last image".into()
+        } else if self.could_now_use_gpu(job, &StoredRecord { digest: last.record, record }) {
+            "its workload can now run on a GPU".into()
         } else {
             "the last image was removed or damaged".into()
         })

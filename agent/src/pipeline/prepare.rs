@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_matrix::config::{Artifact, Kind};
+use jlkiln_matrix::advisory::Subject;
+use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::input::BuildInput;
 use jlkiln_matrix::job::{BuildJob, Origin};
 use jlkiln_matrix::order::Smoke;
-use jlkiln_matrix::plan::Target;
+use jlkiln_matrix::plan::{Cell, TRIM_NEEDS_1_12, Target};
 use jlkiln_matrix::project::{Manifest, Package};
 use jlkiln_matrix::{Digest, spelling};
 
@@ -28,13 +29,42 @@ pub struct Preparer<'a> {
 }
 
 impl Preparer<'_> {
+    /// The job, as far as it does not depend on where its image is checked.
     pub fn build_job(&self, target: &Target, resolved: &Resolved) -> Result<BuildJob> {
+        self.build_job_for(target, &[], resolved)
+    }
+
+    pub(super) fn build_job_for(
+        &self,
+        target: &Target,
+        cells: &[&Cell],
+        resolved: &Resolved,
+    ) -> Result<BuildJob> {
         let artifact = self.project.config.artifact(&target.artifact);
         let options = artifact.build_options(target.platform);
+        if options.trim && resolved.julia.version.series() > (1, 12) {
+            let fault = format!("`julia` gave {}, and {TRIM_NEEDS_1_12}.", resolved.julia.version);
+            return Err(self.project.config_error("trim", fault));
+        }
         let manifest_text = resolved.manifest.as_deref().unwrap_or_default();
         let manifest = Manifest::parse(manifest_text)
             .map_err(|error| Error::in_file(&self.project.lock_file(), error))?;
-        let environment = &resolved.environment;
+        let mut environment = resolved.environment.clone();
+        let mut repairs = Vec::new();
+        // The cells of one image have its platform in common, and a repair depends on no more.
+        if let Some(cell) = cells.first() {
+            let subject = Subject {
+                cell,
+                options: &options,
+                julia: &resolved.julia.version,
+                manifest: &manifest,
+                preferences: &resolved.environment.preferences,
+            };
+            for repair in subject.repairs() {
+                environment.set_preference(&repair.package, repair.key, repair.value);
+                repairs.push(repair.warning);
+            }
+        }
         let mut listing = environment.files(manifest_text);
         listing.extend(credentials::private_packages(self.context, resolved)?);
         let mut inputs = BTreeMap::from([
@@ -66,7 +96,7 @@ impl Preparer<'_> {
             code.insert(name.clone(), digests);
         }
         let roots = if resolved.manifest.is_ok() {
-            self.roots(artifact, &manifest, resolved)?
+            self.roots(target, &manifest, resolved)?
         } else {
             Vec::new()
         };
@@ -83,19 +113,24 @@ impl Preparer<'_> {
             roots,
             packages: manifest.packages,
             code,
+            gpu_cells: cells.iter().filter(|cell| cell.needs_gpu()).copied().cloned().collect(),
+            earlier_trace: None,
+            repairs,
         })
     }
 
     /// The packages that an artifact loads. Any of the manifest's or of Julia's own may be named.
     fn roots(
         &self,
-        artifact: &Artifact,
+        target: &Target,
         manifest: &Manifest,
         resolved: &Resolved,
     ) -> Result<Vec<Package>> {
+        let artifact = self.project.config.artifact(&target.artifact);
         let toml = &self.project.folder.toml;
+        let weak = self.project.weak_dependencies_of(artifact, target.cuda);
         let own = if toml.uuid.is_some() { toml.name.as_slice() } else { &[] };
-        let names: Vec<&String> = match (&artifact.packages, artifact.kind) {
+        let mut names: Vec<&String> = match (&artifact.packages, artifact.kind) {
             (Some(names), _) => names.iter().collect(),
             (None, Kind::Sysimage) => own.iter().chain(toml.deps.keys()).collect(),
             (None, Kind::App) => own.iter().collect(),
@@ -104,6 +139,9 @@ impl Preparer<'_> {
             let advice = "this project is no package, \
                 so name the one with the app's entry point in `packages`.";
             return Err(self.project.config_error(&artifact.name, advice.into()));
+        }
+        if artifact.packages.is_none() {
+            names.extend(weak.keys());
         }
         let find = |name: &String| {
             manifest.get(name).cloned().or_else(|| self.stdlib(name, resolved)).ok_or_else(|| {

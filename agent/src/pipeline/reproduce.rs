@@ -67,6 +67,11 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
         return Err(Error::Refused(format!("{} is not the record of an image.", entry.record)));
     };
     job.fresh = true;
+    if published.gpu_trace.is_some() {
+        // The trace is an input, so the workload does not run again.
+        job.earlier_trace = published.gpu_trace;
+        job.gpu_cells.clear();
+    }
     let built = executor.execute_anew(&assignment(Job::Build(job)))?;
     let mut report = Report {
         record: entry.record,

@@ -95,14 +95,28 @@ impl<'a> Staging<'a> {
     pub(super) fn copy_published(&self, digest: Digest) -> Result<()> {
         let Some(published) = self.published else { return Ok(()) };
         if let Some(image) = read_record(published, digest)?.image {
-            let key = layout::archive(image.archive.blob.sha256);
-            let copy = self.scratch.join("copies").join(random_id());
-            published.download(&key, image.archive.blob, &copy, &|_| {})?;
-            self.store.put_moving(&key, &copy)?;
+            self.copy_archive(&layout::archive(image.archive.blob.sha256), &image.archive)?;
         }
         let key = layout::record(digest);
         let bytes = published.get_exact(&key, digest, MAX_RECORD_SIZE)?;
         Ok(self.store.put(&key, Body::Bytes(&bytes))?)
+    }
+
+    /// Whether `source` is published, and whole.
+    pub(super) fn has_source(&self, source: &Archive) -> bool {
+        let key = layout::source(source.blob.sha256);
+        self.published.is_some_and(|store| store.verify(&key, source.blob).is_ok())
+    }
+
+    pub(super) fn copy_published_source(&self, source: &Archive) -> Result<()> {
+        self.copy_archive(&layout::source(source.blob.sha256), source)
+    }
+
+    fn copy_archive(&self, key: &str, archive: &Archive) -> Result<()> {
+        let Some(published) = self.published else { return Ok(()) };
+        let copy = self.scratch.join("copies").join(random_id());
+        published.download(key, archive.blob, &copy, &|_| {})?;
+        Ok(self.store.put_moving(key, &copy)?)
     }
 
     /// Deletes what no order can still need.

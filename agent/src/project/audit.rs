@@ -11,8 +11,8 @@ use jlkiln_matrix::project::Manifest;
 use jlkiln_matrix::version::{JuliaRequest, Version};
 use jlkiln_triage::CauseId;
 
-use super::Project;
 use super::preferences::Preferences;
+use super::{Project, cuda};
 use crate::{Error, Result};
 
 impl Project {
@@ -25,12 +25,14 @@ impl Project {
         let mut manifests = HashMap::new();
         for check in self.plan()?.checks {
             let cell = &check.cell;
-            let (julia, manifest) = match manifests.entry((cell.julia.clone(), cell.cuda)) {
+            let (julia, manifest, toolkits) = match manifests.entry((cell.julia.clone(), cell.cuda))
+            {
                 Entry::Occupied(known) => &*known.into_mut(),
                 Entry::Vacant(unknown) => {
                     let (julia, manifest) = self.expected_versions(&lock, cell)?;
                     findings.extend(other_series(&manifest, &julia));
-                    &*unknown.insert((julia, manifest))
+                    let toolkits = cuda::offered_toolkits(&manifest);
+                    &*unknown.insert((julia, manifest, toolkits))
                 }
             };
             let options = self.config.artifact(&cell.artifact).build_options(cell.os.platform());
@@ -41,8 +43,10 @@ impl Project {
                 manifest,
                 preferences: &preferences.honoured,
             };
-            for found in
-                subject.audit().into_iter().map(|found| found.unless_allowed(&options.allow))
+            for found in subject
+                .audit_with(toolkits)
+                .into_iter()
+                .map(|found| found.unless_allowed(&options.allow))
             {
                 if !findings.contains(&found) {
                     findings.push(found);

@@ -9,7 +9,7 @@ use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::input::ResolverInput;
-use jlkiln_matrix::project::{Manifest, Source, parse_table};
+use jlkiln_matrix::project::{Manifest, Package, Source, parse_table};
 use jlkiln_matrix::version::{Toolkit, Version};
 use serde::Serialize;
 use toml::{Table, Value};
@@ -69,6 +69,9 @@ impl Environment {
             let [name, uuid, versions] = PACKAGE_COMPILER.map(String::from);
             own.toml.compat.entry(name.clone()).or_insert(versions);
             own.toml.deps.insert(name, uuid);
+        }
+        for artifact in &project.config.artifacts {
+            own.toml.deps.extend(project.weak_dependencies_of(artifact, cuda));
         }
         let own = &own;
         let mut environment = Self {
@@ -283,6 +286,16 @@ impl Environment {
             (*now != pinned).then(|| format!("{name} {pinned} → {now}"))
         };
         self.user_entries.iter().filter_map(moved).collect()
+    }
+
+    /// Julia reads a package's preferences only if the project names it.
+    pub fn set_preference(&mut self, package: &Package, key: &str, value: &str) {
+        let setting = Table::from_iter([(key.into(), value.into())]);
+        merge(&mut self.preferences, Table::from_iter([(package.name.clone(), setting.into())]));
+        if self.project["deps"].get(&package.name).is_none() {
+            let extra = Table::from_iter([(package.name.clone(), package.uuid.clone().into())]);
+            merge(&mut self.project, Table::from_iter([("extras".into(), extra.into())]));
+        }
     }
 
     /// The files under `project/`.

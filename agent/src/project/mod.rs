@@ -2,6 +2,7 @@
 
 mod audit;
 pub(crate) mod credentials;
+pub(crate) mod cuda;
 pub(crate) mod environment;
 mod folder;
 mod git;

@@ -84,6 +84,8 @@ pub(super) enum Requirement {
     /// An empty job, which tests the farm.
     Nothing,
     Build(Os),
+    /// A build whose workload runs on a GPU.
+    GpuBuild(Os, Option<Toolkit>, Option<Driver>),
     Check(Os, Option<Toolkit>, Option<Driver>),
 }
 
@@ -93,22 +95,31 @@ impl Requirement {
     }
 
     pub fn needs_gpu(&self) -> bool {
-        matches!(self, Self::Check(_, cuda, driver) if cuda.is_some() || driver.is_some())
+        match self {
+            Self::Nothing | Self::Build(_) => false,
+            Self::GpuBuild(..) => true,
+            Self::Check(_, cuda, driver) => cuda.is_some() || driver.is_some(),
+        }
+    }
+
+    pub fn job_type(&self) -> Option<JobType> {
+        match self {
+            Self::Nothing => None,
+            Self::Build(_) | Self::GpuBuild(..) => Some(JobType::Build),
+            Self::Check(..) => Some(JobType::Check),
+        }
     }
 
     /// Whether an agent that takes only jobs of the type `only` takes this one.
     pub fn is_of(&self, only: Option<JobType>) -> bool {
-        !matches!(
-            (self, only),
-            (Self::Build(_), Some(JobType::Check)) | (Self::Check(..), Some(JobType::Build))
-        )
+        only.zip(self.job_type()).is_none_or(|(only, own)| only == own)
     }
 
     pub fn is_met_by(&self, machine: &Machine) -> bool {
         match self {
             Self::Nothing => true,
             Self::Build(os) => machine.os == *os,
-            Self::Check(os, cuda, driver) => {
+            Self::GpuBuild(os, cuda, driver) | Self::Check(os, cuda, driver) => {
                 machine.cannot_serve(os, *cuda, driver.as_ref()).is_none()
             }
         }
@@ -130,6 +141,9 @@ impl JobSubject {
         let requirement = match &self.requirement {
             Requirement::Nothing => "empty".into(),
             Requirement::Build(os) => format!("build.{}", token(os)),
+            Requirement::GpuBuild(os, cuda, driver) => {
+                format!("build.{}.{}.{}", token(os), optional(*cuda), optional(driver.as_ref()))
+            }
             Requirement::Check(os, cuda, driver) => {
                 format!("check.{}.{}.{}", token(os), optional(*cuda), optional(driver.as_ref()))
             }
@@ -148,8 +162,10 @@ impl JobSubject {
         let requirement = match words.get(1..)? {
             [_] => Requirement::Nothing,
             [_, os] => Requirement::Build(os.parse().ok()?),
-            [_, os, cuda, driver] => {
-                Requirement::Check(os.parse().ok()?, cuda.parse().ok(), driver.parse().ok())
+            [job_type, os, cuda, driver] => {
+                let requirement =
+                    if job_type == "build" { Requirement::GpuBuild } else { Requirement::Check };
+                requirement(os.parse().ok()?, cuda.parse().ok(), driver.parse().ok())
             }
             _ => return None,
         };
@@ -167,6 +183,7 @@ mod tests {
         let subjects = [
             "empty",
             "build.ubuntu-24=04",
+            "build.debian-12.12=9.any",
             "check.debian-12.12=9.550=54=14",
             "check.windows-2022.any.580",
         ];

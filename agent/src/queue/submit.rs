@@ -81,10 +81,13 @@ fn requirement(order: &Order, task: Task, agents: &[AgentInfo]) -> Requirement {
     }
     let builders = agents.iter().filter(|it| !it.draining && it.only != Some(JobType::Check));
     let machines: Vec<&Machine> = builders.flat_map(|agent| &agent.machines).collect();
+    if let Some((cell, _)) = placement::workload_machine(order, task, &machines) {
+        return Requirement::GpuBuild(cell.os.clone(), cell.cuda, cell.driver.clone());
+    }
     match placement::machine_for(order, task, &machines) {
         Ok(position) => Requirement::Build(machines[position].os.clone()),
         // An agent may still come.
-        Err(_) => Requirement::Build(order.system(task).clone()),
+        Err(_) => Requirement::Build(order.build_item(task).os.clone()),
     }
 }
 

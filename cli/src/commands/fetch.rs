@@ -27,6 +27,9 @@ pub struct Args {
     /// Take an image that both passed and failed
     #[arg(long)]
     allow_flaky: bool,
+    /// Take the newest image even if no machine has checked it, so that it may not work
+    #[arg(long)]
+    allow_untested: bool,
 }
 
 pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetched> {
@@ -37,10 +40,14 @@ pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetche
         cuda: args.cuda,
         earlier: args.earlier,
         flaky: args.allow_flaky,
+        untested: args.allow_untested,
     };
     let fetched = fetch(context, &args.store.client(context, &store)?, &request)?;
     let cell = &fetched.receipt.cell;
     match &fetched.difference {
+        _ if fetched.is_untested => {
+            context.warn(format_args!("{cell} is untested, and may not work."))
+        }
         None => output.progress.say("Tested", format_args!("on exactly this combination: {cell}")),
         Some(difference) => output.progress.say(
             "Compatible",
@@ -55,13 +62,14 @@ pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetche
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
-    let Fetched { receipt, folder, difference, was_installed, newer } =
+    let Fetched { receipt, folder, difference, was_installed, newer, is_untested } =
         install(args, &output.context()?, output)?;
     let value = json!({
         "name": args.name,
         "path": folder,
         "cell": receipt.cell,
-        "exact": difference.is_none(),
+        "exact": difference.is_none() && !is_untested,
+        "untested": is_untested,
         "difference": difference,
         "newer": newer,
         "cached": was_installed,

@@ -19,6 +19,14 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         Some((config, _)) => project::plan(&config)?,
         None => Project::open(&args.dir)?.plan()?,
     };
+    if plan.builds.iter().all(|build| build.target.cuda.is_none())
+        && let Some(how) = Project::open(&args.dir).ok().and_then(|project| project.cuda_use())
+    {
+        output.context()?.warn(format_args!(
+            "{how}, and the matrix names no toolkit. For images that use a GPU, \
+             add `cuda = [\"12.9\"]` under `[matrix]`."
+        ));
+    }
     output.data(&plan, || {
         let row = |cell: &Cell, fate: String| {
             let Cell { artifact, os, julia, cuda, driver } = cell;

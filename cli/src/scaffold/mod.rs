@@ -74,10 +74,9 @@ fn has_entry_point(project: &Project) -> bool {
 }
 
 pub fn config(project: &Project, machine: &Machine) -> Result<String> {
-    let toml = &project.folder.toml;
     let off_unless = |holds: bool| if holds { String::new() } else { "# ".into() };
     let exists = |file: &&str| project.folder.path.join(file).is_file();
-    let uses_cuda = ["CUDA", "CUDACore"].iter().any(|name| toml.deps.contains_key(*name));
+    let uses_cuda = project.cuda_use().is_some();
     let is_app = has_entry_point(project);
     let workload = WORKLOADS.into_iter().find(exists);
     let is_hosted = HOSTED.contains(&machine.os.to_string().as_str());
@@ -96,6 +95,7 @@ pub fn config(project: &Project, machine: &Machine) -> Result<String> {
             ("NAME", Config::implied(&project.name, JuliaRequest::Any).artifacts.remove(0).name),
             ("KIND", if is_app { "app" } else { "sysimage" }.into()),
             ("IF_WORKLOAD", off_unless(workload.is_some())),
+            ("IF_WORKLOAD_GPU", off_unless(uses_cuda && workload.is_some())),
             ("WORKLOAD", workload.unwrap_or(WORKLOADS[0]).into()),
             ("CHECK", check.trim_end().into()),
             ("HOSTED", if is_hosted { machine.os.to_string() } else { HOSTED[1].into() }),

@@ -40,6 +40,7 @@ fn each_way_to_misbehave_gets_its_verdict() {
     };
     for (options, expected, shown) in [
         ("args = ['workers']", "pass", ""),
+        ("args = ['spawn-in-init']", "pass", ""),
         ("args = ['respawn']", "fail self-respawning-init", "Wild.respawn("),
         ("args = ['hang']\nidle_timeout = 3", "fail runtime-hang", "signal 3"),
         ("args = ['busy']\ntimeout = 5\nidle_timeout = 3", "inconclusive time-limit", "signal 3"),

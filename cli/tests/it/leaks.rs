@@ -83,7 +83,7 @@ fn with_leaks_set_to_fail_a_build_stops_before_llvm() {
 #[test]
 fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
     for julia in ["1.10.4", "1.12.5"] {
-        let world = leaky(julia, "compile = 'all'");
+        let world = leaky(julia, "compile = 'all'\nleaks = 'fail'");
         let ran = world.run("run Leaky --store store --json").exits(1);
         let build = &ran.json()["builds"][0];
         let log = world.read(&format!("store/{}", build["log"].as_str().unwrap()));
@@ -103,6 +103,15 @@ fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
             .stdout_has("fail")
             .stdout_has("gpu-intrinsic-leak-nvptx");
     }
+}
+
+#[test]
+fn a_scan_that_misses_a_planted_leak_says_that_it_is_blind() {
+    let world = leaky("1.10.4", "");
+    world.run("scan Leaky").exits(1).stdout_has("llvm.nvvm.membar.sys");
+    let blind = world.altered_jlkiln("head === :foreigncall", "head === :foreign_cal");
+    let ran = Ran::of(&mut world.wrapped(&[&blind], "scan Leaky")).exits(1);
+    assert!(!ran.stdout_has("blind on Julia 1.10.4").stdout.contains("No leaks"));
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod faults;
 mod files;
 mod formats;
 mod github;
+mod gpus;
 mod harness;
 mod init;
 mod installs;

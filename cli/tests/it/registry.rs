@@ -1,6 +1,7 @@
 //! A package server on loopback, with a registry that a test fills.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use jlkiln_matrix::Digest;
 use jlkiln_testkit::web::Server;
@@ -9,7 +10,11 @@ use crate::harness::{Ran, World};
 use crate::package_server::{REGISTRY, serve};
 
 pub fn uuid(name: &str) -> String {
-    format!("6f1d3c52-8a0e-4b57-9c44-{}", &Digest::of(name).to_string()[..12])
+    match name {
+        "CUDA" => "052768ef-5323-5732-b1bb-66c8b64840ba".into(),
+        "CUDA_Runtime_jll" => "76a88914-d11a-5bdc-97e0-2f5a05c973a2".into(),
+        _ => format!("6f1d3c52-8a0e-4b57-9c44-{}", &Digest::of(name).to_string()[..12]),
+    }
 }
 
 pub struct Registry<'a> {
@@ -51,7 +56,8 @@ impl<'a> Registry<'a> {
             world.write(&path, before + &text);
         };
         append("Versions.toml", format!("['{version}']\ngit-tree-sha1 = '{tree}'\n"));
-        append("Deps.toml", format!("['{version}']\n{deps}"));
+        let release = version.split('+').next().unwrap();
+        append("Deps.toml", format!("['{release}']\n{deps}"));
         world.write(&format!("listed/{name}/Package.toml"), head + "repo = '/nowhere'");
         self.names.insert(name.into());
         self.publish();
@@ -69,9 +75,14 @@ impl<'a> Registry<'a> {
         self.world.write("served/registries", format!("/registry/{REGISTRY}/{tree}\n"));
     }
 
-    /// Runs jlkiln with this as its package server.
-    pub fn run(&self, home: &str, line: &str) -> Ran {
+    /// jlkiln, with this as its package server.
+    pub fn command(&self, home: &str, line: &str) -> Command {
         let mut command = self.world.command(home, line);
-        Ran::of(command.env("JULIA_PKG_SERVER", &self.server.url).env_remove("JULIA_PKG_OFFLINE"))
+        command.env("JULIA_PKG_SERVER", &self.server.url).env_remove("JULIA_PKG_OFFLINE");
+        command
+    }
+
+    pub fn run(&self, home: &str, line: &str) -> Ran {
+        Ran::of(&mut self.command(home, line))
     }
 }

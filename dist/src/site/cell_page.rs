@@ -96,6 +96,7 @@ fn run(record: &Record, digest: Digest) -> Value {
         "julia": record.build_job().map(|job| &job.julia),
         "backend": record.backend(),
         "fallback_reason": record.fallback_reason(),
+        "workload_gpu": record.image.as_ref().and_then(|it| Some(&it.gpu_trace.as_ref()?.gpu)),
         "repaired": record.image.as_ref().map(|image| image.repaired.len()),
         "seconds": format!("{:.1}", record.seconds),
         "memory": text::size(record.peak_memory),

@@ -38,6 +38,13 @@ pub enum Compile {
     All,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "write true, false, or a list of artifact names")]
+pub enum LazyArtifacts {
+    All(bool),
+    Named(Vec<String>),
+}
+
 /// How an image is made.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -92,6 +99,11 @@ pub struct Artifact {
     pub packages: Option<Vec<String>>,
     /// A script whose compiled methods go into the image.
     pub workload: Option<String>,
+    /// The workload runs on a machine that matches one of the build's GPU cells.
+    #[serde(default)]
+    pub workload_gpu: bool,
+    /// The lazy artifacts to ship: `true` for all, `false` for none, or their names. Default: true.
+    pub lazy_artifacts: Option<LazyArtifacts>,
     /// What to do with GPU code that would abort the build.
     #[serde(default)]
     pub leaks: Leaks,
@@ -146,6 +158,11 @@ pub struct BuildOptions {
     pub trim: bool,
     pub packages: Option<Vec<String>>,
     pub workload: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub workload_gpu: bool,
+    /// The names of the lazy artifacts to ship. `None` means all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lazy_artifacts: Option<Vec<String>>,
     pub leaks: Leaks,
     pub compile: Compile,
     #[serde(default, skip_serializing_if = "Backend::is_native")]
@@ -210,6 +227,12 @@ impl Artifact {
             trim: self.trim,
             packages: self.packages.clone(),
             workload: self.workload.as_deref().map(portable_path),
+            workload_gpu: self.workload_gpu,
+            lazy_artifacts: match &self.lazy_artifacts {
+                None | Some(LazyArtifacts::All(true)) => None,
+                Some(LazyArtifacts::All(false)) => Some(Vec::new()),
+                Some(LazyArtifacts::Named(names)) => Some(names.clone()),
+            },
             leaks: self.leaks,
             compile: self.compile,
             backend: self.backend(platform),
@@ -290,6 +313,16 @@ impl Artifact {
                 "backend",
                 "`compile = \"all\"` needs a whole image, not a chained one. \
                  Remove `backend` or `compile`.",
+            ),
+            (
+                self.workload_gpu && self.workload.is_none(),
+                "workload_gpu",
+                "there is no script to run. Name one in `workload`.",
+            ),
+            (
+                self.workload_gpu && self.trim,
+                "workload_gpu",
+                "a trimmed app has no workload. Remove `workload_gpu` or `trim`.",
             ),
             (
                 app && self.interactive == Some(true),

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::artifact::{
-    Artifact, Backend, BuildOptions, CheckOptions, Compile, Kind, Leaks, check_name,
+    Artifact, Backend, BuildOptions, CheckOptions, Compile, Kind, LazyArtifacts, Leaks, check_name,
 };
 pub use self::error::ConfigError;
 pub use self::schema::schema;

@@ -3,6 +3,7 @@
 //! Where neither bubblewrap nor `unshare` works, a child gets a clean environment and nothing more.
 
 mod bubblewrap;
+mod gpus;
 mod unshare;
 
 use std::collections::BTreeMap;
@@ -92,7 +93,7 @@ pub(crate) struct Sandbox {
     mounts: Vec<Mount>,
     hidden: Vec<PathBuf>,
     pub network: bool,
-    pub gpu: bool,
+    gpu: bool,
     variables: BTreeMap<OsString, OsString>,
 }
 

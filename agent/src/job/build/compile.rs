@@ -1,4 +1,4 @@
-//! The Julia processes that every backend uses: one that runs the workload, and one that writes the
+//! What every backend works with: the build's Julia in its sandbox, and the process that writes the
 //! image.
 
 use std::path::{Path, PathBuf};
@@ -18,10 +18,11 @@ use serde_json::json;
 use super::dependencies::{self, Dependency};
 use super::leaks::Scan;
 use super::scripts;
+use super::workload::{GpuOutcome, TRACE_FILE};
 use super::workspace::Workspace;
 use crate::host::sandbox::Sandbox;
 use crate::host::{self, Host};
-use crate::job::JobContext;
+use crate::job::{JobContext, JobFiles};
 use crate::julia::drivers::{self, Exchange};
 use crate::julia::pkg;
 use crate::julia::process::{Fallback, Invocation, JobLog, Step, Stop};
@@ -62,7 +63,11 @@ pub(super) struct Compiler<'a> {
     pub(super) workspace: &'a Workspace,
     pub(super) host: &'a Host,
     pub(super) log: &'a mut JobLog,
-    sandbox: Sandbox,
+    pub(super) files: &'a JobFiles<'a>,
+    pub(super) gpu: GpuOutcome,
+    /// `None` where the scan for leaks works. Otherwise it says what its self-test found.
+    pub(super) blindness: Option<Finding>,
+    pub(super) sandbox: Sandbox,
     drivers: PathBuf,
     deadline: Instant,
 }
@@ -89,7 +94,7 @@ impl<'a> Compiler<'a> {
         workspace: &'a Workspace,
         log: &'a mut JobLog,
     ) -> Result<Self, Stop> {
-        let JobContext { context, host, .. } = job_context;
+        let JobContext { context, host, files, .. } = job_context;
         let toolchain = toolchain::obtain(context, &job.julia)?;
         let dependencies = dependencies::bring(context, job, &toolchain, workspace, log)?;
         let drivers = drivers::install(context)?;
@@ -105,6 +110,9 @@ impl<'a> Compiler<'a> {
             workspace,
             host,
             log,
+            files,
+            gpu: GpuOutcome::default(),
+            blindness: None,
             sandbox,
             drivers,
             deadline,
@@ -118,6 +126,15 @@ impl<'a> Compiler<'a> {
     }
 
     pub(super) fn run(&mut self, command: &Command, folder: &Path) -> Result<Step> {
+        self.run_in(&self.sandbox.clone(), command, folder)
+    }
+
+    pub(super) fn run_in(
+        &mut self,
+        sandbox: &Sandbox,
+        command: &Command,
+        folder: &Path,
+    ) -> Result<Step> {
         let limits = Limits {
             idle: Some(Duration::from_secs(300)),
             // A package that leaves a task open prints that it is waiting, for ever.
@@ -128,7 +145,7 @@ impl<'a> Compiler<'a> {
             backtracer: Some("julia"),
             ..Limits::generous(self.deadline.saturating_duration_since(Instant::now()))
         };
-        let invocation = Invocation { command, sandbox: &self.sandbox, folder, limits: &limits };
+        let invocation = Invocation { command, sandbox, folder, limits: &limits };
         invocation.run(self.context, self.log, None)
     }
 
@@ -174,28 +191,6 @@ impl<'a> Compiler<'a> {
         let mut julia = self.toolchain.julia();
         julia.arg("--pkgimages=no");
         julia
-    }
-
-    /// Has `julia` load the packages and run the workload, and keeps a trace of what it compiled.
-    ///
-    /// What is not precompiled yet is so under the image's own CPU target, because packages probe
-    /// the CPU meanwhile.
-    pub(super) fn warm(&mut self, mut julia: Command) -> Result<(), Stop> {
-        let options = &self.job.options;
-        let project = self.project_folder();
-        let workload = if options.trim {
-            None
-        } else {
-            options.workload.as_ref().map(|file| project.join(file))
-        };
-        let request = json!({ "packages": self.job.roots, "workload": workload });
-        let exchange = Exchange::new(&self.workspace.scratch(), &request)?;
-        julia.args(["-C", options.cpu_baseline(), "--trace-compile"]).arg(self.file("trace.jl"));
-        julia.arg(self.driver("warm.jl")).arg(&exchange.request);
-        let step = self.run(&julia, &project)?;
-        let exit =
-            if step.phase.is_some() { CauseId::WorkloadFailed } else { PRECOMPILE_FALLBACK.exit };
-        step.require_success(Fallback { exit, ..PRECOMPILE_FALLBACK })
     }
 
     /// Julia's flags for how the image's code is compiled.
@@ -252,8 +247,9 @@ impl<'a> Compiler<'a> {
             "app": self.job.options.kind == Kind::App,
             "packages": writer.packages,
             "chain": writer.chain,
-            "trace": Some(self.file("trace.jl")).filter(|trace| trace.exists()),
+            "trace": Some(self.file(TRACE_FILE)).filter(|trace| trace.exists()),
             "leaks": match goal {
+                _ if self.blindness.is_some() => "ignore",
                 Goal::Report | Goal::CleanReport => "report",
                 Goal::Clean => "fail",
                 Goal::Repaired => "repair",

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use jlkiln_dist::files;
-use jlkiln_matrix::Digest;
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::project::Package;
+use jlkiln_matrix::{Digest, Finding};
+use jlkiln_triage::CauseId;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -22,12 +23,18 @@ use crate::julia::process::{JobLog, Stop};
 use crate::julia::toolchain::Toolchain;
 use crate::{Context, Error, Result};
 
+const LOST_ADVICE: &str = "List the lazy artifacts that are needed in `lazy_artifacts`. \
+    A build then fails without one of those, and leaves out the rest.";
+
 /// A package's folders, relative to the bundle.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Dependency {
     pub uuid: String,
     pub folder: PathBuf,
     pub artifacts: Vec<PathBuf>,
+    /// The lazy artifacts that could not be downloaded.
+    #[serde(default)]
+    lost: Vec<String>,
 }
 
 impl Dependency {
@@ -36,6 +43,7 @@ impl Dependency {
             uuid: package.uuid.clone(),
             folder: Path::new("dev").join(&package.name),
             artifacts: Vec::new(),
+            lost: Vec::new(),
         }
     }
 
@@ -74,7 +82,8 @@ pub(super) fn bring(
         None => {
             log.phase(context, "download");
             let scratch = workspace.scratch();
-            let exchange = Exchange::new(&scratch, &json!({ "packages": packages }))?;
+            let request = json!({ "packages": packages, "lazy": job.options.lazy_artifacts });
+            let exchange = Exchange::new(&scratch, &request)?;
             let call = PkgCall {
                 toolchain,
                 driver: "download.jl",
@@ -94,6 +103,17 @@ pub(super) fn bring(
     };
     caches::refresh(workspace, job, &dependencies)?;
     Ok(dependencies)
+}
+
+/// A warning for each lazy artifact that the bundle should have, and lacks.
+pub(super) fn lost_artifacts(dependencies: &[Dependency]) -> impl Iterator<Item = Finding> {
+    dependencies.iter().flat_map(|dependency| &dependency.lost).map(|name| Finding {
+        advice: LOST_ADVICE.into(),
+        ..CauseId::ArtifactMissing.finding().into_warning().saying(format!(
+            "The lazy artifact `{name}` could not be downloaded, and is left out. \
+             Code that uses it will try to download it."
+        ))
+    })
 }
 
 /// Where `packages` lie in the bundle, if that is known without Pkg. An earlier build may have left

@@ -10,6 +10,9 @@ mod leaks;
 mod licences;
 mod link;
 mod scripts;
+mod self_test;
+mod toolkits;
+mod workload;
 pub(crate) mod workspace;
 
 use jlkiln_matrix::Finding;
@@ -19,8 +22,9 @@ use jlkiln_triage::CauseId;
 
 use self::backend::native;
 use self::compile::{Compiler, Goal};
+use self::workload::GpuOutcome;
 use self::workspace::Workspace;
-use super::{JobContext, RecordDraft};
+use super::{JobContext, RecordDraft, check};
 use crate::inspect::secrets;
 use crate::julia::process::{JobLog, Stop};
 
@@ -29,6 +33,23 @@ pub(super) fn run(
     job: &BuildJob,
     draft: &mut RecordDraft,
 ) -> Result<(), Stop> {
+    draft.warnings.extend(job.repairs.clone());
+    let image = make_image(job_context, job, draft)?;
+    // Otherwise a crash at start-up would wait for a GPU to be found.
+    let machine = &job_context.host.machine;
+    let can_start = machine.cpu_mismatch(job.options.cpu_baseline()).is_none();
+    if !job.gpu_cells.is_empty() && machine.gpus.is_empty() && can_start {
+        check::start_only(job_context, &image.archive, &mut draft.log)?;
+    }
+    draft.image = Some(image);
+    Ok(())
+}
+
+fn make_image(
+    job_context: JobContext<'_>,
+    job: &BuildJob,
+    draft: &mut RecordDraft,
+) -> Result<Image, Stop> {
     let allowed = &job.options.allow;
     let unless_allowed = |findings: Vec<Finding>| {
         findings.into_iter().map(|finding| finding.unless_allowed(allowed)).collect()
@@ -39,7 +60,18 @@ pub(super) fn run(
         draft.add_findings(secrets::scan_listing(&workspace.own_files()?)?)?;
     }
     let mut compiler = Compiler::prepare(job_context, job, &workspace, &mut draft.log)?;
+    draft.warnings.extend(dependencies::lost_artifacts(&compiler.dependencies));
+    let refusal = toolkits::refusal(&compiler).map(|it| it.unless_allowed(allowed));
+    if let Some(refusal) = refusal.filter(Finding::is_error) {
+        return Err(Stop::Failed(vec![refusal].into()));
+    }
+    if !self_test::is_covered_by_tests(&job.julia.version) {
+        compiler.blindness = self_test::run(&mut compiler)?;
+        draft.warnings.extend(compiler.blindness.clone().map(Finding::into_warning));
+    }
     let built = backend::build(&mut compiler, &mut draft.warnings)?;
+    let GpuOutcome { trace: gpu_trace, warning } = std::mem::take(&mut compiler.gpu);
+    draft.warnings.extend(warning);
 
     compiler.phase("pack");
     let listing = bundle::listing(&compiler, &built)?;
@@ -49,15 +81,15 @@ pub(super) fn run(
     draft.add_findings(unless_allowed(binaries.findings))?;
     job_context.context.check_cancelled()?;
     let loaded = job.packages.iter().filter(|package| built.scan.loaded.contains(&package.uuid));
-    draft.image = Some(Image {
+    Ok(Image {
         archive: job_context.files.put_image(&listing)?,
         glibc: binaries.glibc,
         packages: loaded.cloned().collect(),
         repaired: built.scan.repaired,
         backend: Some(built.backend),
         fallback_reason: built.fallback_reason,
-    });
-    Ok(())
+        gpu_trace,
+    })
 }
 
 /// The leaks that a whole image of `job` would have. With `deep`, they are read from its bitcode.
@@ -69,6 +101,9 @@ pub(crate) fn scan(
     let workspace = Workspace::enter(job_context.context, job, job_context.files)?;
     let mut log = JobLog::default();
     let mut compiler = Compiler::prepare(job_context, job, &workspace, &mut log)?;
+    if !deep && let Some(blindness) = self_test::run(&mut compiler)? {
+        return Ok(vec![blindness]);
+    }
     let mut leaks = Vec::new();
     native::write(&mut compiler, if deep { Goal::Bitcode } else { Goal::Report }, &mut leaks)?;
     if deep { compiler.read_bitcode() } else { Ok(leaks) }

@@ -15,6 +15,12 @@ use crate::inspect::binary::file_name;
 use crate::inspect::libraries::is_system_library;
 use crate::julia::process::{Failure, Fallback, Step, Stop};
 
+pub(super) const FALLBACK: Fallback = Fallback {
+    exit: CauseId::SmokeTestFailed,
+    crash: CauseId::RuntimeCrash,
+    hang: CauseId::RuntimeHang,
+};
+
 pub(super) struct Evidence<'a> {
     pub job: &'a CheckJob,
     pub bundle: &'a Bundle,
@@ -70,19 +76,15 @@ impl Evidence<'_> {
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .collect(),
-            gpu_use: self.observer.gpu_use.clone(),
+            gpu_use: self.gpu_use(),
+            kernel_launches: self.observer.kernel_launches(),
             driver_library: driver.map(real_name),
         }
     }
 
     /// Fails if the program did. Otherwise it returns what else is wrong, or worth a warning.
     pub fn findings(&self) -> Result<Vec<Finding>, Stop> {
-        let fallback = Fallback {
-            exit: CauseId::SmokeTestFailed,
-            crash: CauseId::RuntimeCrash,
-            hang: CauseId::RuntimeHang,
-        };
-        if let Some(mut failure) = self.step.failure(fallback) {
+        if let Some(mut failure) = self.step.failure(FALLBACK) {
             self.name_baked_path(&mut failure);
             return Err(Stop::Failed(failure));
         }
@@ -152,12 +154,12 @@ impl Evidence<'_> {
         let is_shipped = |path: &Path| {
             self.shipped.iter().any(|folder| path.starts_with(folder)) || path.starts_with("/proc")
         };
-        // glibc's plug-ins, or anything of Windows' own.
+        // glibc's plug-ins, the driver of WSL 2, or anything of Windows' own.
         let is_systems = |path: &Path| {
             if cfg!(windows) {
                 sandbox::is_system_path(path)
             } else {
-                path.iter().any(|part| part == "gconv")
+                path.iter().any(|part| part == "gconv") || path.starts_with("/usr/lib/wsl")
             }
         };
         let foreign = self.libraries.iter().map(|path| tidy(path)).filter(move |path| {
@@ -204,8 +206,24 @@ impl Evidence<'_> {
         })
     }
 
+    /// Where launches cannot be counted, a context must do.
+    fn gpu_use(&self) -> Option<String> {
+        match self.observer.kernel_launches() {
+            None => self.observer.context_seen.clone(),
+            Some(0) => None,
+            Some(1) => Some("it launched 1 kernel".into()),
+            Some(count) => Some(format!("it launched {count} kernels")),
+        }
+    }
+
     fn unused_gpu(&self) -> Option<Finding> {
-        (self.job.cell.needs_gpu() && self.observer.gpu_use.is_none())
-            .then(|| CauseId::GpuNotUsed.finding().with_evidence(&self.step.excerpt))
+        if !self.job.cell.needs_gpu() || self.gpu_use().is_some() {
+            return None;
+        }
+        let unused = CauseId::GpuNotUsed.finding().with_evidence(&self.step.excerpt);
+        Some(match self.observer.context_seen {
+            Some(_) => unused.saying("The program created a CUDA context, and launched no kernel."),
+            None => unused,
+        })
     }
 }

@@ -4,7 +4,7 @@ use jlkiln_matrix::machine::Machine;
 
 use super::Config;
 use crate::host::Host;
-use crate::queue::subjects::Requirement;
+use crate::queue::subjects::{JobType, Requirement};
 
 /// A repaired image of CUDA.jl peaks at a little over 14 GB.
 const BUILD_MEMORY_GB: u32 = 16;
@@ -51,28 +51,29 @@ impl Capacity {
     pub fn grant(&self, requirement: &Requirement, running: &[&Grant]) -> Option<Grant> {
         let host = self.hosts.iter().find(|host| requirement.is_met_by(&host.machine))?;
         let total = host.machine.memory;
-        let memory = match requirement {
-            Requirement::Nothing => 0,
-            Requirement::Build(_) => self.build_memory,
-            Requirement::Check(..) => self.check_memory,
+        let memory = match requirement.job_type() {
+            None => 0,
+            Some(JobType::Build) => self.build_memory,
+            Some(JobType::Check) => self.check_memory,
         };
         let promised: u64 = running.iter().map(|grant| grant.memory).sum();
         if running.len() >= self.jobs || (promised > 0 && promised + memory > total) {
             return None;
         }
-        if requirement.needs_gpu() {
-            let is_free = |id: &String| running.iter().all(|grant| grant.gpu.as_ref() != Some(id));
-            let mut shares = (0..host.gpu_ids.len()).map(|index| host.with_gpu(index));
-            let host = shares.find(|share| {
-                is_free(&share.gpu_ids[0]) && requirement.is_met_by(&share.machine)
-            })?;
-            return Some(Grant { gpu: host.gpu_ids.first().cloned(), host, memory });
-        }
         // Builds split the memory between them, so that together they cannot take the machine down.
         let builds = (total / self.build_memory).clamp(1, self.jobs as u64);
-        let share =
-            if matches!(requirement, Requirement::Build(_)) { total / builds } else { u64::MAX };
-        Some(Grant { host: Host { memory: share, ..host.clone() }, memory, gpu: None })
+        let is_build = requirement.job_type() == Some(JobType::Build);
+        let host =
+            Host { memory: if is_build { total / builds } else { u64::MAX }, ..host.clone() };
+        if !requirement.needs_gpu() {
+            // No GPU is set aside for it, so a workload must not take one.
+            return Some(Grant { host: Host { gpu_ids: Vec::new(), ..host }, memory, gpu: None });
+        }
+        let is_free = |id: &String| running.iter().all(|grant| grant.gpu.as_ref() != Some(id));
+        let mut shares = (0..host.gpu_ids.len()).map(|index| host.with_gpu(index));
+        let host = shares
+            .find(|share| is_free(&share.gpu_ids[0]) && requirement.is_met_by(&share.machine))?;
+        Some(Grant { gpu: host.gpu_ids.first().cloned(), host, memory })
     }
 }
 

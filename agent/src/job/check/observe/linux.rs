@@ -12,14 +12,16 @@ use super::Loaded;
 use crate::Result;
 
 /// The driver maps its memory manager's device into a process when it creates a CUDA context.
-/// Loading the driver, `cuInit` and listing devices do not.
-pub(super) fn gpu_use(processes: &[Process]) -> Option<String> {
-    let has_context = |process: &&Process| {
-        let maps = std::fs::read(format!("/proc/{}/maps", process.id)).unwrap_or_default();
-        memchr::memmem::find(&maps, b"/dev/nvidia-uvm").is_some()
-    };
-    let user = processes.iter().filter(|process| process.name != "bwrap").find(has_context)?;
-    Some(format!("`{}` held a CUDA context: it mapped /dev/nvidia-uvm", user.name))
+/// Loading the driver, `cuInit` and listing devices do not. WSL 2 has one device for everything.
+const DEVICES: [&str; 2] = ["/dev/nvidia-uvm", "/dev/dxg"];
+
+pub(super) fn cuda_context(processes: &[Process]) -> Option<String> {
+    processes.iter().filter(|process| process.name != "bwrap").find_map(|process| {
+        let maps = std::fs::read(format!("/proc/{}/maps", process.id)).ok()?;
+        let device =
+            DEVICES.iter().find(|it| memchr::memmem::find(&maps, it.as_bytes()).is_some())?;
+        Some(format!("`{}` held a CUDA context: it mapped {device}", process.name))
+    })
 }
 
 pub(super) struct Loads(PathBuf);
@@ -27,9 +29,10 @@ pub(super) struct Loads(PathBuf);
 impl Loads {
     /// Has glibc's loader write down every library that it loads. Sampling would miss those of a
     /// short program.
-    pub fn trace(command: &mut Command, folder: &Path) -> Self {
+    pub fn trace(command: &mut Command, folder: &Path) -> Result<Self> {
+        fs::create_dir_all(folder)?;
         command.env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", folder.join("process"));
-        Self(folder.into())
+        Ok(Self(folder.into()))
     }
 
     pub fn sample(&mut self, _: &[Process]) {}

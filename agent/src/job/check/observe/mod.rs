@@ -1,5 +1,7 @@
 //! What a program did, seen from outside it.
 
+#[cfg(unix)]
+mod launches;
 #[cfg_attr(unix, path = "linux.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
@@ -24,15 +26,35 @@ pub(super) struct Observer {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     looks_for_gpu: bool,
-    pub gpu_use: Option<String>,
+    /// How a process was seen to hold a CUDA context.
+    pub context_seen: Option<String>,
     loads: system::Loads,
+    #[cfg(unix)]
+    counter: Option<launches::LaunchCounter>,
 }
 
 impl Observer {
     /// Prepares to watch `command`, which may write its traces to `folder`.
-    pub fn new(command: &mut Command, folder: &Path, looks_for_gpu: bool) -> Self {
-        let loads = system::Loads::trace(command, folder);
-        Self { stdout: Vec::new(), stderr: Vec::new(), looks_for_gpu, gpu_use: None, loads }
+    pub fn new(command: &mut Command, folder: &Path, looks_for_gpu: bool) -> Result<Self> {
+        Ok(Self {
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            looks_for_gpu,
+            context_seen: None,
+            loads: system::Loads::trace(command, &folder.join("loaded"))?,
+            #[cfg(unix)]
+            counter: looks_for_gpu
+                .then(|| launches::LaunchCounter::attach(command, folder))
+                .transpose()?,
+        })
+    }
+
+    /// `None` if they were not counted.
+    pub fn kernel_launches(&self) -> Option<u64> {
+        #[cfg(unix)]
+        return self.counter.as_ref()?.read();
+        #[cfg(windows)]
+        None
     }
 
     pub fn loaded(&self) -> Result<Loaded> {
@@ -50,9 +72,9 @@ impl Watcher for Observer {
 
     fn sample(&mut self, processes: &[Process], _: u64) -> bool {
         self.loads.sample(processes);
-        if self.looks_for_gpu && self.gpu_use.is_none() {
-            self.gpu_use = system::gpu_use(processes);
+        if self.looks_for_gpu && self.context_seen.is_none() {
+            self.context_seen = system::cuda_context(processes);
         }
-        self.looks_for_gpu && self.gpu_use.is_none()
+        self.looks_for_gpu && self.context_seen.is_none()
     }
 }

@@ -9,7 +9,7 @@ use jlkiln_supervise::Process;
 use super::Loaded;
 use crate::{Result, host};
 
-pub(super) fn gpu_use(processes: &[Process]) -> Option<String> {
+pub(super) fn cuda_context(processes: &[Process]) -> Option<String> {
     let users = host::gpu_users();
     let user = processes.iter().find(|process| users.contains(&process.id))?;
     Some(format!("`{}` held a CUDA context: the driver listed it", user.name))
@@ -20,8 +20,8 @@ pub(super) fn gpu_use(processes: &[Process]) -> Option<String> {
 pub(super) struct Loads(BTreeSet<PathBuf>);
 
 impl Loads {
-    pub fn trace(_: &mut Command, _: &Path) -> Self {
-        Self(BTreeSet::new())
+    pub fn trace(_: &mut Command, _: &Path) -> Result<Self> {
+        Ok(Self(BTreeSet::new()))
     }
 
     pub fn sample(&mut self, processes: &[Process]) {
@@ -35,6 +35,11 @@ impl Loads {
 
     /// No program is listed, since `PATH` has only Windows' own.
     pub fn read(&self) -> Result<Loaded> {
-        Ok(Loaded { libraries: self.0.clone(), ..Loaded::default() })
+        // jlkiln itself loads only Windows' own. Any other that it has was injected, as an antivirus
+        // does with every process.
+        let own = Process { id: std::process::id(), ..Process::default() };
+        let mut injected = BTreeSet::from_iter(jlkiln_supervise::libraries(&own));
+        injected.retain(|library| !host::sandbox::is_system_path(library));
+        Ok(Loaded { libraries: &self.0 - &injected, ..Loaded::default() })
     }
 }

@@ -1,0 +1,87 @@
+//! How a project comes to use CUDA, and which toolkits it can have.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use jlkiln_matrix::advisory::RUNTIME_JLL;
+use jlkiln_matrix::config::{Artifact, Backend};
+use jlkiln_matrix::project::{Manifest, parse_table};
+use jlkiln_matrix::version::{Toolkit, Version};
+use toml::Value;
+
+use super::environment::Environment;
+use super::{Folder, Project, load};
+use crate::host::home::Home;
+use crate::host::tree;
+use crate::julia::pkg;
+
+/// CUDA.jl 6 can also be used through its core alone.
+pub(crate) const PACKAGES: [&str; 2] = ["CUDA", "CUDACore"];
+
+impl Project {
+    /// The `[weakdeps]` that go into `artifact`, each with its UUID. They are those that `packages`
+    /// names or, without that key and with a toolkit, CUDA.
+    pub(crate) fn weak_dependencies_of(
+        &self,
+        artifact: &Artifact,
+        cuda: Option<Toolkit>,
+    ) -> BTreeMap<String, String> {
+        let mut weak = self.folder.toml.weakdeps.clone();
+        weak.retain(|name, _| match &artifact.packages {
+            Some(names) => names.contains(name),
+            None => cuda.is_some() && PACKAGES.contains(&name.as_str()),
+        });
+        weak
+    }
+
+    /// How CUDA.jl comes in, in words, as far as the project's files show.
+    pub fn cuda_use(&self) -> Option<String> {
+        let toml = &self.folder.toml;
+        let mut manifests: Vec<Manifest> = self.user_manifest(None).into_iter().flatten().collect();
+        let locked = self.read_lock().into_iter().flatten().flat_map(|lock| lock.environments);
+        manifests.extend(locked.filter_map(|locked| Manifest::parse(&locked.manifest).ok()));
+        let environment = Environment::new(self, &Version::new(1, 12, 0), None, Backend::Native);
+        let developed = environment.map(|it| it.developed).unwrap_or_default();
+        PACKAGES.into_iter().find_map(|name| {
+            let is_indirect = manifests.iter().any(|manifest| manifest.get(name).is_some())
+                || developed.values().any(|package| package.toml.deps.contains_key(name));
+            let how = if toml.deps.contains_key(name) {
+                "a dependency"
+            } else if toml.weakdeps.contains_key(name) {
+                "a weak dependency"
+            } else if is_indirect {
+                "a dependency of a dependency"
+            } else {
+                return None;
+            };
+            Some(format!("{name} is {how}"))
+        })
+    }
+}
+
+/// The toolkits of the manifest's runtime JLL. There are none if this machine does not have that
+/// version of it.
+pub(crate) fn offered_toolkits(manifest: &Manifest) -> Vec<Toolkit> {
+    let Some(version) = manifest.get(RUNTIME_JLL).and_then(|jll| jll.version.as_ref()) else {
+        return Vec::new();
+    };
+    let depots = Home::locate().map(|home| home.depot()).into_iter().chain(pkg::user_depots());
+    let mut copies =
+        depots.flat_map(|depot| tree::entries(&depot.join("packages").join(RUNTIME_JLL)));
+    let is_that_version = |folder: &PathBuf| {
+        let own = Folder::find(folder).ok().flatten().and_then(|it| it.toml.version?.parse().ok());
+        own.as_ref() == Some(version)
+    };
+    copies.find(is_that_version).map(|folder| toolkits_in(&folder)).unwrap_or_default()
+}
+
+/// The values of the `cuda` tag in the artifacts of the package in `folder`.
+pub(crate) fn toolkits_in(folder: &Path) -> Vec<Toolkit> {
+    let artifacts = load(&folder.join("Artifacts.toml"), parse_table).unwrap_or_default();
+    let entries = artifacts.values().filter_map(Value::as_array).flatten();
+    let mut toolkits: Vec<Toolkit> =
+        entries.filter_map(|entry| entry.get("cuda")?.as_str()?.parse().ok()).collect();
+    toolkits.sort();
+    toolkits.dedup();
+    toolkits
+}
