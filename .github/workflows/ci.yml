@@ -38,13 +38,28 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal
       - run: cargo test --locked -p jlkiln-supervise -p jlkiln-matrix -p jlkiln-triage
+
+  images:
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, windows-2022]
+        julia: ["1.10", "1.11", "1.12", "1.13"]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 150
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+      JLKILN_JULIA_SOURCE: official
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal
       - uses: ./
         with:
           command: install
           version: source
-      - name: Build, check, fetch and start each example
+      - run: bash .ci/images "$SERIES"
         shell: bash
-        run: |
-          jlkiln run examples/hello --store store --require-all
-          jlkiln exec hello --store store -- Windows
-          jlkiln run examples/sysimage --store store --require-all
+        env:
+          SERIES: ${{ matrix.julia }}

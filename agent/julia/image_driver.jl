@@ -136,6 +136,9 @@ function load(request::Request)::Vector{Type}
     Runtime.SETTINGS.build_stdlib = Sys.STDLIB
     Runtime.SETTINGS.is_app = request["app"]
     modules = Module[Base.require(id) for id in package_ids(request)]
+    for package in modules
+        nameof(package) === :JlkilnKernels && invokelatest(invokelatest(getglobal, package, :restore_inferred_code))
+    end
     request["app"] && invokelatest(define_entry, first(modules))
     Runtime.TRIMMED && return Type[]
     # Modules start in the order in which they were defined.

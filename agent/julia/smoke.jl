@@ -2,11 +2,7 @@
 # GPU, CUDA.jl runs a kernel.
 
 include("protocol.jl")
-
-const CUDA_PACKAGES = (
-    Base.PkgId(Base.UUID("052768ef-5323-5732-b1bb-66c8b64840ba"), "CUDA"),
-    Base.PkgId(Base.UUID("bd0ed864-bdfe-4181-a5ed-ce625a5fdea2"), "CUDACore"),
-)
+include("kernels/cuda.jl")
 
 function main(request::Request)::Nothing
     for id in package_ids(request)

@@ -17,7 +17,22 @@ function main(request::Request)::Nothing
     announce("workload")
     empty!(ARGS)
     unwrap_streams()
+    packages_world = Base.get_world_counter()
     Base.include(Main, request["workload"])
+    haskey(request, "kernels") && note_kernels(request, packages_world)
+    return nothing
+end
+
+"An image is of use without its kernels, so a fault here does not fail the workload."
+function note_kernels(request::Request, packages_world::UInt)::Nothing
+    # What is compiled from here on is no part of the workload.
+    cp(request["live_trace"], request["trace"]; force = true)
+    try
+        Base.include(@__MODULE__, joinpath(@__DIR__, "kernels", "capture.jl"))
+        invokelatest(invokelatest(getglobal, @__MODULE__, :capture_kernels), request["kernels"], packages_world)
+    catch exception
+        println(stderr, "The kernels could not be noted: ", first(split(sprint(showerror, exception), '\n')))
+    end
     return nothing
 end
 

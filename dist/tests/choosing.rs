@@ -1,7 +1,7 @@
 //! A cell's status, and which download a machine is offered.
 
 use jlkiln_dist::choose::{ImageRequest, choose};
-use jlkiln_dist::index::Index;
+use jlkiln_dist::index::{Index, Revocation};
 use jlkiln_dist::keys::SecretKey;
 use jlkiln_dist::publish::CellResult;
 use jlkiln_dist::store::Store;
@@ -111,4 +111,23 @@ fn a_check_of_other_bytes_is_not_published() {
     built.archive = results.build(&app, "checked").archive;
     results.check(&app, &built, None);
     assert!(publish(results).unwrap_err().to_string().contains("other bytes"));
+}
+
+#[test]
+fn an_untested_image_is_offered_only_on_request_and_never_once_revoked() {
+    let mut results = Results::default();
+    let app = cell("app debian-12 1.12");
+    let old = results.pass(&app, "old");
+    let new = results.build(&app, "new");
+    let build = Some(new.record);
+    results.outcomes.push(CellResult::Untested { cell: app.clone(), reason: "none".into(), build });
+    let mut index = publish(results).unwrap();
+    let chosen = |index: &Index, untested| {
+        let request = ImageRequest { name: "app".into(), untested, ..ImageRequest::default() };
+        choose(&rows(index), &machine(&app), &request).unwrap().build.record
+    };
+    assert_eq!([chosen(&index, false), chosen(&index, true)], [old.record, new.record]);
+    let archive = new.archive.blob.sha256;
+    index.revoked.push(Revocation { archive, reason: "bad".into(), sequence: 1 });
+    assert_eq!(chosen(&index, true), old.record);
 }

@@ -74,8 +74,8 @@ pub struct GpuTrace {
     pub files: Archive,
     /// The GPU's model.
     pub gpu: String,
-    /// The build whose workload ran.
-    pub job: JobId,
+    /// The [`BuildJob::code_digest`] of the build whose workload ran.
+    pub inputs: Digest,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,6 +101,13 @@ pub enum Job {
 impl BuildJob {
     pub fn id(&self) -> JobId {
         JobId(Digest::of_json(&(&self.target, &self.inputs)))
+    }
+
+    /// The digest of the inputs that decide what a kernel is. Which jlkiln builds does not.
+    pub fn code_digest(&self) -> Digest {
+        let mut inputs = self.inputs.clone();
+        inputs.remove(&BuildInput::Jlkiln.key());
+        Digest::of_json(&inputs)
     }
 
     /// The cells of which a machine must match one, to run the workload on its GPU.

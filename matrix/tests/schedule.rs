@@ -268,3 +268,19 @@ fn the_keys_of_inputs_are_those_of_format_1() {
         assert!(lock.environments[0].inputs.contains_key(&input.key()), "{input:?}");
     }
 }
+
+#[test]
+fn a_build_whose_workload_wants_a_gpu_prefers_a_machine_of_its_gpu_cells() {
+    let cells = ["app debian-13 1.12 12.9 580", "app debian-12 1.12 12.9 550"];
+    let mut job = BUILT.record.build_job().unwrap().clone();
+    job.options.workload_gpu = true;
+    job.gpu_cells = cells.map(cell).into();
+    let order = order(vec![(BuildDecision::Wanted(Box::new(job)), cells.map(open).into())]);
+    let [plain, new, old] = [CELL, cells[0], cells[1]].map(|text| machine(&cell(text)));
+    let builder = |machines: &[&Machine]| placement::machine_for(&order, task("1"), machines);
+    assert_eq!(builder(&[&plain, &new, &old]), Ok(2));
+    assert_eq!(builder(&[&plain, &new]), Ok(1));
+    assert_eq!(builder(&[&plain]), Ok(0));
+    let matrices = jlkiln_matrix::config::Runners::default().matrices(&order).unwrap();
+    assert_eq!(matrices.builds[0].labels, ["self-hosted", "debian-12", "gpu", "driver-550"]);
+}

@@ -1,7 +1,9 @@
 //! What resolving keeps, what it runs, and what it lets out.
 
 use base64::Engine;
+use jlkiln_matrix::Digest;
 use jlkiln_testkit::web::{self, Server};
+use serde_json::json;
 
 use crate::harness::{QUICK, Ran, World};
 use crate::registry::{Registry, uuid};
@@ -104,11 +106,17 @@ fn scripts_run_in_the_build_alone_and_a_password_stays_with_the_project() {
 
     let mut said = vec![registry.run("home", "lock P").exits(0)];
     assert_eq!(world.sh("find home/cache-v1 -name deps.jl -o -name selected"), "");
+    // The lock as version 0.1.0 wrote it.
+    let digest =
+        |url: &str| Digest::of_json(&json!({ "name": "Private", "url": format!("{url}/a") }));
+    world.edit("P/jlkiln.lock", &digest(&git.url).short(), &digest(&url).short());
+    world.edit("P/jlkiln.lock", &git.url, &url);
     said.push(
         registry.run("fresh", "stage P --locked --staging staging --store store --json").exits(0),
     );
     let order = said[1].json()["order"].as_str().unwrap().to_owned();
     drop(git);
+    said.push(registry.run("home", "lock P").exits(0).stderr_lacks("Resolving"));
     let farm = format!("--staging staging --order {order}");
     said.push(registry.run("builder", &format!("job 1 1.1 {farm}")).exits(0));
     world.key();

@@ -84,7 +84,6 @@ pub(super) fn refresh(
     dependencies: &[Dependency],
 ) -> Result<()> {
     let inputs = Inputs::read(workspace, job)?;
-    let (major, minor) = job.julia.version.series();
     let mut known = BTreeMap::new();
     for package in job.packages.iter().filter(|package| !package.is_stdlib()) {
         let dependency = dependencies.iter().find(|dependency| dependency.uuid == package.uuid);
@@ -93,10 +92,7 @@ pub(super) fn refresh(
         // Such a cache belongs with what the script made, of which there is only one copy.
         key.is_published &= script.is_none();
         let cache = Cache {
-            folder: workspace
-                .compiled()
-                .join(format!("compiled/v{major}.{minor}"))
-                .join(&package.name),
+            folder: workspace.cache_folder(&job.julia.version, &package.name),
             spares: workspace.path().join("spare-caches").join(&package.name),
             stamp: workspace.path().join("cache-keys").join(&package.name),
         };

@@ -5,6 +5,7 @@ mod bundle;
 mod caches;
 mod compile;
 mod dependencies;
+mod kernels;
 mod kind;
 mod leaks;
 mod licences;

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files;
 use jlkiln_matrix::job::GpuTrace;
@@ -11,12 +12,23 @@ use serde_json::json;
 
 use super::compile::{Compiler, PRECOMPILE_FALLBACK};
 use crate::Result;
-use crate::host::sandbox::Sandbox;
 use crate::inspect::secrets;
 use crate::julia::drivers::Exchange;
 use crate::julia::process::{Fallback, Step, Stop};
 
 pub(super) const TRACE_FILE: &str = "trace.jl";
+/// The kernels that the workload launched, if they can be shipped.
+pub(super) const KERNELS_FILE: &str = "kernels.jls";
+
+/// What is done once the packages have loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Work {
+    LoadOnly,
+    /// The workload runs, on whatever this machine has.
+    Anywhere,
+    OnGpu,
+    WithoutGpu,
+}
 
 /// What became of a workload that wants a GPU.
 #[derive(Default)]
@@ -31,12 +43,8 @@ impl Compiler<'_> {
     ///
     /// What is not precompiled yet is so under the image's own CPU target, because packages probe
     /// the CPU meanwhile.
-    pub(super) fn warm(&mut self, mut julia: Command) -> Result<(), Stop> {
+    pub(super) fn warm(&mut self, julia: Command) -> Result<(), Stop> {
         let job = self.job;
-        julia
-            .args(["-C", job.options.cpu_baseline(), "--trace-compile"])
-            .arg(self.file(TRACE_FILE));
-        julia.arg(self.driver("warm.jl"));
         let cells = job.workload_cells();
         let has_gpu = !self.host.gpu_ids.is_empty()
             && cells.iter().any(|cell| self.host.machine.mismatch(cell).is_none());
@@ -44,32 +52,49 @@ impl Compiler<'_> {
             _ if has_gpu => self.trace_on_gpu(julia),
             Some(trace) => self.take_trace(julia, trace),
             None if !cells.is_empty() => self.trace_without_gpu(julia),
-            None => {
-                let step = self.run_warm(julia, !job.options.trim, self.sandbox.clone())?;
-                require_success(&step)
-            }
+            None if job.options.trim => require_success(&self.run_warm(julia, Work::LoadOnly)?),
+            None => require_success(&self.run_warm(julia, Work::Anywhere)?),
         }
     }
 
-    fn run_warm(
-        &mut self,
-        mut julia: Command,
-        runs_workload: bool,
-        sandbox: Sandbox,
-    ) -> Result<Step> {
+    fn run_warm(&mut self, mut julia: Command, work: Work) -> Result<Step> {
+        let options = &self.job.options;
         let project = self.project_folder();
-        let workload = self.job.options.workload.as_ref().filter(|_| runs_workload);
-        let workload = workload.map(|file| project.join(file));
-        let request = json!({ "packages": self.job.roots, "workload": workload });
+        let mut request = json!({ "packages": self.job.roots });
+        if let Some(workload) = options.workload.as_ref().filter(|_| work != Work::LoadOnly) {
+            request["workload"] = json!(project.join(workload));
+        }
+        let mut sandbox = self.sandbox.clone();
+        let live_trace = self.file("live-trace.jl");
+        match work {
+            Work::LoadOnly | Work::Anywhere => {}
+            Work::WithoutGpu => sandbox.hide_gpus(),
+            Work::OnGpu => {
+                sandbox.show_gpus(self.host, &self.file("gpu"))?;
+                request["kernels"] = json!(self.file(KERNELS_FILE));
+                request["live_trace"] = json!(live_trace);
+                request["trace"] = json!(self.file(TRACE_FILE));
+            }
+        }
+        julia.args(["-C", options.cpu_baseline(), "--trace-compile"]).arg(&live_trace);
+        julia.arg(self.driver("warm.jl"));
         julia.arg(Exchange::new(&self.workspace.scratch(), &request)?.request);
-        self.run_in(&sandbox, &julia, &project)
+        for file in [TRACE_FILE, KERNELS_FILE] {
+            files::optional(fs::remove_file(self.file(file)))?;
+        }
+        let step = self.run_in(&sandbox, &julia, &project)?;
+        // The driver has made the copy itself if it went on to note the kernels.
+        if !self.file(TRACE_FILE).exists() {
+            files::optional(fs::rename(live_trace, self.file(TRACE_FILE)))?;
+        }
+        Ok(step)
     }
 
     fn trace_on_gpu(&mut self, julia: Command) -> Result<(), Stop> {
-        let mut sandbox = self.sandbox.clone();
-        sandbox.show_gpus(self.host, &self.file("gpu"))?;
-        require_success(&self.run_warm(julia, true, sandbox)?)?;
-        let listing = Listing::from([(TRACE_FILE.into(), Content::File(self.file(TRACE_FILE)))]);
+        require_success(&self.run_warm(julia, Work::OnGpu)?)?;
+        let made = [TRACE_FILE, KERNELS_FILE].into_iter().filter(|name| self.file(name).exists());
+        let listing: Listing =
+            made.map(|name| (name.into(), Content::File(self.file(name)))).collect();
         // A type's parameter may be any symbol, and the trace is published.
         let secrets = secrets::scan_listing(&listing)?;
         if !secrets.is_empty() {
@@ -78,21 +103,23 @@ impl Compiler<'_> {
         self.gpu.trace = Some(GpuTrace {
             files: self.files.put_source(&listing)?,
             gpu: self.host.machine.gpus[0].name.clone(),
-            job: self.job.id(),
+            inputs: self.job.code_digest(),
         });
         Ok(())
     }
 
     /// The packages are still loaded, since that precompiles them.
     fn take_trace(&mut self, julia: Command, trace: &GpuTrace) -> Result<(), Stop> {
-        require_success(&self.run_warm(julia, false, self.sandbox.clone())?)?;
+        require_success(&self.run_warm(julia, Work::LoadOnly)?)?;
         let folder = self.file("earlier-trace");
         files::remove_tree(&folder)?;
         self.files.unpack_source(&trace.files, &folder)?;
-        files::rename(&folder.join(TRACE_FILE), &self.file(TRACE_FILE))?;
-        let age = match trace.job == self.job.id() {
+        for name in [TRACE_FILE, KERNELS_FILE] {
+            files::optional(fs::rename(folder.join(name), self.file(name)))?;
+        }
+        let age = match trace.inputs == self.job.code_digest() {
             true => "for the same inputs",
-            false => "for an earlier build, so newer code is compiled on first use",
+            false => "for an earlier build, so kernels and newer code are compiled on first use",
         };
         self.warn_of_gpu(format!("The image has what it compiled on {} {age}.", trace.gpu));
         self.gpu.trace = Some(trace.clone());
@@ -101,9 +128,7 @@ impl Compiler<'_> {
 
     /// The workload may well fail, and what it has compiled by then is still of use.
     fn trace_without_gpu(&mut self, julia: Command) -> Result<(), Stop> {
-        let mut sandbox = self.sandbox.clone();
-        sandbox.hide_gpus();
-        let step = self.run_warm(julia, true, sandbox)?;
+        let step = self.run_warm(julia, Work::WithoutGpu)?;
         match require_success(&step) {
             Err(Stop::Failed(failure))
                 if step.phase.is_some() && failure.status == Status::Fail =>

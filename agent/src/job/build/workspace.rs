@@ -11,6 +11,7 @@ use jlkiln_matrix::Digest;
 use jlkiln_matrix::input::BuildInput;
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::project::parse_table;
+use jlkiln_matrix::version::Version;
 use serde_json::{Value, json};
 use toml::Table;
 
@@ -113,6 +114,11 @@ impl Workspace {
     /// The depot that takes the precompile caches. It is not shipped.
     pub fn compiled(&self) -> PathBuf {
         self.folder.join("depot")
+    }
+
+    /// Where `julia` keeps the caches of the package `name`.
+    pub fn cache_folder(&self, julia: &Version, name: &str) -> PathBuf {
+        self.compiled().join(format!("compiled/v{}.{}", julia.major, julia.minor)).join(name)
     }
 
     /// The depots that a build may see.

@@ -10,6 +10,7 @@ use jlkiln_layout::Layout;
 use jlkiln_matrix::config::{Backend, BuildOptions, Compile, Kind};
 use jlkiln_matrix::lock::JuliaSource;
 use jlkiln_matrix::os::Platform;
+use jlkiln_matrix::project::Package;
 use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Finding, Status};
 use serde::Deserialize;
@@ -18,7 +19,7 @@ use serde_json::json;
 use super::{Built, donors, native};
 use crate::job::build::compile::{Compiler, Goal, PRECOMPILE_FALLBACK, Writer};
 use crate::job::build::leaks::Scan;
-use crate::job::build::link;
+use crate::job::build::{kernels, link};
 use crate::julia::drivers;
 use crate::julia::drivers::Exchange;
 use crate::julia::pkg;
@@ -69,8 +70,10 @@ pub(super) fn build(
     precompile(compiler, layout)?;
     compiler.phase("trace");
     compiler.warm(julia(compiler))?;
+    let mut packages = compiler.packages(Backend::Chained);
+    packages.extend(kernels::package(compiler, julia(compiler))?);
     let mut leaks = Vec::new();
-    let scan = write(compiler, layout, goal, &mut leaks)?;
+    let scan = write(compiler, layout, packages, goal, &mut leaks)?;
     link(compiler, &scan)?;
     try_image(compiler)?;
     warnings.extend(leaks);
@@ -109,6 +112,9 @@ fn julia(compiler: &Compiler<'_>) -> Command {
     let [compiled, downloads] = compiler.workspace.depots();
     let mut julia = compiler.toolchain.julia();
     julia.arg(format!("-O{}", compiler.job.options.optimize));
+    let load_path =
+        [compiler.workspace.bundle().join("project"), "@stdlib".into(), compiler.driver("kernels")];
+    julia.env("JULIA_LOAD_PATH", pkg::search_path(&load_path));
     julia.env("JULIA_CPU_TARGET", &compiler.job.options.cpu_target);
     julia.env(
         "JULIA_DEPOT_PATH",
@@ -150,6 +156,7 @@ fn precompile(compiler: &mut Compiler<'_>, layout: &Layout) -> Result<(), Unchai
 fn write(
     compiler: &mut Compiler<'_>,
     layout: &Layout,
+    packages: Vec<Package>,
     goal: Goal,
     leaks: &mut Vec<Finding>,
 ) -> Result<Scan, Unchained> {
@@ -163,8 +170,7 @@ fn write(
     });
     let parent = parent_image(compiler, layout)?;
     let command = compiler.image_writer(julia(compiler), &parent, goal);
-    let writer =
-        Writer { command, packages: compiler.packages(Backend::Chained), chain: Some(chain) };
+    let writer = Writer { command, packages, chain: Some(chain) };
     let written = compiler.write(writer, goal)?;
     // While the packages load, it is their code that runs.
     if written.step.phase.as_deref() != Some("load") {
