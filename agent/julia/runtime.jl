@@ -32,11 +32,11 @@ function __init__()::Nothing
         move_package_origins(root)
     end
     @static Sys.iswindows() || redirect_build_paths(image, root)
-    @static TRIMMED || begin_starting()
+    @static TRIMMED || begin_starting(image)
     return nothing
 end
 
-"While packages start, this says how many Julias above were doing the same when they started the next."
+"While packages start, this says how many Julias in a row have been doing so, and with which image."
 const DEPTH_VARIABLE = "JLKILN_STARTING"
 
 """
@@ -45,10 +45,10 @@ Break the chain that comes of an `__init__` that starts Julia, which runs that `
 The first child is left alone, since it may be a worker that needs the packages. Its own child starts none
 of them, and so acts as the stock Julia that the `__init__` had in mind.
 """
-function begin_starting()::Nothing
-    depth = get(ENV, DEPTH_VARIABLE, "")
-    depth == "2" && exit(something(invokelatest(Base._start), 0))
-    ENV[DEPTH_VARIABLE] = depth == "1" ? "2" : "1"
+function begin_starting(image::String)::Nothing
+    above = get(ENV, DEPTH_VARIABLE, "")
+    above == "2 " * image && exit(something(invokelatest(Base._start), 0))
+    ENV[DEPTH_VARIABLE] = (above == "1 " * image ? "2 " : "1 ") * image
     return nothing
 end
 

@@ -155,3 +155,11 @@ fn systems_that_are_not_listed_are_ordered_by_their_glibc_too() {
     systems.sort_by_key(|os| os.age());
     assert_eq!(systems.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "), oldest_first);
 }
+
+#[test]
+fn only_julia_1_12_can_trim() {
+    let text = "[matrix]\njulia = ['1.11', '1.12', '1.13']\n[[artifact]]\nname = 'a'\nkind = 'app'\ntrim = true";
+    let plan = Plan::new(&Config::parse(text).unwrap(), &"debian-12".parse().unwrap()).unwrap();
+    assert_eq!(plan.checks.len(), 1);
+    assert!(plan.skipped[1].reason.starts_with("only Julia 1.12 can trim"), "{plan:?}");
+}

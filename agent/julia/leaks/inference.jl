@@ -112,7 +112,16 @@ function choose_variables(@nospecialize(signature::Type))::Vector{Type}
     signature isa UnionAll || return Type[signature]
     members = Base.uniontypes(signature.var.ub)
     all(isconcretetype, members) || return Type[]
-    return Type[chosen for member in members for chosen in choose_variables(signature{member})]
+    chosen = Type[]
+    for member in members
+        try
+            append!(chosen, choose_variables(signature{member}))
+        catch error
+            # A type in the signature may have narrower bounds than the variable.
+            error isa TypeError || rethrow()
+        end
+    end
+    return chosen
 end
 
 "The concrete signatures that the writer derives from the unions in `signature`."

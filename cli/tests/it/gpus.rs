@@ -167,3 +167,18 @@ fn through_agents(world: &World, registry: &Registry<'_>) -> Value {
     let order = submitted.exits(0).json()["order"].as_str().unwrap().to_owned();
     world.run(&format!("publish Solver --order {order} {stores}")).exits(0).json()
 }
+
+#[test]
+#[ignore = "needs a GPU, and JLKILN_TEST_CUDA_DEPOT: a depot with a registry, CUDACore 6.1 and toolkit 12.9"]
+fn real_kernels_are_shipped_until_their_code_changes() {
+    let depot = std::env::var("JLKILN_TEST_CUDA_DEPOT").expect("JLKILN_TEST_CUDA_DEPOT is set");
+    let world = World::new();
+    world.copy("cli/tests/fixtures/Waves");
+    let scripts = "workload = 'workload.jl'\nworkload_gpu = true\nsmoke = 'test/smoke.jl'";
+    let options = format!("kind = 'sysimage'\ninteractive = false\ncpu_target = 'generic'\n{scripts}");
+    world.config("Waves", "cuda = '12.9'", &options);
+    let mut run = world.command("home", "run Waves --store store --require-all --verbose");
+    Ran::of(run.env("JULIA_DEPOT_PATH", depot))
+        .exits(0)
+        .stderr_has("Kernels inferred: 3. Those with machine code: 2.");
+}
