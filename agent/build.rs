@@ -34,11 +34,12 @@ fn run(command: &mut Command) {
 /// The text of every source file in `embedded/`, in the order of their names.
 fn sources() -> io::Result<String> {
     let mut files = Vec::new();
-    for folder in ["counter", "layout", "stub"] {
-        for entry in fs::read_dir(format!("../embedded/{folder}/src"))? {
+    for folder in ["counter/src", "layout/src", "preload/src", "preload/src/heap", "stub/src"] {
+        for entry in fs::read_dir(format!("../embedded/{folder}"))? {
             files.push(entry?.path());
         }
     }
+    files.retain(|path| path.is_file());
     files.sort();
     files.iter().map(fs::read_to_string).collect()
 }
@@ -69,8 +70,10 @@ fn main() -> io::Result<()> {
     }
     if is_linux && variable("CARGO_CFG_TARGET_ARCH") == "x86_64" {
         compile_stub(&out);
+        compile_preload(&out);
         return Ok(());
     }
+    fs::write(out.join("libjlkiln_preload.so"), [])?;
     fs::write(out.join("jlkiln_stub.o"), [])
 }
 
@@ -82,9 +85,22 @@ fn compile_stub(out: &Path) {
     run(rustc("stub", out).args(object).arg(out));
 }
 
-fn compile_counter(out: &Path) {
-    let mut command = rustc("counter", out);
+fn library(folder: &str, out: &Path) -> Command {
+    let mut command = rustc(folder, out);
     command.args(["--crate-type=cdylib", "-Clto", "-Cstrip=symbols"]);
     command.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    run(&mut command);
+    command
+}
+
+fn compile_counter(out: &Path) {
+    run(&mut library("counter", out));
+}
+
+/// It is not linked with libc, so that it binds to any version of it. glibc's other libraries are
+/// named so that they load first, and take none of the fixed places.
+fn compile_preload(out: &Path) {
+    let others = ["libm.so.6", "librt.so.1", "libdl.so.2", "libpthread.so.0"];
+    let mut command = library("preload", out);
+    command.args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-Bsymbolic,--no-as-needed"]);
+    run(command.args(others.map(|name| format!("-Clink-arg=-l:{name}"))));
 }

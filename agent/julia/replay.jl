@@ -3,13 +3,42 @@
 "A workload prints to a pipe. Code is compiled for each type of stream, and users also print to these."
 const OTHER_STREAMS = ("Base.TTY", "Base.IOStream")
 const PIPE = "Base.PipeEndpoint"
+const LITERAL_MACROS = (GlobalRef(Core, Symbol("@int128_str")), GlobalRef(Core, Symbol("@uint128_str")))
+
+"""
+Whether evaluating `expression` can only name a type. A trace may come from another machine, which must
+not be able to run its own code here.
+"""
+function only_names(scope::Module, @nospecialize(expression::Any))::Bool
+    expression isa Expr || return true
+    head, arguments = expression.head, expression.args
+    all(argument -> only_names(scope, argument), head === :call ? arguments[2:end] : arguments) || return false
+    head === :macrocall && return arguments[1] in LITERAL_MACROS
+    head === :call || return head in (:., :curly, :where, :<:, :>:, :comparison, :tuple, :parameters, :kw)
+    only_names(scope, arguments[1]) || return false
+    callee = Core.eval(scope, arguments[1])
+    # A parameter such as `Int32(1)`, or a value of an enum.
+    is_number = callee isa DataType && isprimitivetype(callee) && all(argument -> argument isa Number, arguments[2:end])
+    return is_number || callee === typeof || callee === getfield || callee === Symbol || callee === (<:)
+end
+
+"In a named tuple, `=` gives a field its name. Anywhere else it would assign."
+function with_keywords(@nospecialize(expression::Any))::Any
+    expression isa Expr || return expression
+    parts = Any[with_keywords(part) for part in expression.args]
+    is_named = expression.head === :tuple && !isempty(parts) && all(part -> Meta.isexpr(part, :(=)), parts)
+    is_named && return Expr(:tuple, Expr(:parameters, Any[Expr(:kw, part.args...) for part in parts]...))
+    return Expr(expression.head, parts...)
+end
 
 "Statements about the workload's own definitions cannot apply, and are skipped."
 function add_statement!(signatures::Vector{Type}, scope::Module, line::String)::Nothing
     statement = Meta.parse(line; raise = false)
     Meta.isexpr(statement, :call, 2) || return nothing
     try
-        signature = Core.eval(scope, statement.args[2])
+        expression = with_keywords(statement.args[2])
+        only_names(scope, expression) || return nothing
+        signature = Core.eval(scope, expression)
         precompile(signature) && push!(signatures, signature)
     catch
     end

@@ -8,7 +8,7 @@ use jlkiln_matrix::record::Record;
 use jlkiln_matrix::{Blob, Digest, Status};
 
 use crate::client::read_record_and_blob;
-use crate::index::{self, BuildEntry, CheckEntry, Download, Verdict};
+use crate::index::{self, BuildEntry, CheckEntry, Download, SecondBuild, Verdict};
 use crate::publish::CellResult;
 use crate::store::{Store, layout};
 use crate::{Refusal, Result};
@@ -20,7 +20,7 @@ fn objects_of(record: &Record, blob: Blob) -> Vec<(String, Blob)> {
     // A failed build's sources stay out: they may be what holds a secret.
     if let (Some(job), Some(image)) = (record.build_job(), &record.image) {
         objects.push((layout::archive(image.archive.blob.sha256), image.archive.blob));
-        let trace = image.gpu_trace.as_ref().map(|trace| trace.files.blob);
+        let trace = image.trace().map(|trace| trace.blob);
         let sources = [job.source.blob].into_iter().chain(trace);
         objects.extend(sources.map(|source| (layout::source(source.sha256), source)));
     }
@@ -54,6 +54,21 @@ impl<'a> Batch<'a> {
             self.records.insert(digest, (record, blob));
         }
         Ok(&self.records[&digest].0)
+    }
+
+    /// Notes the record `digest` beside the build that it repeats, if that is one of this batch's.
+    pub fn add_second_build(&mut self, digest: Digest) -> Result<()> {
+        let (record, blob) = read_record_and_blob(self.staging, digest)?;
+        let first = record.build_job().and_then(|job| job.repeats.as_ref());
+        let first = self.builds.iter_mut().find(|it| Some(it.record) == first.map(|it| it.record));
+        let Some(download) = first.and_then(|build| build.download.as_mut()) else { return Ok(()) };
+        if record.image.as_ref().is_none_or(|image| image.archive.blob != download.archive) {
+            let reason = "it made other bytes than the build that it repeats".into();
+            return Err(Refusal::Malformed { what: layout::record(digest), reason }.into());
+        }
+        download.second_build = Some(SecondBuild { record: digest, log: record.log.sha256 });
+        self.records.insert(digest, (record, blob));
+        Ok(())
     }
 
     pub fn verdict(&mut self, result: &CellResult) -> Result<Verdict> {
@@ -142,9 +157,11 @@ fn build_entry(digest: Digest, record: &Record) -> Option<BuildEntry> {
             archive: image.archive.blob,
             tree_sha1: image.archive.tree_sha1.clone(),
             source: job.source.blob,
-            trace: image.gpu_trace.as_ref().map(|trace| trace.files.blob),
+            trace: image.trace().map(|trace| trace.blob),
             glibc: image.glibc,
             cpu: job.options.cpu_baseline().into(),
+            reproducible: image.recipe.is_some(),
+            second_build: None,
         }),
     })
 }

@@ -84,12 +84,24 @@ pub struct Download {
     pub archive: Blob,
     pub tree_sha1: String,
     pub source: Blob,
-    /// The trace of a workload that ran on a GPU. It lies among the sources.
+    /// What its workload compiled, where that is an input. It lies among the sources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Blob>,
     pub glibc: Option<Glibc>,
     /// The lowest CPU target.
     pub cpu: String,
+    /// Whether the same inputs give the same bytes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reproducible: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub second_build: Option<SecondBuild>,
+}
+
+/// Another machine's build of the same bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SecondBuild {
+    pub record: Digest,
+    pub log: Digest,
 }
 
 impl Download {
@@ -257,8 +269,10 @@ impl Index {
             .builds
             .iter()
             .flat_map(|build| [layout::record(build.record), layout::log(build.log)]);
+        let seconds = self.builds.iter().filter_map(|build| build.download.as_ref()?.second_build);
         let checks = self.verdicts.iter().filter_map(|verdict| verdict.check);
         of_builds
+            .chain(seconds.flat_map(|second| [layout::record(second.record), layout::log(second.log)]))
             .chain(of_images)
             .chain(checks.flat_map(|check| [layout::record(check.record), layout::log(check.log)]))
     }

@@ -21,6 +21,7 @@ mod merge;
 pub mod network;
 pub mod provenance;
 pub mod publish;
+pub mod seal;
 mod seen;
 pub mod site;
 pub mod store;

@@ -13,8 +13,9 @@ const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 /// The one release whose records do not name it.
 const FIRST_RELEASE: &str = "0.1.0";
 
-/// Signs and stores the provenance of a passed build. Other records have none.
-pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result<()> {
+/// Signs and stores the provenance of a passed build. Other records have none. `second` is the
+/// record of another machine's build of the same bytes, with its digest.
+pub(crate) fn publish(store: &Store, record: &Record, second: Option<(Digest, &Record)>, key: &SecretKey) -> Result<()> {
     let (Some(job), Some(image)) = (record.build_job(), &record.image) else { return Ok(()) };
     let origin = &job.origin;
     let mut inputs = vec![
@@ -28,11 +29,11 @@ pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result
             "annotations": job.julia,
         }),
     ];
-    if let Some(trace) = &image.gpu_trace {
+    if let Some(trace) = image.trace() {
         inputs.push(json!({
             "name": "trace",
-            "digest": { "sha256": trace.files.blob.sha256 },
-            "annotations": { "gpu": trace.gpu },
+            "digest": { "sha256": trace.blob.sha256 },
+            "annotations": { "gpu": image.gpu_trace.as_ref().map(|trace| &trace.gpu) },
         }));
     }
     // An agent of the first release copied this digest from its submitter.
@@ -53,6 +54,13 @@ pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result
         }
         inputs.push(input);
     }
+    let byproducts = Vec::from_iter(second.map(|(digest, second)| {
+        json!({
+            "name": "second-build",
+            "digest": { "sha256": digest },
+            "annotations": { "builder": second.builder(), "machine": second.machine },
+        })
+    }));
     let statement = json!({
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [{
@@ -68,7 +76,12 @@ pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result
                     "target": job.target,
                     "options": job.options,
                 },
-                "internalParameters": { "machine": record.machine, "isolation": record.isolation },
+                "internalParameters": {
+                    "machine": record.machine,
+                    "isolation": record.isolation,
+                    "builder": record.builder(),
+                    "recipe": image.recipe,
+                },
                 "resolvedDependencies": inputs,
             },
             "runDetails": {
@@ -77,6 +90,7 @@ pub(crate) fn publish(store: &Store, record: &Record, key: &SecretKey) -> Result
                     "version": { "jlkiln": record.jlkiln.as_deref().unwrap_or(FIRST_RELEASE) },
                 },
                 "metadata": { "invocationId": record.job.id(), "finishedOn": record.finished },
+                "byproducts": byproducts,
             },
         },
     });

@@ -41,6 +41,8 @@ pub enum CellResult {
 pub struct Publication<'a> {
     pub staging: &'a Store,
     pub results: &'a [CellResult],
+    /// The records of other machines' builds of the same bytes.
+    pub second_builds: &'a [Digest],
     /// Every object is hashed again on its way through this folder.
     pub scratch: &'a Path,
     /// Without it, the results count as the newest, and no cell leaves the table.
@@ -60,6 +62,9 @@ impl Publication<'_> {
         let mut verdicts = Vec::new();
         for result in results {
             verdicts.push(Verdict { ordered, ..batch.verdict(result)? });
+        }
+        for second in self.second_builds {
+            batch.add_second_build(*second)?;
         }
         Ok((batch, verdicts))
     }
@@ -163,7 +168,7 @@ impl Publisher<'_> {
         results: &[CellResult],
         scratch: &Path,
     ) -> Result<Index> {
-        self.publish_with(Publication { staging, results, scratch, order: None, warn: &|_| {} })
+        self.publish_with(Publication { staging, results, second_builds: &[], scratch, order: None, warn: &|_| {} })
     }
 
     /// Whatever would make it refuse is found before anything is written.
@@ -223,8 +228,13 @@ impl Publisher<'_> {
             }
         }
         for build in &batch.builds {
-            if staging.exists(&layout::record(build.record))? {
-                provenance::publish(self.store, &batch.records[&build.record].0, self.key)?;
+            let record = &batch.records[&build.record].0;
+            let second = build.download.as_ref().and_then(|download| download.second_build);
+            let second = second.map(|second| (second.record, &batch.records[&second.record].0));
+            // It is being reused, and the provenance that it has names its second build.
+            let is_vouched_for = second.is_none() && record.seal.is_some();
+            if !is_vouched_for && staging.exists(&layout::record(build.record))? {
+                provenance::publish(self.store, record, second, self.key)?;
             }
         }
         Ok(())

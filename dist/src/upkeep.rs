@@ -96,7 +96,10 @@ impl Publisher<'_> {
                 if !is_offered || !signed.insert(build.record) {
                     continue;
                 }
-                provenance::publish(self.store, &read_record(self.store, build.record)?, next)?;
+                let record = read_record(self.store, build.record)?;
+                let second = build.download.as_ref().and_then(|it| Some(it.second_build?.record));
+                let repeated = second.map(|digest| read_record(self.store, digest)).transpose()?;
+                provenance::publish(self.store, &record, second.zip(repeated.as_ref()), next)?;
             }
             Ok(true)
         })

@@ -11,6 +11,8 @@ pub enum BuildInput<'a> {
     Preferences,
     Options,
     Julia,
+    /// The packages that conda installed beside Julia.
+    Libraries,
     /// The Julia programs and the start-up code that jlkiln builds with.
     Jlkiln,
     /// The packages that are loaded.
@@ -26,6 +28,7 @@ impl BuildInput<'_> {
             Self::Preferences => "a preference".into(),
             Self::Options => "an option".into(),
             Self::Julia => "Julia".into(),
+            Self::Libraries => "a library of Julia's".into(),
             Self::Jlkiln => "jlkiln".into(),
             Self::Roots => "the list of packages".into(),
             Self::Source(package) => format!("the source of {package}"),

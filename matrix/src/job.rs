@@ -11,6 +11,8 @@ use crate::input::BuildInput;
 use crate::lock::JuliaPin;
 use crate::plan::{Cell, Target};
 use crate::project::Package;
+use crate::record::StoredRecord;
+use crate::reproducible::Original;
 use crate::{Digest, Finding};
 
 /// Equal ids mean equal inputs, so the result of one job stands for the other.
@@ -65,6 +67,12 @@ pub struct BuildJob {
     /// What was changed in the build's copy of the project, each as a warning.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Finding>,
+    /// It goes into the seed. Otherwise a forced build would make a revoked image again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub salt: Option<u64>,
+    /// The build whose bytes this one must match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Original>,
 }
 
 /// What a workload compiled while it ran on a GPU.
@@ -100,7 +108,31 @@ pub enum Job {
 
 impl BuildJob {
     pub fn id(&self) -> JobId {
-        JobId(Digest::of_json(&(&self.target, &self.inputs)))
+        let id = Digest::of_json(&(&self.target, &self.inputs));
+        JobId(self.repeats.as_ref().map_or(id, |original| Digest::of_json(&(id, original))))
+    }
+
+    /// The job that builds the image of `first` again, and takes its trace as an input.
+    pub fn repeating(mut self, first: &StoredRecord) -> Self {
+        let Some(image) = &first.record.image else { return self };
+        if image.gpu_trace.is_some() || image.recipe.is_some() {
+            self.earlier_trace = image.gpu_trace.clone();
+            self.gpu_cells.clear();
+        }
+        self.repeats = image.recipe.clone().map(|recipe| Original {
+            record: first.digest,
+            archive: image.archive.clone(),
+            recipe,
+        });
+        self
+    }
+
+    /// What seeds the random numbers of a reproducible build's image. An option that changes no
+    /// code does not change it.
+    pub fn seed(&self) -> Digest {
+        let mut inputs = self.inputs.clone();
+        inputs.remove(&BuildInput::Options.key());
+        Digest::of_json(&(inputs, self.salt))
     }
 
     /// The digest of the inputs that decide what a kernel is. Which jlkiln builds does not.
@@ -156,6 +188,7 @@ impl Job {
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Build(job) if job.repeats.is_some() => write!(f, "{}, again", job.target),
             Self::Build(job) => job.target.fmt(f),
             Self::Check(job) => job.cell.fmt(f),
         }

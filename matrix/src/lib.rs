@@ -23,6 +23,7 @@ pub mod placement;
 pub mod plan;
 pub mod project;
 pub mod record;
+pub mod reproducible;
 pub mod reuse;
 pub mod runners;
 pub mod schedule;

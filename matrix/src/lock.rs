@@ -68,6 +68,10 @@ pub struct JuliaPin {
     pub sha256: Option<Digest>,
     /// The checksum of `libjulia-internal`, which names the runtime wherever it came from.
     pub runtime: Digest,
+    /// conda's other packages in its prefix, each as `name=version=build`. A reproducible build
+    /// needs exactly these. An image runs with any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub libraries: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -17,6 +17,7 @@ use crate::digest::Archive;
 use crate::job::{BuildJob, CheckJob, Job};
 use crate::os::Os;
 use crate::plan::{self, Cell, Target};
+use crate::reproducible::BuilderId;
 use crate::{Digest, Finding, Status};
 
 /// The format of everything that a farm's machines pass to one another.
@@ -41,6 +42,9 @@ pub struct Order {
     /// Whether the config names its systems, so that cells of any other have left the matrix.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lists_systems: bool,
+    /// The only machines whose builds count towards a second opinion. Empty means any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub builders: Vec<BuilderId>,
 }
 
 /// One build of an order, and the checks of its image.
@@ -147,7 +151,8 @@ impl CheckItem {
 
 /// A build or a check, by its position in an order.
 ///
-/// In text it is counted from 1: `3` is the third build, and `3.2` is its second check.
+/// In text it is counted from 1: `3` is the third build, and `3.2` is its second check. `3.again`
+/// is that build once more, for a second opinion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Task {
     #[doc(hidden)]
@@ -155,6 +160,9 @@ pub struct Task {
     #[doc(hidden)]
     pub slot: Option<usize>,
 }
+
+/// Stands in the place of a check's index.
+const AGAIN: usize = usize::MAX;
 
 impl Task {
     pub fn build(index: usize) -> Self {
@@ -166,7 +174,12 @@ impl Task {
         Self { slot: Some(index), ..self }
     }
 
-    /// The build that this task is, or that it checks.
+    /// The same build on another machine.
+    pub fn again(self) -> Self {
+        self.check(AGAIN)
+    }
+
+    /// The build that this task is, checks or repeats.
     pub fn its_build(self) -> Self {
         Self { slot: None, ..self }
     }
@@ -176,6 +189,7 @@ impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.slot {
             None => write!(f, "{}", self.lot + 1),
+            Some(AGAIN) => write!(f, "{}.again", self.lot + 1),
             Some(check) => write!(f, "{}.{}", self.lot + 1, check + 1),
         }
     }
@@ -193,6 +207,7 @@ impl FromStr for Task {
         };
         match text.split_once('.') {
             None => Ok(Self::build(index(text)?)),
+            Some((build, "again")) => Ok(Self::build(index(build)?).again()),
             Some((build, check)) => Ok(Self::build(index(build)?).check(index(check)?)),
         }
     }
@@ -223,7 +238,14 @@ impl Order {
 
     /// `None` for a build.
     pub fn check_item(&self, task: Task) -> Option<&CheckItem> {
-        Some(&self.build_item(task).checks()[task.slot?])
+        self.build_item(task).checks().get(task.slot?)
+    }
+
+    /// The task that builds the image of `task` a second time, if one is wanted.
+    pub fn second_build(&self, task: Task) -> Option<Task> {
+        let decision = &self.build_item(task).build;
+        let is_wanted = matches!(decision, BuildDecision::Wanted(job) if job.options.second_opinion);
+        is_wanted.then(|| task.again())
     }
 
     /// The cell that `task` checks, or `None` for a build.
@@ -265,6 +287,7 @@ impl Order {
             }
             let open = self.checks(build).filter(|(_, check)| check.is_open());
             tasks.extend(open.map(|(task, _)| task));
+            tasks.extend(self.second_build(build));
         }
         tasks
     }
@@ -272,6 +295,7 @@ impl Order {
     pub fn describe(&self, task: Task) -> String {
         match self.cell(task) {
             Some(cell) => cell.to_string(),
+            None if task == task.again() => format!("{}, again", self.build_item(task).target),
             None => self.build_item(task).target.to_string(),
         }
     }

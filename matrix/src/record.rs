@@ -12,6 +12,7 @@ use crate::lock::JuliaPin;
 use crate::machine::Machine;
 use crate::os::Platform;
 use crate::project::Package;
+use crate::reproducible::{BuilderId, Recipe, Seal};
 use crate::version::{Glibc, Toolkit};
 use crate::{Blob, Digest, Finding};
 
@@ -80,6 +81,9 @@ pub struct Record {
     /// Present when a check ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed: Option<Observed>,
+    /// Present when a build passed that counts towards a second opinion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
 }
 
 impl Record {
@@ -102,6 +106,19 @@ impl Record {
 
     pub fn fallback_reason(&self) -> Option<&str> {
         self.image.as_ref()?.fallback_reason.as_deref()
+    }
+
+    pub fn recipe(&self) -> Option<&Recipe> {
+        self.image.as_ref()?.recipe.as_ref()
+    }
+
+    pub fn irreproducible_reason(&self) -> Option<&str> {
+        self.image.as_ref()?.irreproducible_reason.as_deref()
+    }
+
+    /// The machine that says it built this.
+    pub fn builder(&self) -> Option<BuilderId> {
+        Some(BuilderId::of(&self.seal.as_ref()?.key))
     }
 
     pub fn check_job(&self) -> Option<&CheckJob> {
@@ -177,6 +194,20 @@ pub struct Image {
     /// The trace that it was compiled from, which may be an earlier build's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_trace: Option<GpuTrace>,
+    /// Present if the image is reproducible.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<Recipe>,
+    /// Why it is not, where that was preferred.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub irreproducible_reason: Option<String>,
+}
+
+impl Image {
+    /// The archive of the workload's trace, if it was kept.
+    pub fn trace(&self) -> Option<&Archive> {
+        let on_gpu = self.gpu_trace.as_ref().map(|trace| &trace.files);
+        on_gpu.or(self.recipe.as_ref().and_then(|recipe| recipe.trace.as_ref()))
+    }
 }
 
 /// What a check saw from outside the program.

@@ -58,13 +58,26 @@ impl Runners {
         [vec!["self-hosted".into()], labels(os, gpu), self.labels.clone()].concat()
     }
 
+    /// GitHub gives each job on its own runners a new machine.
+    fn second_opinion_labels(&self) -> Vec<String> {
+        if self.second_opinion.is_empty() {
+            return vec!["ubuntu-24.04".into()];
+        }
+        self.second_opinion.clone()
+    }
+
     /// Each task is a job of its own while they fit. Past that, tasks for the same runners share a
     /// job.
     pub fn matrices(&self, order: &Order) -> Result<Matrices, TooManyRunners> {
         let mut groups: BTreeMap<(bool, Vec<String>), Vec<Task>> = BTreeMap::new();
         for task in order.tasks() {
-            let labels = self.labels(order.system(task), order.cell_to_match(task));
-            groups.entry((order.cell(task).is_some(), labels)).or_default().push(task);
+            let labels = if task == task.again() {
+                self.second_opinion_labels()
+            } else {
+                self.labels(order.system(task), order.cell_to_match(task))
+            };
+            // A second build waits for the first, as a check does.
+            groups.entry((task != task.its_build(), labels)).or_default().push(task);
         }
         if groups.len() > MAX_JOBS {
             return Err(TooManyRunners(groups.len()));

@@ -23,7 +23,7 @@ pub type Answers = BTreeMap<Task, AcceptedAnswer>;
 
 /// The tasks that have no answer and wait for nothing, in the order's own sequence.
 ///
-/// A build waits for nothing. A check waits for its build to pass.
+/// A build waits for nothing. A check waits for its build to pass, and so does a second build.
 pub fn ready(order: &Order, answers: &Answers) -> impl Iterator<Item = Task> {
     order.builds().flat_map(move |(build, _)| ready_of(order, answers, build))
 }
@@ -37,6 +37,7 @@ pub fn ready_of(order: &Order, answers: &Answers, build: Task) -> Vec<Task> {
     if passed_build(answers, build).is_some() {
         let open = order.checks(build).filter(|(_, check)| check.is_open());
         tasks.extend(open.map(|(task, _)| task));
+        tasks.extend(order.second_build(build));
     }
     tasks.retain(|task| !answers.contains_key(task));
     tasks
@@ -51,6 +52,10 @@ pub fn job(order: &Order, answers: &Answers, task: Task) -> Option<Job> {
         return Some(item.smoke.as_ref()?.job(cell, build.digest, &image.archive));
     }
     match &item.build {
+        BuildDecision::Wanted(job) if task == task.again() => {
+            let first = passed_build(answers, task.its_build())?;
+            Some(Job::Build(Box::new(job.clone().repeating(first))))
+        }
         BuildDecision::Wanted(job) | BuildDecision::Refused { job, .. } => {
             Some(Job::Build(job.clone()))
         }
@@ -58,7 +63,8 @@ pub fn job(order: &Order, answers: &Answers, task: Task) -> Option<Job> {
     }
 }
 
-fn passed_build(answers: &Answers, build: Task) -> Option<&StoredRecord> {
+/// The record of `build`, if it made an image.
+pub fn passed_build(answers: &Answers, build: Task) -> Option<&StoredRecord> {
     match answers.get(&build)? {
         AcceptedAnswer::Ran(stored) if stored.record.image.is_some() => Some(stored),
         _ => None,
@@ -68,9 +74,13 @@ fn passed_build(answers: &Answers, build: Task) -> Option<&StoredRecord> {
 /// Takes `stored` as the answer to `asked`, unless it is the record of something else.
 pub fn accept(asked: &Job, stored: StoredRecord) -> AcceptedAnswer {
     match objection(asked, &stored.record) {
-        Some(reason) => AcceptedAnswer::Broken(format!("the result was not accepted: {reason}")),
+        Some(reason) => reject(&reason),
         None => AcceptedAnswer::Ran(stored),
     }
+}
+
+pub fn reject(reason: &str) -> AcceptedAnswer {
+    AcceptedAnswer::Broken(format!("the result was not accepted: {reason}"))
 }
 
 fn objection(asked: &Job, record: &Record) -> Option<String> {
@@ -89,7 +99,14 @@ fn objection(asked: &Job, record: &Record) -> Option<String> {
         (Job::Build(_), _) if record.image.is_some() != (record.status == Status::Pass) => {
             Some("its status and its image disagree".into())
         }
+        (Job::Build(asked), _) if asked.options.second_opinion && lacks_recipe(record) => {
+            Some("its image is not reproducible".into())
+        }
         (Job::Build(_), _) => None,
         (Job::Check(asked), _) => record.machine.mismatch(&asked.cell),
     }
+}
+
+fn lacks_recipe(record: &Record) -> bool {
+    record.image.is_some() && record.recipe().is_none()
 }

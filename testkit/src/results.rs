@@ -92,6 +92,7 @@ fn pin(cell: &Cell) -> JuliaPin {
         build: None,
         sha256: None,
         runtime: Digest::of(""),
+        libraries: Vec::new(),
     }
 }
 
@@ -128,6 +129,7 @@ impl Results {
             log: Blob::of(log.as_bytes()),
             image,
             observed: None,
+            seal: None,
         };
         let bytes = record.to_bytes();
         for (key, bytes) in [
@@ -196,6 +198,8 @@ impl Results {
             gpu_cells: Vec::new(),
             earlier_trace: None,
             repairs: Vec::new(),
+            salt: None,
+            repeats: None,
         };
         let image = Image {
             archive: archive.clone(),
@@ -204,6 +208,8 @@ impl Results {
             repaired: Vec::new(),
             backend: None,
             fallback_reason: None,
+            recipe: None,
+            irreproducible_reason: None,
             gpu_trace: None,
         };
         Built { record: self.stage(cell, Job::Build(Box::new(job)), None, Some(image)), archive }
@@ -247,6 +253,7 @@ impl Results {
     ) -> jlkiln_dist::Result<(Index, String)> {
         let warning = std::cell::RefCell::new(String::new());
         let index = publisher.publish_with(Publication {
+            second_builds: &[],
             staging: &self.staging,
             results: outcomes,
             scratch: &self.folder.path().join("copies"),

@@ -13,6 +13,7 @@ pub enum Sign {
     DownloadFailed,
     FileMissing,
     LoadingFailed,
+    ProgramMissing,
     SandboxFailed,
 }
 

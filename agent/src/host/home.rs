@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use jlkiln_dist::files::{RealPath, Scratch};
+use jlkiln_dist::keys::SecretKey;
+use jlkiln_matrix::reproducible::BuilderId;
 
 use super::disk;
 use crate::{Error, Result};
@@ -57,6 +59,23 @@ impl Home {
 
     pub fn default_key(&self) -> PathBuf {
         self.keys().join("jlkiln.key")
+    }
+
+    /// The key by which a second opinion tells this machine from another. It is made on first use.
+    pub(crate) fn builder_key(&self) -> Result<SecretKey> {
+        let file = self.keys().join("builder.key");
+        if !file.exists()
+            && let Err(error) = SecretKey::generate().save(&file)
+            // Another process may have been quicker.
+            && !file.exists()
+        {
+            return Err(error.into());
+        }
+        Ok(SecretKey::load(&file)?)
+    }
+
+    pub fn builder_id(&self) -> Result<BuilderId> {
+        Ok(BuilderId::of(&self.builder_key()?.public().to_pem()))
     }
 
     pub fn default_store(&self, project: &str) -> PathBuf {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
@@ -62,4 +63,14 @@ pub(crate) fn size(path: &Path) -> u64 {
 /// What lies directly in `folder`. A folder that cannot be read has nothing.
 pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Gives every file under `folder` the same time of modification.
+pub(crate) fn set_times(folder: &Path, time: SystemTime) -> io::Result<()> {
+    for file in files_under(folder).filter(|file| file.file_type().is_file()) {
+        if file.metadata()?.modified()? != time {
+            fs::File::open(file.path())?.file().set_modified(time)?;
+        }
+    }
+    Ok(())
 }

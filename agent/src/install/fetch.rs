@@ -21,6 +21,9 @@ pub struct Fetched {
     /// What became of the newest image, if this is an earlier one.
     pub newer: Option<String>,
     pub is_untested: bool,
+    pub is_reproducible: bool,
+    /// Whether a second machine built the same bytes.
+    pub is_reproduced: bool,
 }
 
 /// An earlier install stays current until the new one is whole.
@@ -81,8 +84,10 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         context.warn(format_args!("this replaces the `{name}` that came from {store}."));
     }
     installs.commit(&receipt)?;
+    let is_reproducible = image.recipe.is_some();
+    let is_reproduced = choice.build.download.as_ref().is_some_and(|it| it.second_build.is_some());
     let Choice { difference, newer, is_untested, .. } = choice;
-    Ok(Fetched { receipt, folder, difference, was_installed, newer, is_untested })
+    Ok(Fetched { receipt, folder, difference, was_installed, newer, is_untested, is_reproducible, is_reproduced })
 }
 
 /// Whether the install came from this store, at this address or another.

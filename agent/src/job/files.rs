@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use jlkiln_dist::archive::{self, Listing};
 use jlkiln_dist::client::read_record;
 use jlkiln_dist::files::Scratch;
-use jlkiln_dist::install;
+use jlkiln_dist::{install, seal};
 use jlkiln_dist::store::{Body, Store, layout};
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::digest::Archive;
@@ -18,7 +18,7 @@ use crate::{Context, Result};
 
 pub(crate) struct JobFiles<'a> {
     context: &'a Context,
-    /// Searched first for an archive.
+    /// Searched for an archive before `published`, but after the job's own results.
     staging: &'a Store,
     published: Option<&'a Store>,
     /// It has a store's layout, and goes when this is dropped.
@@ -45,13 +45,6 @@ impl<'a> JobFiles<'a> {
         self.unpack(&layout::archive(archive.blob.sha256), archive, folder)
     }
 
-    /// For the image that this job has made.
-    pub(super) fn unpack_own_image(&self, archive: &Archive, folder: &Path) -> Result<()> {
-        let key = layout::archive(archive.blob.sha256);
-        let downloads = self.scratch.join("downloads");
-        Ok(install::unpack_verified(&self.results, &key, archive, &downloads, folder, &|_| {})?)
-    }
-
     pub fn unpack_source(&self, archive: &Archive, folder: &Path) -> Result<()> {
         self.unpack(&layout::source(archive.blob.sha256), archive, folder)
     }
@@ -61,6 +54,7 @@ impl<'a> JobFiles<'a> {
         let downloads = self.scratch.join("downloads");
         self.context.patiently(|| {
             let store = match self.published {
+                _ if self.results.exists(key)? => &self.results,
                 Some(published) if !self.staging.exists(key)? => published,
                 _ => self.staging,
             };
@@ -85,7 +79,12 @@ impl<'a> JobFiles<'a> {
     }
 
     /// Returns the record as it is stored, which is without secrets.
-    pub(super) fn put_record(&self, record: &Record, log: &str) -> Result<StoredRecord> {
+    pub(super) fn put_record(&self, mut record: Record, log: &str) -> Result<StoredRecord> {
+        if record.image.is_some() && record.build_job().is_some_and(|it| it.options.second_opinion) {
+            let clean = Redactor::clean_json(&record.to_bytes());
+            record = serde_json::from_slice(&clean).map_err(std::io::Error::other)?;
+            record.seal = Some(seal::sign(&record, &self.context.home.builder_key()?));
+        }
         let bytes = Redactor::clean_json(&record.to_bytes());
         let digest = Digest::of(&bytes);
         self.results.put(&layout::log(record.log.sha256), Body::Bytes(log.as_bytes()))?;

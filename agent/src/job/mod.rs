@@ -118,7 +118,8 @@ impl RecordDraft {
             log: Blob::of(log.as_bytes()),
             image: self.image,
             observed: self.observed,
+            seal: None,
         };
-        files.put_record(&record, &log)
+        files.put_record(record, &log)
     }
 }

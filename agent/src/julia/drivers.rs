@@ -8,6 +8,7 @@ use jlkiln_matrix::Digest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::host::sandbox::Aliases;
 use crate::{Context, Error, Result};
 
 macro_rules! embed {
@@ -19,13 +20,10 @@ macro_rules! embed {
 const FILES: &[(&str, &str)] = embed![
     "bitcode.jl",
     "chained/assumptions.jl",
-    "chained/dependencies.jl",
     "chained/donors.jl",
     "chained/memory.jl",
     "chained/new_code.jl",
-    "chained/precompile.jl",
     "chained/probe.jl",
-    "chained/without_code.jl",
     "chained/writer.jl",
     "clone.jl",
     "download.jl",
@@ -43,6 +41,12 @@ const FILES: &[(&str, &str)] = embed![
     "leaks/self_test.jl",
     "leaks/symbols.jl",
     "packagecompiler.jl",
+    "precompile/driver.jl",
+    "precompile/isolation.jl",
+    "precompile/one.jl",
+    "precompile/units.jl",
+    "precompile/without_code.jl",
+    "precompile/worker.jl",
     "protocol.jl",
     "registries.jl",
     "replay.jl",
@@ -57,6 +61,9 @@ const FILES: &[(&str, &str)] = embed![
 /// The start-up code of a chained image, as an object file. It is empty where no image can be
 /// chained.
 pub(crate) const STUB: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jlkiln_stub.o"));
+
+/// The library that makes a build reproducible. It is empty where none can be.
+pub(crate) const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libjlkiln_preload.so"));
 
 /// The crates in `embedded/` are identified by their sources, since jlkiln builds on other platforms
 /// must get the same digest.
@@ -96,11 +103,17 @@ fn drop_nulls(value: &mut serde_json::Value) {
 impl Exchange {
     /// Fields that are null are left out of the request.
     pub fn new(folder: &Path, fields: &impl Serialize) -> Result<Self> {
+        Self::with_aliases(folder, fields, &Aliases::default())
+    }
+
+    /// For a driver that knows some folders by other paths.
+    pub fn with_aliases(folder: &Path, fields: &impl Serialize, aliases: &Aliases) -> Result<Self> {
         let exchange =
             Self { request: folder.join("request.toml"), reply: folder.join("reply.json") };
         let mut fields = serde_json::to_value(fields).map_err(std::io::Error::other)?;
         fields["reply"] = exchange.reply.to_string_lossy().into();
         drop_nulls(&mut fields);
+        aliases.rename_paths(&mut fields);
         files::optional(fs::remove_file(&exchange.reply))?;
         fs::write(&exchange.request, toml::to_string(&fields).map_err(std::io::Error::other)?)?;
         Ok(exchange)

@@ -122,6 +122,8 @@ impl PkgCall<'_> {
         let lock_file = context.home.depot().with_extension("lock");
         let _lock = context.lock(&lock_file, "the package downloads")?;
         let mut julia = self.toolchain.julia();
+        // Pkg comes compiled. To compile the little that it lacks takes longer than to interpret it.
+        julia.arg("--compile=min");
         julia.arg(drivers::install(context)?.join(self.driver)).arg(&self.exchange.request);
         let invocation = Invocation {
             command: &julia,

@@ -133,6 +133,10 @@ impl<'a> LocalRun<'a> {
     }
 
     fn answer(&mut self, task: Task) -> Result<AcceptedAnswer> {
+        if task == task.again() {
+            let reason = "`run` has only one machine. `submit` and the Action can ask two";
+            return Ok(AcceptedAnswer::Untested(reason.into()));
+        }
         let machines = host::machines(self.hosts);
         let host = match placement::machine_for(&self.staged.order, task, &machines) {
             Ok(position) => &self.hosts[position],

@@ -73,6 +73,7 @@ pub(super) fn write(
         source_folders: source_folders.into_iter().filter(|it| it.to_str().is_some()).collect(),
         known_sequence: request.index.map(|index| index.sequence),
         lists_systems: !project.config.matrix.os.is_empty(),
+        builders: project.config.publish.builders.clone(),
         ..Order::default()
     };
     let origin = project.origin(&locked.lock);
@@ -156,6 +157,7 @@ impl ItemWriter<'_> {
         let context = self.preparer.context;
         let mut job = Box::new(self.preparer.build_job_for(&build.target, cells, resolved)?);
         job.earlier_trace = self.earlier_trace(&job);
+        job.salt = self.salt(&job);
         let smoke = self.preparer.smoke(&build.target.artifact)?;
         // An image in the outbox is newer than the store's, as after an interrupted `--force`.
         let is_local = self.request.machines.is_some();
@@ -280,6 +282,13 @@ impl ItemWriter<'_> {
         let staging = self.preparer.staging;
         let trace = staging.record(entry.record).ok()?.image?.gpu_trace?;
         staging.has_source(&trace.files).then_some(trace)
+    }
+
+    /// For a forced build, the number of the last index in which an image of its target was revoked.
+    fn salt(&self, job: &BuildJob) -> Option<u64> {
+        let index = self.request.index.filter(|_| self.request.options.force)?;
+        let builds = index.builds.iter().filter(|entry| entry.target == job.target);
+        builds.filter_map(|entry| Some(index.revocation_of(entry)?.sequence)).max()
     }
 
     /// The reason, if the newest image of these very inputs was revoked. A newer jlkiln is no

@@ -74,6 +74,9 @@ impl Preparer<'_> {
             (BuildInput::Julia.key(), resolved.julia.runtime),
             (BuildInput::Jlkiln.key(), drivers::digest()),
         ]);
+        if !resolved.julia.libraries.is_empty() {
+            inputs.insert(BuildInput::Libraries.key(), Digest::of_json(&resolved.julia.libraries));
+        }
         let mut packages: BTreeMap<&String, &Folder> =
             environment.developed.iter().filter(|(name, _)| manifest.get(name).is_some()).collect();
         packages.insert(&self.project.name, &self.project.folder);
@@ -116,6 +119,8 @@ impl Preparer<'_> {
             gpu_cells: cells.iter().filter(|cell| cell.needs_gpu()).copied().cloned().collect(),
             earlier_trace: None,
             repairs,
+            salt: None,
+            repeats: None,
         })
     }
 

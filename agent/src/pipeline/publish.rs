@@ -4,7 +4,7 @@ use jlkiln_dist::Error as StoreError;
 use jlkiln_dist::index::Index;
 use jlkiln_dist::publish::{CellResult, OrderInfo, Publication, Publisher};
 use jlkiln_matrix::order::Task;
-use jlkiln_matrix::schedule::{AcceptedAnswer, Answers};
+use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
 
 use super::{StagedOrder, summary};
 use crate::{Context, Error, Result};
@@ -25,10 +25,13 @@ pub(super) fn builds(
     let order = order_info(context, staged)?;
     let sign = |answers: &Answers, builds: &[Task]| {
         let results = cell_results(staged, answers, builds);
+        let seconds = builds.iter().filter_map(|it| schedule::passed_build(answers, it.again()));
+        let second_builds: Vec<_> = seconds.map(|stored| stored.digest).collect();
         let copies = staged.staging.scratch.join("copies");
         let publication = Publication {
             staging: &staged.staging.store,
             results: &results,
+            second_builds: &second_builds,
             scratch: &copies,
             order: Some(&order),
             warn: &|message| context.warn(message),

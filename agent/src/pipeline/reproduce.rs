@@ -1,21 +1,19 @@
 //! Building a published record again, from nothing but what the store holds.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use jlkiln_dist::archive::{Content, Listing, list_folder};
+use jlkiln_dist::archive::Listing;
 use jlkiln_dist::client::Client;
-use jlkiln_dist::files;
 use jlkiln_dist::index::BuildEntry;
-use jlkiln_matrix::config::CheckOptions;
-use jlkiln_matrix::digest::Archive;
-use jlkiln_matrix::job::{CheckJob, Job};
+use jlkiln_matrix::config::{CheckOptions, Reproducible};
+use jlkiln_matrix::job::{BuildJob, CheckJob, Job};
 use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::{Digest, Finding, Status};
 use serde::Serialize;
 
 use super::Staging;
 use super::execute::{Assignment, Executor};
+use crate::job::build::reproducible::{Comparison, disagreement};
 use crate::julia::drivers;
 use crate::project::Project;
 use crate::project::sources::Sources;
@@ -30,7 +28,9 @@ pub struct Report {
     /// not at hand.
     pub check: Status,
     pub identical_files: usize,
-    /// Julia writes another image each time, even from the same inputs. These files depend on that,
+    /// Whether the archive has the published digest. `None` for an image that is not reproducible.
+    pub identical: Option<bool>,
+    /// Unless it is reproducible, Julia writes another image each time. These files depend on that,
     /// or on the builder.
     pub expected_differences: Vec<String>,
     pub differences: Vec<String>,
@@ -62,22 +62,27 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
     let entry = find(client, what)?;
     let staging = Staging::temporary(context, Some(client.store))?;
     let executor = Executor { context, staging: &staging, host: &host::host() };
-    let original = staging.record(entry.record)?;
-    let (Job::Build(mut job), Some(published)) = (original.job, original.image) else {
+    let original = staging.stored_record(entry.record)?;
+    let (Some(job), Some(published)) = (original.record.build_job(), &original.record.image) else {
         return Err(Error::Refused(format!("{} is not the record of an image.", entry.record)));
     };
-    job.fresh = true;
-    if published.gpu_trace.is_some() {
-        // The trace is an input, so the workload does not run again.
-        job.earlier_trace = published.gpu_trace;
-        job.gpu_cells.clear();
+    let mut job = BuildJob { fresh: true, ..job.clone() }.repeating(&original);
+    if job.repeats.is_none() {
+        job.options.reproducible = Reproducible::No;
+    } else if original.record.job.jlkiln_digest() != Some(drivers::digest()) {
+        let version = original.record.jlkiln.as_deref().unwrap_or_default();
+        context.warn(format_args!(
+            "another jlkiln, of version {version}, built this image. Only that one gives its bytes."
+        ));
     }
-    let built = executor.execute_anew(&assignment(Job::Build(job)))?;
+    let repeats = job.repeats.clone();
+    let built = executor.execute_anew(&assignment(Job::Build(Box::new(job))))?;
     let mut report = Report {
         record: entry.record,
         build: built.record.status,
         check: Status::Untested,
         identical_files: 0,
+        identical: None,
         expected_differences: Vec::new(),
         differences: Vec::new(),
         findings: built.record.findings,
@@ -89,9 +94,15 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
         report.check = checked.record.status;
         report.findings.extend(checked.record.findings);
     }
-    let then = contents(context, &staging, &published.archive)?;
-    let now = contents(context, &staging, &image.archive)?;
-    report.compare(&then, &now);
+    let archives = [&published.archive, &image.archive];
+    let comparison = Comparison::new(context, &staging.job_files(context)?, archives)?;
+    if let Some(original) = &repeats {
+        report.identical = Some(original.archive == image.archive);
+        if original.archive != image.archive {
+            report.findings.insert(0, disagreement(original, &image, &comparison));
+        }
+    }
+    report.list(comparison);
     Ok(report)
 }
 
@@ -121,19 +132,16 @@ fn published_check(
 }
 
 impl Report {
-    fn compare(&mut self, then: &BTreeMap<String, Digest>, now: &BTreeMap<String, Digest>) {
-        let names: BTreeSet<&String> = then.keys().chain(now.keys()).collect();
-        for name in names {
-            let is_in_both = then.contains_key(name) && now.contains_key(name);
-            let may_differ = host::PLATFORM.is_part_of_image(name) || name == Bundle::FILE_NAME;
-            if then.get(name) == now.get(name) {
-                self.identical_files += 1;
-            } else if is_in_both && may_differ {
-                self.expected_differences.push(name.clone());
-            } else {
-                self.differences.push(name.clone());
-            }
-        }
+    fn list(&mut self, comparison: Comparison) {
+        let may_differ = |name: &String| {
+            self.identical.is_none()
+                && (host::PLATFORM.is_part_of_image(name) || name == Bundle::FILE_NAME)
+        };
+        (self.expected_differences, self.differences) =
+            comparison.changed.into_iter().partition(may_differ);
+        self.differences.extend(comparison.unmatched);
+        self.differences.sort();
+        self.identical_files = comparison.identical;
     }
 }
 
@@ -161,21 +169,4 @@ fn with_files(context: &Context, staging: &Staging<'_>, job: CheckJob) -> Result
             None => None,
         },
     )
-}
-
-/// The digest of each entry in an archive.
-fn contents(
-    context: &Context,
-    staging: &Staging<'_>,
-    archive: &Archive,
-) -> Result<BTreeMap<String, Digest>> {
-    let folder = staging.scratch.join(&files::random_id());
-    staging.job_files(context)?.unpack_image(archive, &folder)?;
-    let mut listing = Listing::new();
-    list_folder(&mut listing, "", &folder)?;
-    let digest = |content: &Content| match content {
-        Content::File(file) => files::hash_file(file).map(|blob| blob.sha256),
-        other => Ok(Digest::of(format!("{other:?}"))),
-    };
-    listing.into_iter().map(|(name, content)| Ok((name, digest(&content)?))).collect()
 }

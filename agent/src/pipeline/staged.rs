@@ -1,10 +1,11 @@
 //! An order in its staging store, and the answers that it has there.
 
-use jlkiln_dist::Error as StoreError;
-use jlkiln_matrix::Digest;
+use jlkiln_dist::{Error as StoreError, seal};
 use jlkiln_matrix::job::Job;
 use jlkiln_matrix::order::{Answer, BuildDecision, Order, Task};
+use jlkiln_matrix::record::StoredRecord;
 use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
+use jlkiln_matrix::{Digest, reproducible};
 
 use super::execute::Assignment;
 use super::order::{self, OrderRequest};
@@ -92,7 +93,7 @@ impl<'a> StagedOrder<'a> {
     fn every_task(&self) -> impl Iterator<Item = Task> {
         self.order.builds().flat_map(|(build, _)| {
             let checks = self.order.checks(build).map(|(task, _)| task);
-            std::iter::once(build).chain(checks)
+            std::iter::once(build).chain(checks).chain(self.order.second_build(build))
         })
     }
 
@@ -135,8 +136,27 @@ impl<'a> StagedOrder<'a> {
                 Err(Error::Store(StoreError::Refused(fault))) => {
                     AcceptedAnswer::Broken(fault.to_string())
                 }
-                stored => schedule::accept(job, stored?),
+                stored => self.accept_record(job, stored?)?,
             },
+        })
+    }
+
+    fn accept_record(&self, job: &Job, stored: StoredRecord) -> Result<AcceptedAnswer> {
+        let build = match job {
+            Job::Build(build) if build.options.second_opinion => build,
+            _ => return Ok(schedule::accept(job, stored)),
+        };
+        let first = build.repeats.as_ref().map(|first| self.staging.record(first.record));
+        let first = first.transpose()?;
+        let objection = match &stored.record {
+            // A failure gets nothing signed, whoever reports it.
+            record if record.image.is_none() => None,
+            record if seal::is_forged(record) => Some("its machine's signature is forged".into()),
+            record => reproducible::objection(record, first.as_ref(), &self.order.builders),
+        };
+        Ok(match objection {
+            Some(reason) => schedule::reject(&reason),
+            None => schedule::accept(job, stored),
         })
     }
 }

@@ -80,7 +80,14 @@ impl<'a> StagedOrder<'a> {
             return Ok(Answer::Untested("its build has not passed".into()));
         }
         let assignment = self.assignment(&answers, task);
-        let reply = match self.host_for(task, hosts) {
+        let first = schedule::passed_build(&answers, task.its_build());
+        let first_builder = first.and_then(|first| first.record.builder());
+        let host = if task == task.again() && first_builder == Some(context.home.builder_id()?) {
+            Err("this machine built the image, so it cannot give the second opinion".into())
+        } else {
+            self.host_for(task, hosts)
+        };
+        let reply = match host {
             Ok(host) => Executor { context, staging: self.staging, host }.answer(&assignment)?,
             Err(reason) => Reply::from(Answer::Broken(format!(
                 "it went to the wrong runner: {reason}. Correct that runner's labels"
@@ -97,7 +104,7 @@ impl<'a> StagedOrder<'a> {
         let is_own_platform = self.order.build_item(task).target.platform == host::PLATFORM;
         match placement::machine_for(&self.order, task, &host::machines(hosts)) {
             Ok(position) => Ok(&hosts[position]),
-            Err(_) if task == task.its_build() && is_own_platform => Ok(&hosts[0]),
+            Err(_) if self.order.cell(task).is_none() && is_own_platform => Ok(&hosts[0]),
             Err(reason) => Err(reason),
         }
     }

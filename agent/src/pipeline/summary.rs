@@ -7,7 +7,7 @@ use jlkiln_matrix::finding::first_error;
 use jlkiln_matrix::order::{BuildDecision, CheckItem, Order, Task};
 use jlkiln_matrix::plan::{Cell, Target};
 use jlkiln_matrix::record::{Observed, StoredRecord};
-use jlkiln_matrix::schedule::{AcceptedAnswer, Answers};
+use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
 use jlkiln_matrix::{Digest, Finding, Status};
 use serde::Serialize;
 
@@ -41,6 +41,11 @@ pub struct JobSummary<T> {
     /// The backend that really built the image, and why that was not the chained one.
     pub backend: Option<Backend>,
     pub fallback_reason: Option<String>,
+    /// Whether the same inputs give the same bytes, and why they do not where that was preferred.
+    pub reproducible: Option<bool>,
+    pub irreproducible_reason: Option<String>,
+    /// The record of a second machine's build of the same bytes, if one ran for this order.
+    pub second_opinion: Option<Digest>,
     pub observed: Option<Observed>,
 }
 
@@ -60,6 +65,9 @@ impl<T> JobSummary<T> {
             repaired: Vec::new(),
             backend: None,
             fallback_reason: None,
+            reproducible: None,
+            irreproducible_reason: None,
+            second_opinion: None,
             observed: None,
         }
     }
@@ -81,6 +89,9 @@ impl<T> JobSummary<T> {
             repaired: image.map(|image| image.repaired.clone()).unwrap_or_default(),
             backend: record.backend(),
             fallback_reason: record.fallback_reason().map(String::from),
+            reproducible: image.map(|image| image.recipe.is_some()),
+            irreproducible_reason: record.irreproducible_reason().map(String::from),
+            second_opinion: None,
             observed: record.observed.clone(),
         }
     }
@@ -88,7 +99,7 @@ impl<T> JobSummary<T> {
 
 /// How far a cell got.
 enum CellState<'a> {
-    Unbuilt(&'a str),
+    Unbuilt(String),
     BuildFailed(&'a StoredRecord),
     RuledOut(&'a Finding),
     Unchecked { reason: &'a str, build: Digest },
@@ -109,8 +120,26 @@ fn record_of<'a>(
     }
 }
 
+/// The record that decides whether `build` has an image to publish, or why there is none. Where a
+/// second opinion is wanted, that has the last word.
+fn decisive_build<'a>(
+    order: &'a Order,
+    answers: &'a Answers,
+    build: Task,
+) -> Result<&'a StoredRecord, String> {
+    let first = record_of(order, answers, build)?;
+    let Some(again) = order.second_build(build).filter(|_| first.record.image.is_some()) else {
+        return Ok(first);
+    };
+    match record_of(order, answers, again) {
+        Ok(second) if second.record.image.is_some() => Ok(first),
+        Ok(failed) => Ok(failed),
+        Err(reason) => Err(format!("it was built, but has no second opinion: {reason}")),
+    }
+}
+
 fn cell_state<'a>(order: &'a Order, answers: &'a Answers, task: Task) -> CellState<'a> {
-    let built = match record_of(order, answers, task.its_build()) {
+    let built = match decisive_build(order, answers, task.its_build()) {
         Ok(built) if built.record.image.is_some() => built,
         Ok(failed) => return CellState::BuildFailed(failed),
         Err(reason) => return CellState::Unbuilt(reason),
@@ -129,7 +158,7 @@ pub(super) fn cell_result(order: &Order, answers: &Answers, task: Task) -> CellR
     let cell = order.cell(task).expect("only a check has a cell").clone();
     match cell_state(order, answers, task) {
         CellState::Unbuilt(reason) => {
-            CellResult::Untested { cell, reason: reason.into(), build: None }
+            CellResult::Untested { cell, reason, build: None }
         }
         CellState::BuildFailed(failed) => CellResult::BuildFailed { cell, build: failed.digest },
         CellState::RuledOut(advisory) => {
@@ -164,21 +193,24 @@ pub(super) fn summarise(order: &Order, answers: &Answers) -> RunSummary {
 fn summarise_build(order: &Order, answers: &Answers, build: Task) -> JobSummary<Target> {
     let item = order.build_item(build);
     let target = item.target.clone();
-    match record_of(order, answers, build) {
+    match decisive_build(order, answers, build) {
         Ok(built) => {
             let cached = matches!(item.build, BuildDecision::Reused(_));
-            JobSummary { reason: item.change.clone(), ..JobSummary::ran(target, built, cached) }
+            JobSummary {
+                reason: item.change.clone(),
+                second_opinion: schedule::passed_build(answers, build.again()).map(|it| it.digest),
+                ..JobSummary::ran(target, built, cached)
+            }
         }
-        Err(reason) => JobSummary::not_run(target, Status::Untested, reason),
+        Err(reason) => JobSummary::not_run(target, Status::Untested, &reason),
     }
 }
 
 fn summarise_check(check: &CheckItem, state: CellState<'_>) -> JobSummary<Cell> {
     let cell = check.cell.clone();
     match state {
-        CellState::Unbuilt(reason) | CellState::Unchecked { reason, .. } => {
-            JobSummary::not_run(cell, Status::Untested, reason)
-        }
+        CellState::Unbuilt(reason) => JobSummary::not_run(cell, Status::Untested, &reason),
+        CellState::Unchecked { reason, .. } => JobSummary::not_run(cell, Status::Untested, reason),
         CellState::BuildFailed(failed) => JobSummary {
             findings: first_error(&failed.record.findings).into_iter().cloned().collect(),
             ..JobSummary::not_run(cell, failed.record.status, "its build did not pass")

@@ -162,10 +162,12 @@ impl Locked {
                     Err(Error::Infrastructure(reason) | Error::Unavailable(reason)) => {
                         context.warn(format_args!("pinning Julia {request} anew: {reason}"))
                     }
-                    other => return other.map(|toolchain| toolchain.pin),
+                    Err(error) => return Err(error),
+                    Ok(_) => return self.with_libraries(context, target, pin.clone()),
                 }
             }
-            (Some(pin), Mode::Keep | Mode::Locked) => return Ok(pin.clone()),
+            (Some(pin), Mode::Keep) => return self.with_libraries(context, target, pin.clone()),
+            (Some(pin), Mode::Locked) => return Ok(pin.clone()),
             _ => {}
         }
         let pin = if target.platform == PLATFORM {
@@ -177,11 +179,29 @@ impl Locked {
                 .map(|own| JuliaRequest::Exact(own.version.clone()));
             toolchain::pin_abroad(context, same.as_ref().unwrap_or(request), target.platform)?
         };
+        Ok(self.set_pin(target, pin))
+    }
+
+    fn set_pin(&mut self, target: &Target, pin: JuliaPin) -> JuliaPin {
+        let request = &target.julia;
         self.lock
             .julias
             .retain(|julia| (&julia.request, julia.pin.platform) != (request, target.platform));
         self.lock.julias.push(LockedJulia { request: request.clone(), pin: pin.clone() });
-        Ok(pin)
+        pin
+    }
+
+    /// Version 0.1.0 pinned conda's Julia without the packages beside it.
+    fn with_libraries(&mut self, context: &Context, target: &Target, pin: JuliaPin) -> Result<JuliaPin> {
+        if pin.build.is_none() || pin.platform != PLATFORM || !pin.libraries.is_empty() {
+            return Ok(pin);
+        }
+        match toolchain::obtain(context, &pin) {
+            Ok(toolchain) => Ok(self.set_pin(target, toolchain.pin)),
+            Err(Error::Cancelled) => Err(Error::Cancelled),
+            // Only a build needs this Julia, and it will say what is wrong.
+            Err(_) => Ok(pin),
+        }
     }
 
     fn resolve(

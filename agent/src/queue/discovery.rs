@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use jlkiln_dist::network;
 use jlkiln_matrix::machine::Machine;
+use jlkiln_matrix::reproducible::BuilderId;
 use serde::{Deserialize, Serialize};
 
 use super::subjects::{JobType, Requirement};
@@ -24,6 +25,9 @@ pub struct AgentInfo {
     /// The machine itself, and then each root file system on it.
     pub machines: Vec<Machine>,
     pub only: Option<JobType>,
+    /// An agent of version 0.1.0 has none, and gives no second opinion.
+    #[serde(default)]
+    pub builder: Option<BuilderId>,
     /// It finishes what it has, and takes no more.
     pub draining: bool,
     pub jobs: Vec<Activity>,
@@ -39,7 +43,7 @@ pub struct Activity {
 impl AgentInfo {
     pub(super) fn serves(&self, requirement: &Requirement) -> bool {
         !self.draining
-            && requirement.is_of(self.only)
+            && requirement.is_for(self.only, self.builder.as_ref())
             && self.machines.iter().any(|machine| requirement.is_met_by(machine))
     }
 }

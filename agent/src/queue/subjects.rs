@@ -6,6 +6,7 @@ use std::str::FromStr;
 use jlkiln_matrix::machine::Machine;
 use jlkiln_matrix::os::Os;
 use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::reproducible::BuilderId;
 use jlkiln_matrix::version::{Driver, Toolkit};
 use serde::{Deserialize, Serialize};
 
@@ -86,6 +87,8 @@ pub(super) enum Requirement {
     Build(Os),
     /// A build whose workload runs on a GPU.
     GpuBuild(Os, Option<Toolkit>, Option<Driver>),
+    /// A second build, for this one machine.
+    BuildOn(BuilderId),
     Check(Os, Option<Toolkit>, Option<Driver>),
 }
 
@@ -96,7 +99,7 @@ impl Requirement {
 
     pub fn needs_gpu(&self) -> bool {
         match self {
-            Self::Nothing | Self::Build(_) => false,
+            Self::Nothing | Self::Build(_) | Self::BuildOn(_) => false,
             Self::GpuBuild(..) => true,
             Self::Check(_, cuda, driver) => cuda.is_some() || driver.is_some(),
         }
@@ -105,19 +108,20 @@ impl Requirement {
     pub fn job_type(&self) -> Option<JobType> {
         match self {
             Self::Nothing => None,
-            Self::Build(_) | Self::GpuBuild(..) => Some(JobType::Build),
+            Self::Build(_) | Self::GpuBuild(..) | Self::BuildOn(_) => Some(JobType::Build),
             Self::Check(..) => Some(JobType::Check),
         }
     }
 
-    /// Whether an agent that takes only jobs of the type `only` takes this one.
-    pub fn is_of(&self, only: Option<JobType>) -> bool {
-        only.zip(self.job_type()).is_none_or(|(only, own)| only == own)
+    /// Whether it is for the agent `builder`, which may take `only` one type of job.
+    pub fn is_for(&self, only: Option<JobType>, builder: Option<&BuilderId>) -> bool {
+        let is_for_another = matches!(self, Self::BuildOn(id) if Some(id) != builder);
+        !is_for_another && only.zip(self.job_type()).is_none_or(|(only, own)| only == own)
     }
 
     pub fn is_met_by(&self, machine: &Machine) -> bool {
         match self {
-            Self::Nothing => true,
+            Self::Nothing | Self::BuildOn(_) => true,
             Self::Build(os) => machine.os == *os,
             Self::GpuBuild(os, cuda, driver) | Self::Check(os, cuda, driver) => {
                 machine.cannot_serve(os, *cuda, driver.as_ref()).is_none()
@@ -141,6 +145,7 @@ impl JobSubject {
         let requirement = match &self.requirement {
             Requirement::Nothing => "empty".into(),
             Requirement::Build(os) => format!("build.{}", token(os)),
+            Requirement::BuildOn(builder) => format!("again.{builder}"),
             Requirement::GpuBuild(os, cuda, driver) => {
                 format!("build.{}.{}.{}", token(os), optional(*cuda), optional(driver.as_ref()))
             }
@@ -161,6 +166,7 @@ impl JobSubject {
             .collect();
         let requirement = match words.get(1..)? {
             [_] => Requirement::Nothing,
+            [kind, id] if kind == "again" => Requirement::BuildOn(id.clone().try_into().ok()?),
             [_, os] => Requirement::Build(os.parse().ok()?),
             [job_type, os, cuda, driver] => {
                 let requirement =
@@ -183,6 +189,7 @@ mod tests {
         let subjects = [
             "empty",
             "build.ubuntu-24=04",
+            "again.0123456789abcdef0123456789abcdef",
             "build.debian-12.12=9.any",
             "check.debian-12.12=9.550=54=14",
             "check.windows-2022.any.580",

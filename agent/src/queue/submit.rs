@@ -6,9 +6,10 @@ use std::time::Duration;
 use jlkiln_dist::files::random_id;
 use jlkiln_matrix::job::{Job, JobId};
 use jlkiln_matrix::machine::Machine;
-use jlkiln_matrix::order::{Order, Task};
+use jlkiln_matrix::order::{Answer, Order, Task};
 use jlkiln_matrix::placement;
-use jlkiln_matrix::schedule::{self, AcceptedAnswer};
+use jlkiln_matrix::reproducible::BuilderId;
+use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
 
 use super::dispatch::{Answered, Dispatcher, NewJob};
 use super::messages::JobMessage;
@@ -50,10 +51,22 @@ pub fn submit(
     loop {
         for task in ready.drain(..) {
             let assignment = staged.assignment(&answers, task);
+            let requirement = if task == task.again() {
+                let agents = context.patiently(|| queue.discover_agents(&options.repository))?;
+                second_builder(order, &answers, task, &agents).map(Requirement::BuildOn)
+            } else {
+                Some(requirement(order, task, &agents))
+            };
+            let Some(requirement) = requirement else {
+                let answer = Answer::Untested(NO_SECOND_BUILDER.into());
+                let accepted = staged.put_answer(context, &assignment.job, &answer)?;
+                report(context, order, task, &assignment.job, &accepted);
+                continue;
+            };
             context.start("Queued", &assignment.job);
             dispatcher.add(NewJob {
                 label: assignment.job.to_string(),
-                requirement: requirement(order, task, &agents),
+                requirement,
                 message: context.patiently(|| message(staged, &assignment))?,
                 tag: (task, assignment.job),
             });
@@ -89,6 +102,27 @@ fn requirement(order: &Order, task: Task, agents: &[AgentInfo]) -> Requirement {
         // An agent may still come.
         Err(_) => Requirement::Build(order.build_item(task).os.clone()),
     }
+}
+
+const NO_SECOND_BUILDER: &str = "no other agent that may build for x86-64 Linux is there";
+
+/// The least busy agent whose opinion of the build of `task` counts.
+fn second_builder(
+    order: &Order,
+    answers: &Answers,
+    task: Task,
+    agents: &[AgentInfo],
+) -> Option<BuilderId> {
+    let first = schedule::passed_build(answers, task.its_build())?.record.builder();
+    let platform = order.build_item(task).target.platform;
+    let counts = |agent: &&AgentInfo| {
+        let Some(id) = &agent.builder else { return false };
+        agent.builder != first
+            && (order.builders.is_empty() || order.builders.contains(id))
+            && agent.serves(&Requirement::BuildOn(id.clone()))
+            && agent.machines.first().is_some_and(|machine| machine.os.platform() == platform)
+    };
+    agents.iter().filter(counts).min_by_key(|agent| agent.jobs.len())?.builder.clone()
 }
 
 /// Puts the job in staging, and returns the message that leads to it.

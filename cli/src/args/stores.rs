@@ -122,6 +122,7 @@ impl WriteArgs {
             url: self.url.clone().or(config.url),
             expires_days: self.expires_days.or(config.expires_days),
             single_publisher: self.single_publisher || config.single_publisher,
+            builders: Vec::new(),
         };
         Ok(SignedStore {
             store,

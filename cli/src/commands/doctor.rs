@@ -27,6 +27,8 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let julias = toolchain::present(&context);
     let labels = labels(machine);
     let missing = missing(&context, machine);
+    // A home that cannot be written is among what is missing.
+    let builder = context.home.builder_id().ok();
     let root_json = |root: &Host| json!({ "path": root.root, "machine": root.machine });
     let julia_json = |julia: &Toolchain| json!({ "path": julia.prefix, "pin": julia.pin });
     let value = json!({
@@ -34,6 +36,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         "machine": machine,
         "roots": roots.iter().map(root_json).collect::<Vec<_>>(),
         "isolation": sandbox::isolation(),
+        "builder": builder,
         "home": context.home.path(),
         "julia": julias.iter().map(julia_json).collect::<Vec<_>>(),
         "missing": missing,
@@ -45,6 +48,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         }
         lines.push(("Labels", labels.join(",")));
         lines.push(("Isolation", sandbox::isolation().to_string()));
+        lines.extend(builder.map(|id| ("Builder", id.to_string())));
         lines.push(("Home", context.home.path().display().to_string()));
         for Toolchain { prefix, pin } in &julias {
             let place = prefix.display();

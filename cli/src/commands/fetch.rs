@@ -54,6 +54,9 @@ pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetche
             format_args!("but not tested here. It passed as {cell}, and {difference}"),
         ),
     }
+    if fetched.is_reproduced {
+        output.progress.say("Reproduced", "to the byte, by a second machine");
+    }
     if let Some(newer) = &fetched.newer {
         context
             .warn(format_args!("this is an earlier image. The status of the newest is {newer}."));
@@ -62,14 +65,16 @@ pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetche
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
-    let Fetched { receipt, folder, difference, was_installed, newer, is_untested } =
-        install(args, &output.context()?, output)?;
+    let fetched = install(args, &output.context()?, output)?;
+    let Fetched { receipt, folder, difference, was_installed, newer, is_untested, .. } = fetched;
     let value = json!({
         "name": args.name,
         "path": folder,
         "cell": receipt.cell,
         "exact": difference.is_none() && !is_untested,
         "untested": is_untested,
+        "reproducible": fetched.is_reproducible,
+        "reproduced": fetched.is_reproduced,
         "difference": difference,
         "newer": newer,
         "cached": was_installed,

@@ -26,19 +26,25 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         let list = |title: &str, items: &[String]| {
             items.iter().map(|item| format!("{title}: {item}\n")).collect::<String>()
         };
+        let digest = match report.identical {
+            Some(true) => "The archive is identical to the byte.\n",
+            Some(false) => "The archive is not the one that was published.\n",
+            None => "",
+        };
         format!(
-            "{}Build: {}. Check: {}. Identical files: {}.\n{}{}",
+            "{}Build: {}. Check: {}. Identical files: {}.\n{digest}{}{}",
             output.findings(&report.findings),
             report.build,
             report.check,
             report.identical_files,
-            list("Differs, as Julia's output always does", &report.expected_differences),
+            list("Differs, since the build was not a reproducible one", &report.expected_differences),
             list("Differs", &report.differences),
         )
     });
     Ok(ExitCode::negative_if(
         report.build != Status::Pass
             || report.check.is_negative()
+            || report.identical == Some(false)
             || !report.differences.is_empty(),
     ))
 }

@@ -159,12 +159,14 @@ impl Progress {
                 state.clear();
                 let (verb, cost) = describe_record(record);
                 state.verb(verb, colour(record.status), &cost);
-                if let Some(reason) = record.fallback_reason() {
-                    state.verb(
-                        "Note",
-                        Color::Cyan,
-                        &format!("It is a whole image, because {reason}."),
-                    );
+                let notes = [
+                    ("a whole image", record.fallback_reason()),
+                    ("not reproducible", record.irreproducible_reason()),
+                ];
+                for (what, reason) in notes {
+                    if let Some(reason) = reason {
+                        state.verb("Note", Color::Cyan, &format!("It is {what}, because {reason}."));
+                    }
                 }
             }
             Event::Warning(message) => state.verb("Warning", Color::Yellow, message),

@@ -26,6 +26,10 @@ const SERIES: [u32; 5] = [12, 10, 11, 13, 14];
 const WORKLOADS: [&str; 4] =
     ["precompile.jl", "workload.jl", "precompile_execution_file.jl", "build/precompile.jl"];
 
+const WORKLOAD_GPU: &str =
+    "# Run it on a GPU, so that the image also has the code that leads up to a kernel.\n\
+     workload_gpu = true\n";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
     Runners,
@@ -95,7 +99,7 @@ pub fn config(project: &Project, machine: &Machine) -> Result<String> {
             ("NAME", Config::implied(&project.name, JuliaRequest::Any).artifacts.remove(0).name),
             ("KIND", if is_app { "app" } else { "sysimage" }.into()),
             ("IF_WORKLOAD", off_unless(workload.is_some())),
-            ("IF_WORKLOAD_GPU", off_unless(uses_cuda && workload.is_some())),
+            ("GPU_NOTE", if uses_cuda && workload.is_some() { WORKLOAD_GPU } else { "" }.into()),
             ("WORKLOAD", workload.unwrap_or(WORKLOADS[0]).into()),
             ("CHECK", check.trim_end().into()),
             ("HOSTED", if is_hosted { machine.os.to_string() } else { HOSTED[1].into() }),

@@ -193,4 +193,6 @@ fn an_app_carries_its_donors_and_can_be_reproduced() {
 
     let report = world.run_as("auditor", &format!("reproduce it {STORE} --json")).exits(0).json();
     assert_eq!((&report["check"], &report["differences"]), (&json!("pass"), &json!([])));
+    assert_eq!((&build["reproducible"], &report["identical"]), (&json!(false), &Value::Null));
+    assert!(build["irreproducible_reason"].as_str().unwrap().ends_with("not those of 1.10.4"));
 }

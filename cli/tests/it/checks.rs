@@ -7,6 +7,7 @@ use jlkiln_testkit::{s3, wait_until};
 use serde_json::Value;
 
 use crate::harness::{QUICK, Ran, STORE, World, verdict};
+use crate::shell_app;
 
 const CANARIES: [(&str, &str); 4] = [
     ("AWS_SECRET_ACCESS_KEY", "canary-aws-secret-0123"),
@@ -26,7 +27,6 @@ fn check(world: &World, isolation: &str, options: &str) -> Value {
     );
     let checks = ran.json()["checks"].clone();
     ran.exits(i32::from(checks[0]["status"] != "pass"));
-    assert_eq!(world.processes("sleep 61.25"), [""; 0], "after {options}");
     checks
 }
 
@@ -45,37 +45,47 @@ fn each_way_to_misbehave_gets_its_verdict() {
         ("args = ['hang']\nidle_timeout = 3", "fail runtime-hang", "signal 3"),
         ("args = ['busy']\ntimeout = 5\nidle_timeout = 3", "inconclusive time-limit", "signal 3"),
         ("args = ['hog']\nmemory_mb = 800", "inconclusive out-of-memory", "MB  julia"),
-        ("args = ['flood']", "fail output-flood", "xxx"),
-        ("args = ['detach']", "fail detached-process", "sleep 61.25"),
         ("args = ['fail-in-init']", "fail init-failure", "no luck"),
         ("args = ['crash-in-init']", "fail runtime-crash", "__init__"),
         ("args = ['baked']", "fail baked-build-path", "made-in-build.txt"),
-        ("args = ['write']", "fail read-only-depot", "cache.txt"),
         ("args = ['library']", "fail bundle-file-missing", "libnowhere.so.1"),
         ("args = ['host-library']", "fail host-library", ""),
-        ("args = ['echo', '0']", "fail unexpected-output", "String[]"),
     ] {
         let checks = check(&world, "bubblewrap", options);
         assert_eq!(verdict(&checks), expected, "{checks:#}");
         assert!(evidence(&checks).contains(shown), "{checks:#}");
     }
-    for isolation in ["unshare", "environment"] {
-        for (mode, expected) in [
-            ("baked", "fail baked-build-path"),
-            ("write", "fail read-only-depot"),
-            ("detach", "fail detached-process"),
-        ] {
-            let checks = check(&world, isolation, &format!("args = ['{mode}']"));
-            assert_eq!(verdict(&checks), expected, "{isolation}: {checks:#}");
-            assert!(
-                world
-                    .read(&format!("store/records/{}.json", checks[0]["record"].as_str().unwrap()))
-                    .contains(&format!("\"isolation\": \"{isolation}\""))
-            );
-        }
-    }
+    let checks = check(&world, "unshare", "args = ['baked']");
+    assert_eq!(verdict(&checks), "fail baked-build-path", "{checks:#}");
     nothing_of_the_builder_is_in_reach(&world);
     exec_is_transparent(&world);
+}
+
+#[test]
+fn what_a_program_leaves_behind_is_seen_under_each_isolation() {
+    let world = shell_app::published("", "true");
+    let run = |isolation: &str| {
+        let mut command = world.command("home", "run P --store store --json");
+        let checks = Ran::of(command.env("JLKILN_ISOLATION", isolation)).exits(1).json()["checks"].take();
+        let record = world.read(&format!("store/records/{}.json", checks[0]["record"].as_str().unwrap()));
+        assert!(record.contains(&format!("\"isolation\": \"{isolation}\"")));
+        assert_eq!(world.processes("sleep 62.25"), [""; 0]);
+        verdict(&checks)
+    };
+    for isolation in ["bubblewrap", "unshare", "environment"] {
+        for (script, expected) in [
+            ("setsid -f sleep 62.25 >/dev/null 2>&1", "fail detached-process"),
+            ("echo > \"$(dirname \"$(readlink /proc/$PPID/exe)\")/cache.txt\"", "fail read-only-depot"),
+        ] {
+            shell_app::write_project(&world, "", script);
+            assert_eq!(run(isolation), expected, "{isolation}");
+        }
+    }
+    shell_app::write_project(&world, "", "yes $(seq -s x 200) | head -c 100000000");
+    assert_eq!(run("bubblewrap"), "fail output-flood");
+    shell_app::write_project(&world, "", "echo this");
+    world.write("P/jlkiln.toml", world.read("P/jlkiln.toml") + "expect = 'that'");
+    assert_eq!(run("bubblewrap"), "fail unexpected-output");
 }
 
 fn nothing_of_the_builder_is_in_reach(world: &World) {

@@ -32,6 +32,7 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
         ["solver", "app", "1.10", "12.9"]
     );
     assert!(world.read("Solver/jlkiln.toml").contains("\nworkload = \"precompile.jl\""));
+    assert!(world.read("Solver/jlkiln.toml").contains("\nworkload_gpu = true\n"));
     assert!(world.read("plain env/jlkiln.toml").contains("\nkind = \"sysimage\""));
     for (name, directory) in [("Solver", "Solver"), ("plain-env", "plain env")] {
         let workflow = world.read(&format!(".github/workflows/jlkiln-{name}.yml"));
@@ -45,7 +46,7 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
 
     // Every line that is switched off can be switched on.
     for project in ["Solver", "plain env"] {
-        world.sh(&format!("mkdir -p all && sed -E 's/^# ([a-z_]+ = )/\\1/' '{project}/jlkiln.toml' > all/jlkiln.toml"));
+        world.sh(&format!("mkdir -p all && sed -E 's/^# ([a-z_]+ = )/\\1/; /^workload_gpu/d' '{project}/jlkiln.toml' > all/jlkiln.toml"));
         world.run("plan all").exits(0);
     }
 

@@ -41,6 +41,7 @@ fn an_app_goes_through_minio_and_anonymous_http_and_is_built_only_once() {
         (&report["build"], &report["check"], &report["differences"]),
         (&"pass".into(), &"pass".into(), &serde_json::json!([]))
     );
+    assert_eq!(report["identical"], true);
     assert!(report["identical_files"].as_u64().unwrap() > 10);
 }
 

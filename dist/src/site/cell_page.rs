@@ -40,6 +40,8 @@ impl Site<'_> {
             _ => None,
         };
         let download = row.last_good.and_then(|entry| entry.download().zip(entry.build));
+        let second = row.current.download().and_then(|download| download.second_build);
+        let second = second.map(|second| second.record);
         let cuda = row.cell.cuda.map(|cuda| format!(" --cuda {cuda}")).unwrap_or_default();
         let page = json!({
             "cell": row.cell,
@@ -55,6 +57,7 @@ impl Site<'_> {
                 "sha256": download.archive.sha256,
                 "size": text::size(download.archive.size),
                 "glibc": download.glibc,
+                "reproduced": download.second_build.is_some(),
                 "fetch": format!(
                     "jlkiln fetch {} --julia {}{cuda} {}",
                     row.cell.artifact,
@@ -64,6 +67,7 @@ impl Site<'_> {
             })),
             "check": checked.as_ref().zip(verdict.check).map(|(record, check)| run(record, check.record)),
             "build": built.as_ref().zip(verdict.build).map(|(record, digest)| run(record, digest)),
+            "second_build": self.record(second)?.zip(second).map(|(record, digest)| run(&record, digest)),
             "log": decisive.map(|record| self.log_tail(record)).transpose()?,
             "changes": passed.as_ref().zip(built.as_ref()).map(|(then, now)| changed_pins(then, now)),
             "history": row.history.iter().rev().take(HISTORY_LENGTH).map(past).collect::<Vec<_>>(),
@@ -96,6 +100,9 @@ fn run(record: &Record, digest: Digest) -> Value {
         "julia": record.build_job().map(|job| &job.julia),
         "backend": record.backend(),
         "fallback_reason": record.fallback_reason(),
+        "reproducible": record.recipe().is_some(),
+        "irreproducible_reason": record.irreproducible_reason(),
+        "builder": record.builder(),
         "workload_gpu": record.image.as_ref().and_then(|it| Some(&it.gpu_trace.as_ref()?.gpu)),
         "repaired": record.image.as_ref().map(|image| image.repaired.len()),
         "seconds": format!("{:.1}", record.seconds),

@@ -1,89 +1,12 @@
 //! An `[[artifact]]` table, and the two halves of it that a build and a check depend on.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
 use crate::os::Platform;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    #[default]
-    Sysimage,
-    App,
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::App { "app" } else { "sysimage" })
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Leaks {
-    #[default]
-    Repair,
-    Fail,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Compile {
-    #[default]
-    Default,
-    All,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "write true, false, or a list of artifact names")]
-pub enum LazyArtifacts {
-    All(bool),
-    Named(Vec<String>),
-}
-
-/// How an image is made.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Backend {
-    /// Julia compiles everything again, into one whole image.
-    #[default]
-    Native,
-    /// The same by way of PackageCompiler.jl, which links with a C compiler.
-    PackageCompiler,
-    /// The image borrows the machine code that Julia and the packages already have.
-    Chained,
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Native => "native",
-            Self::PackageCompiler => "packagecompiler",
-            Self::Chained => "chained",
-        })
-    }
-}
-
-impl Backend {
-    pub fn is_native(&self) -> bool {
-        *self == Self::Native
-    }
-
-    /// The backend under which its environment is locked. Only PackageCompiler adds a package to
-    /// that.
-    pub fn for_locking(self) -> Self {
-        match self {
-            Self::Native | Self::Chained => Self::Native,
-            Self::PackageCompiler => Self::PackageCompiler,
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -123,6 +46,11 @@ pub struct Artifact {
     /// On Linux, make strings that come from `@__DIR__` lead into the installed bundle. Default:
     /// true.
     pub relocate: Option<bool>,
+    /// `true` fails unless the same inputs give the same bytes. Default: wherever that can be done.
+    pub reproducible: Option<bool>,
+    /// Sign an image only once a second machine has built the same bytes.
+    #[serde(default)]
+    pub second_opinion: bool,
     /// Variables for the build. They are published in its record.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
@@ -175,6 +103,10 @@ pub struct BuildOptions {
     pub cpu_target: String,
     pub optimize: u8,
     pub relocate: bool,
+    #[serde(default, skip_serializing_if = "Reproducible::is_no")]
+    pub reproducible: Reproducible,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub second_opinion: bool,
     pub env: BTreeMap<String, String>,
     /// Causes that are reported as warnings instead of failing the artifact.
     pub allow: Vec<String>,
@@ -246,6 +178,12 @@ impl Artifact {
             // Windows has no short name for every folder. Without one, a check could pass where a
             // user's longer path fails.
             relocate: self.relocate.unwrap_or(true) && !platform.is_windows(),
+            reproducible: match self.reproducible {
+                Some(false) => Reproducible::No,
+                None if !self.second_opinion => Reproducible::Preferred,
+                _ => Reproducible::Required,
+            },
+            second_opinion: self.second_opinion,
             env: self.env.clone(),
             allow: self.allow.clone(),
         }
@@ -323,6 +261,11 @@ impl Artifact {
                 self.workload_gpu && self.trim,
                 "workload_gpu",
                 "a trimmed app has no workload. Remove `workload_gpu` or `trim`.",
+            ),
+            (
+                self.second_opinion && self.reproducible == Some(false),
+                "second_opinion",
+                "only reproducible builds can agree. Remove `second_opinion` or `reproducible`.",
             ),
             (
                 app && self.interactive == Some(true),

@@ -1,6 +1,7 @@
 //! `jlkiln.toml`.
 
 mod artifact;
+mod choices;
 mod error;
 mod parse;
 mod schema;
@@ -8,12 +9,12 @@ mod schema;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::artifact::{
-    Artifact, Backend, BuildOptions, CheckOptions, Compile, Kind, LazyArtifacts, Leaks, check_name,
-};
+pub use self::artifact::{Artifact, BuildOptions, CheckOptions, check_name};
+pub use self::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
 pub use self::error::ConfigError;
 pub use self::schema::schema;
 use crate::os::Os;
+use crate::reproducible::BuilderId;
 use crate::version::{Driver, JuliaRequest, Toolkit};
 
 pub const FILE_NAME: &str = "jlkiln.toml";
@@ -118,6 +119,8 @@ pub struct Publish {
     pub expires_days: Option<u32>,
     /// Publish even to a store that cannot compare and swap.
     pub single_publisher: bool,
+    /// The only machines whose builds count towards a second opinion, as `doctor` names them.
+    pub builders: Vec<BuilderId>,
 }
 
 /// Which of GitHub's runners take the jobs.
@@ -128,4 +131,6 @@ pub struct Runners {
     pub hosted: Vec<Os>,
     /// More labels that every self-hosted runner must have.
     pub labels: Vec<String>,
+    /// The labels of the runner that gives second opinions. Default: GitHub's own Ubuntu.
+    pub second_opinion: Vec<String>,
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use jlkiln_dist::files::RealPath;
 
-use super::{Mount, SYSTEM_FOLDERS, Sandbox, is_system_path};
+use super::{ALIAS_ROOT, Mount, SYSTEM_FOLDERS, Sandbox, is_system_path};
 use crate::host::{self, tree};
 use crate::inspect::binary::file_name;
 
@@ -35,6 +35,10 @@ pub(super) fn command(sandbox: &Sandbox, folder: &Path) -> Command {
         None => _ = command.args(["--ro-bind", "/", "/"]),
     }
     command.args(["--proc", "/proc", "--dev", "/dev"]);
+    if !sandbox.aliases.0.is_empty() {
+        command.args(["--tmpfs", ALIAS_ROOT]);
+        covers.retain(|path| !path.starts_with(ALIAS_ROOT));
+    }
     if sandbox.gpu {
         show_gpus(&mut command);
     }

@@ -2,6 +2,7 @@
 //!
 //! Where neither bubblewrap nor `unshare` works, a child gets a clean environment and nothing more.
 
+mod aliases;
 mod bubblewrap;
 mod gpus;
 mod unshare;
@@ -15,6 +16,8 @@ use std::sync::LazyLock;
 use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::record::Isolation;
 
+use self::aliases::Alias;
+pub(crate) use self::aliases::{ALIAS_ROOT, Aliases};
 use super::home::{Home, LIST_SEPARATOR, variable_path};
 use crate::{Error, Result};
 
@@ -30,6 +33,8 @@ const INHERITED_ON_WINDOWS: &[&str] = &[
     "ProgramData",
     "PROCESSOR_ARCHITECTURE",
 ];
+/// The limit decides where the kernel puts libraries, and a shell adds variables of its own.
+const PINNED_START: &str = r#"ulimit -S -s 8192 && exec /usr/bin/env -i "$@""#;
 const SYSTEM_FOLDERS: [&str; 8] = ["usr", "etc", "bin", "sbin", "lib", "lib32", "lib64", "libx32"];
 
 /// Whether `path` is in one of the folders that every check is shown.
@@ -95,6 +100,9 @@ pub(crate) struct Sandbox {
     pub network: bool,
     gpu: bool,
     variables: BTreeMap<OsString, OsString>,
+    pub aliases: Aliases,
+    /// Whether the child's variables and its limit on the stack are the same on every machine.
+    is_pinned: bool,
 }
 
 impl Sandbox {
@@ -123,6 +131,8 @@ impl Sandbox {
             network: true,
             gpu: true,
             variables: BTreeMap::new(),
+            aliases: Aliases::default(),
+            is_pinned: false,
         };
         sandbox.inherit(INHERITED);
         sandbox.inherit(if cfg!(windows) { INHERITED_ON_WINDOWS } else { &[] });
@@ -163,11 +173,31 @@ impl Sandbox {
         self.mounts.push(Mount { source: path.into(), target: path.into(), writable: true });
     }
 
+    /// Makes `alias` the child's name for `folder`, in its arguments and variables too. That needs
+    /// a mount namespace.
+    pub fn show_as(&mut self, folder: &Path, alias: &Path, writable: bool) {
+        self.aliases.0.push(Alias { outside: folder.into(), inside: alias.into() });
+        self.mounts.push(Mount { source: folder.into(), target: alias.into(), writable });
+    }
+
+    /// Shows `copy` in the place of `folder`, which must lie in one that has an alias.
+    pub fn substitute(&mut self, folder: &Path, copy: &Path) {
+        let target = self.aliases.inside(folder);
+        self.mounts.push(Mount { source: copy.into(), target, writable: true });
+    }
+
+    /// Takes away the variables that the child would inherit from this machine.
+    pub fn pin(&mut self) {
+        self.variables.retain(|name, _| !INHERITED.iter().any(|inherited| name == inherited));
+        self.is_pinned = true;
+    }
+
     /// Shows `source` at `target` if that is possible, and returns where the child will find it.
     pub fn read_elsewhere(&mut self, source: &Path, target: &Path) -> PathBuf {
-        let target = if isolation() == Isolation::Bubblewrap { target } else { source };
-        self.mounts.push(Mount { source: source.into(), target: target.into(), writable: false });
-        target.into()
+        let can_move = isolation() == Isolation::Bubblewrap;
+        let target = if can_move { self.aliases.inside(target) } else { source.into() };
+        self.mounts.push(Mount { source: source.into(), target: target.clone(), writable: false });
+        target
     }
 
     pub fn set(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
@@ -219,17 +249,28 @@ impl Sandbox {
     pub fn wrap(&self, inner: &Command, folder: &Path) -> Command {
         let own =
             inner.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
+        let all = self.variables.clone().into_iter().chain(own);
         let variables: BTreeMap<OsString, OsString> =
-            self.variables.clone().into_iter().chain(own).collect();
+            all.map(|(name, value)| (name, self.aliases.rename(&value))).collect();
+        let folder_inside = self.aliases.inside(folder);
         let mut command = match isolation() {
-            Isolation::Bubblewrap => bubblewrap::command(self, folder),
-            Isolation::Unshare => unshare::command(self),
+            Isolation::Bubblewrap => bubblewrap::command(self, &folder_inside),
+            Isolation::Unshare => unshare::command(self, &folder_inside),
             Isolation::Environment => Command::new(inner.get_program()),
         };
-        if isolation() != Isolation::Environment {
-            command.arg(inner.get_program());
+        command.env_clear().current_dir(folder);
+        if self.is_pinned {
+            command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+            command.args(["/bin/sh", "-c", PINNED_START, "sh"]);
+            let pair = |(name, value)| [name, value].join(OsStr::new("="));
+            command.args(variables.into_iter().map(pair));
+        } else {
+            command.envs(variables);
         }
-        command.args(inner.get_args()).env_clear().envs(variables).current_dir(folder);
+        if isolation() != Isolation::Environment {
+            command.arg(self.aliases.rename(inner.get_program()));
+        }
+        command.args(inner.get_args().map(|argument| self.aliases.rename(argument)));
         command
     }
 

@@ -1,10 +1,10 @@
 //! A sandbox for a machine without bubblewrap. Known folders are covered, and the rest of the host
 //! stays as it is.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::Sandbox;
+use super::{ALIAS_ROOT, Sandbox};
 use crate::host;
 
 fn program() -> Command {
@@ -30,7 +30,7 @@ pub(super) fn loopback_tool() -> Option<PathBuf> {
 }
 
 /// The child's program and arguments go after this.
-pub(super) fn command(sandbox: &Sandbox) -> Command {
+pub(super) fn command(sandbox: &Sandbox, folder: &Path) -> Command {
     let mut command = program();
     let ip = if sandbox.network { None } else { loopback_tool() };
     if ip.is_some() {
@@ -46,11 +46,17 @@ pub(super) fn command(sandbox: &Sandbox) -> Command {
             command.arg(if path.is_dir() { "cover" } else { "blank" }).arg(path);
         }
     }
+    if !sandbox.aliases.0.is_empty() {
+        command.args(["cover", ALIAS_ROOT]);
+    }
     for mount in &sandbox.mounts {
+        if mount.source != mount.target {
+            command.arg("take").arg(&mount.source).arg("show").arg(&mount.target);
+        }
         if !mount.writable && mount.source.is_dir() {
-            command.arg("seal").arg(&mount.source);
+            command.arg("seal").arg(&mount.target);
         }
     }
-    command.arg("--");
+    command.arg("enter").arg(folder).arg("--");
     command
 }

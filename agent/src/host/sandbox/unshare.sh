@@ -4,6 +4,9 @@ while [ "$1" != -- ]; do
         loopback) "$2" link set lo up ;;
         cover) mount -t tmpfs none "$2" ;;
         blank) mount --bind /dev/null "$2" ;;
+        take) taken=$2 ;;
+        show) mkdir -p "$2" && mount --bind "$taken" "$2" ;;
+        enter) cd "$2" ;;
         seal) mount --bind "$2" "$2" && mount -o remount,bind,ro "$2" ;;
     esac || { echo "unshare: cannot $1 $2" >&2; exit 1; }
     shift 2

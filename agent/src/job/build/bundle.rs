@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use jlkiln_dist::archive::{Content, Listing, list_folder};
 use jlkiln_dist::files::with_slashes;
 use jlkiln_matrix::config::Kind;
+use jlkiln_matrix::lock::JuliaPin;
 use jlkiln_matrix::record::Bundle;
 
 use super::backend::Built;
 use super::compile::Compiler;
-use super::{kind, link};
+use super::{kind, link, prefix};
 use crate::Result;
 use crate::host::PLATFORM;
 use crate::inspect::binary::{self, Report, file_name};
@@ -19,7 +20,7 @@ use crate::julia::toolchain::Toolchain;
 pub(super) fn listing(compiler: &Compiler<'_>, built: &Built) -> Result<Listing> {
     let job = compiler.job;
     let root = compiler.workspace.bundle();
-    let build_root = root.to_string_lossy().into_owned();
+    let build_root = compiler.build_root().to_string_lossy().into_owned();
     let mut listing = Listing::new();
 
     let code = machine_code(built);
@@ -46,12 +47,13 @@ pub(super) fn listing(compiler: &Compiler<'_>, built: &Built) -> Result<Listing>
 
     let code_files: Vec<&Path> = code.iter().map(|(_, file)| file.as_path()).collect();
     kind::add_files(&mut listing, compiler, &code_files)?;
+    prefix::remove(&mut listing, compiler)?;
     let description = Bundle {
         format: Bundle::FORMAT,
         name: job.target.artifact.clone(),
         kind: job.options.kind,
         trim: job.options.trim,
-        julia: job.julia.clone(),
+        julia: JuliaPin { libraries: Vec::new(), ..job.julia.clone() },
         cuda: job.target.cuda,
         roots: job.roots.clone(),
         build_root,

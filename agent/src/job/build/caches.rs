@@ -14,10 +14,10 @@ use jlkiln_matrix::Digest;
 use jlkiln_matrix::input::BuildInput;
 use jlkiln_matrix::job::BuildJob;
 use serde::{Deserialize, Serialize};
-use toml::Table;
+use toml::{Table, Value};
 
 use super::dependencies::Dependency;
-use super::workspace::Workspace;
+use super::workspace::{Workspace, cache_folder};
 use crate::Result;
 use crate::project::environment::dependencies_of;
 
@@ -36,6 +36,9 @@ struct Inputs {
     /// The manifest's entries, by name.
     manifest: Table,
     preferences: Table,
+    project: Table,
+    /// The bytes of a reproducible cache depend on all that its process could read.
+    is_reproducible: bool,
     /// The digest of all the files of each developed package.
     developed: BTreeMap<String, Digest>,
 }
@@ -46,8 +49,16 @@ impl Inputs {
         Ok(Self {
             manifest: workspace.manifest()?,
             preferences: workspace.preferences()?,
+            project: workspace.project()?,
+            is_reproducible: workspace.is_reproducible,
             developed: job.code.keys().filter_map(digest).collect(),
         })
+    }
+
+    /// Julia heeds only the preferences of a package that the project names.
+    fn named_preferences(&self) -> Vec<(&String, &Value, Option<&Value>)> {
+        let uuid = |name| ["deps", "extras"].iter().find_map(|it| self.project.get(*it)?.get(name));
+        self.preferences.iter().map(|(name, values)| (name, values, uuid(name))).collect()
     }
 
     fn key<'a>(&'a self, name: &'a str, known: &mut BTreeMap<&'a str, Key>) -> Key {
@@ -57,7 +68,12 @@ impl Inputs {
         let files = self.developed.get(name);
         let own = match files {
             // The user's own code may read anything in the environment.
-            Some(files) => Digest::of_json(&(files, &self.manifest, &self.preferences)),
+            Some(files) => {
+                Digest::of_json(&(files, &self.project, &self.manifest, &self.preferences))
+            }
+            None if self.is_reproducible => {
+                Digest::of_json(&(self.manifest.get(name), self.named_preferences()))
+            }
             None => Digest::of_json(&(self.manifest.get(name), self.preferences.get(name))),
         };
         let mut key = Key { digest: own, is_published: files.is_none() };
@@ -91,14 +107,16 @@ pub(super) fn refresh(
         let mut key = inputs.key(&package.name, &mut known);
         // Such a cache belongs with what the script made, of which there is only one copy.
         key.is_published &= script.is_none();
+        let folder_in = |depot: PathBuf| cache_folder(&depot, &job.julia.version, &package.name);
         let cache = Cache {
-            folder: workspace.cache_folder(&job.julia.version, &package.name),
+            folder: folder_in(workspace.compiled()),
             spares: workspace.path().join("spare-caches").join(&package.name),
-            stamp: workspace.path().join("cache-keys").join(&package.name),
+            stamp: workspace.cache_keys().join(&package.name),
         };
         if cache.key() != Some(key) {
             script.map_or(Ok(()), |script| script.mark_as_not_run())?;
             files::remove_tree(&workspace.compiled().join("scratchspaces").join(&package.uuid))?;
+            files::remove_tree(&folder_in(workspace.side_depot()))?;
             cache.switch_to(key)?;
         }
     }

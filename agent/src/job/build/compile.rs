@@ -1,5 +1,4 @@
-//! What every backend works with: the build's Julia in its sandbox, and the process that writes the
-//! image.
+//! What every backend works with: the build's Julia in its sandbox.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,18 +6,16 @@ use std::time::{Duration, Instant};
 
 use fs_err as fs;
 use jlkiln_matrix::Finding;
-use jlkiln_matrix::advisory::repair_obstacle;
-use jlkiln_matrix::config::{Backend, Compile, Kind};
+use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::project::Package;
-use jlkiln_supervise::{Ending, Limits};
+use jlkiln_supervise::Limits;
 use jlkiln_triage::CauseId;
-use serde_json::json;
 
 use super::dependencies::{self, Dependency};
-use super::leaks::Scan;
+use super::reproducible::{self, Reproduction};
 use super::scripts;
-use super::workload::{GpuOutcome, TRACE_FILE};
+use super::workload::GpuOutcome;
 use super::workspace::Workspace;
 use crate::host::sandbox::Sandbox;
 use crate::host::{self, Host};
@@ -27,7 +24,7 @@ use crate::julia::drivers::{self, Exchange};
 use crate::julia::pkg;
 use crate::julia::process::{Fallback, Invocation, JobLog, Step, Stop};
 use crate::julia::toolchain::{self, Toolchain};
-use crate::{Context, Error, Result};
+use crate::{Context, Result};
 
 pub(super) const PRECOMPILE_FALLBACK: Fallback = Fallback {
     exit: CauseId::PackagePrecompileFailure,
@@ -35,25 +32,14 @@ pub(super) const PRECOMPILE_FALLBACK: Fallback = Fallback {
     hang: CauseId::BuildHang,
 };
 
+/// For a driver that does so little that compiling it would take longer than running it.
+pub(super) const INTERPRET: &str = "--compile=min";
+
 /// The standard libraries that an interactive sysimage holds, with their UUIDs.
 const INTERACTIVE: [(&str, &str); 2] = [
     ("REPL", "3fa0cd96-eef1-5676-8a61-b3b8758bbffb"),
     ("Pkg", "44cfe95a-1eb2-52ea-b672-e2afdf69b78f"),
 ];
-
-/// What the image process is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Goal {
-    /// The scan alone.
-    Report,
-    /// The scan alone, which fails if there are leaks.
-    CleanReport,
-    /// An image, unless there are leaks.
-    Clean,
-    Repaired,
-    /// The bitcode of an image, leaks and all.
-    Bitcode,
-}
 
 pub(super) struct Compiler<'a> {
     pub(super) context: &'a Context,
@@ -68,39 +54,35 @@ pub(super) struct Compiler<'a> {
     /// `None` where the scan for leaks works. Otherwise it says what its self-test found.
     pub(super) blindness: Option<Finding>,
     pub(super) sandbox: Sandbox,
+    /// `None` for an ordinary build.
+    pub(super) reproduction: Option<Reproduction>,
     drivers: PathBuf,
     deadline: Instant,
 }
 
-/// A command that runs the image driver, with a backend's part of the request.
-pub(super) struct Writer {
-    pub command: Command,
-    pub packages: Vec<Package>,
-    pub chain: Option<serde_json::Value>,
-}
-
-/// An image process that has ended.
-pub(super) struct Written {
-    pub step: Step,
-    /// `None` if it ended before it had scanned.
-    scan: Option<Scan>,
-}
-
 impl<'a> Compiler<'a> {
-    /// Gets the job's Julia and packages, and runs their build scripts.
+    /// Gets the job's Julia and packages, and runs their build scripts. With an `exact` Julia, the
+    /// build is a reproducible one.
     pub fn prepare(
         job_context: JobContext<'a>,
         job: &'a BuildJob,
         workspace: &'a Workspace,
+        exact: Option<Toolchain>,
         log: &'a mut JobLog,
     ) -> Result<Self, Stop> {
         let JobContext { context, host, files, .. } = job_context;
-        let toolchain = toolchain::obtain(context, &job.julia)?;
+        let reproduction = exact.is_some().then(Reproduction::default);
+        let toolchain = exact.map_or_else(|| toolchain::obtain(context, &job.julia), Ok)?;
         let dependencies = dependencies::bring(context, job, &toolchain, workspace, log)?;
         let drivers = drivers::install(context)?;
         let mut sandbox = confine(job_context, job, workspace)?;
-        sandbox.read(&toolchain.prefix);
-        sandbox.read(&drivers);
+        if reproduction.is_some() {
+            reproducible::show_folders(&mut sandbox, workspace, &toolchain.prefix, &drivers);
+        } else {
+            sandbox.write(workspace.path());
+            sandbox.read(&toolchain.prefix);
+            sandbox.read(&drivers);
+        }
         let deadline = Instant::now() + Duration::from_secs(job.timeout);
         let mut compiler = Self {
             context,
@@ -114,10 +96,15 @@ impl<'a> Compiler<'a> {
             gpu: GpuOutcome::default(),
             blindness: None,
             sandbox,
+            reproduction,
             drivers,
             deadline,
         };
         scripts::run_all(&mut compiler)?;
+        if compiler.reproduction.is_some() {
+            reproducible::settle_times(&workspace.bundle())?;
+            workspace.share_scratch_spaces()?;
+        }
         Ok(compiler)
     }
 
@@ -149,6 +136,10 @@ impl<'a> Compiler<'a> {
         invocation.run(self.context, self.log, None)
     }
 
+    pub(super) fn exchange(&self, request: &serde_json::Value) -> Result<Exchange> {
+        Exchange::with_aliases(&self.workspace.scratch(), request, &self.sandbox.aliases)
+    }
+
     pub(super) fn driver(&self, name: &str) -> PathBuf {
         self.drivers.join(name)
     }
@@ -164,6 +155,11 @@ impl<'a> Compiler<'a> {
 
     pub(super) fn image(&self) -> PathBuf {
         self.file(&format!("sys{}", std::env::consts::DLL_SUFFIX))
+    }
+
+    /// The bundle's folder, as Julia knows it.
+    pub(super) fn build_root(&self) -> PathBuf {
+        self.sandbox.aliases.inside(&self.workspace.bundle())
     }
 
     pub(super) fn project_folder(&self) -> PathBuf {
@@ -193,92 +189,6 @@ impl<'a> Compiler<'a> {
         julia
     }
 
-    /// Julia's flags for how the image's code is compiled.
-    pub(super) fn code_flags(&self) -> Vec<String> {
-        let options = &self.job.options;
-        let mut flags = vec![format!("-O{}", options.optimize)];
-        if options.compile == Compile::All {
-            flags.push("--compile=all".into());
-        }
-        if options.trim {
-            let trimming = [
-                "--output-incremental=no",
-                "--strip-ir",
-                "--strip-metadata",
-                "--experimental",
-                "--trim=safe",
-            ];
-            flags.extend(trimming.map(String::from));
-        }
-        flags
-    }
-
-    /// Makes `julia` the process that starts from the image `parent`, runs the image driver and
-    /// writes the objects.
-    pub(super) fn image_writer(&self, mut julia: Command, parent: &Path, goal: Goal) -> Command {
-        // More than one Julia thread can hang the image writer.
-        julia.args(["--threads=1", "-C", &self.job.options.cpu_target]).args(self.code_flags());
-        julia.arg("--sysimage").arg(parent);
-        julia
-            .arg(if goal == Goal::Bitcode { "--output-unopt-bc" } else { "--output-o" })
-            .arg(self.objects());
-        julia.arg(self.driver("image.jl"));
-        julia
-    }
-
-    /// Runs the image process, and once more with one thread if it runs out of memory.
-    pub(super) fn write(&mut self, mut writer: Writer, goal: Goal) -> Result<Written> {
-        let threads = if goal == Goal::Bitcode { 1 } else { self.image_threads() };
-        let written = self.write_with(&mut writer, goal, threads)?;
-        let starved =
-            matches!(written.step.report.ending, Ending::MemoryLimit | Ending::KilledForMemory);
-        if !starved || threads == 1 {
-            return Ok(written);
-        }
-        self.context.warn(format_args!(
-            "{threads} image threads ran out of memory. Trying once more with 1."
-        ));
-        self.write_with(&mut writer, goal, 1)
-    }
-
-    fn write_with(&mut self, writer: &mut Writer, goal: Goal, threads: usize) -> Result<Written> {
-        let request = json!({
-            "root": self.workspace.bundle(),
-            "app": self.job.options.kind == Kind::App,
-            "packages": writer.packages,
-            "chain": writer.chain,
-            "trace": Some(self.file(TRACE_FILE)).filter(|trace| trace.exists()),
-            "leaks": match goal {
-                _ if self.blindness.is_some() => "ignore",
-                Goal::Report | Goal::CleanReport => "report",
-                Goal::Clean => "fail",
-                Goal::Repaired => "repair",
-                Goal::Bitcode => "keep",
-            },
-        });
-        let exchange = Exchange::new(&self.workspace.scratch(), &request)?;
-        writer
-            .command
-            .env("JLKILN_REQUEST", &exchange.request)
-            .env("JULIA_IMAGE_THREADS", threads.to_string());
-        let step = self.run(&writer.command, &self.workspace.scratch())?;
-        Ok(Written { step, scan: exchange.reply()? })
-    }
-
-    /// The leaks in the bitcode that [`Goal::Bitcode`] wrote.
-    pub fn read_bitcode(&mut self) -> Result<Vec<Finding>, Stop> {
-        self.phase("read bitcode");
-        let exchange =
-            Exchange::new(&self.workspace.scratch(), &json!({ "bitcode": self.objects() }))?;
-        let mut julia = self.toolchain.julia();
-        julia.arg(self.driver("bitcode.jl")).arg(&exchange.request);
-        self.run(&julia, &self.workspace.scratch())?.require_success(Fallback::JULIA)?;
-        let scan: Scan = exchange
-            .reply()?
-            .ok_or_else(|| Error::Infrastructure("the bitcode reader gave no reply".into()))?;
-        Ok(scan.findings(&self.workspace.bundle()))
-    }
-
     /// Runs `linker`, and then removes the objects, which are as large as the image.
     pub(super) fn link(&mut self, linker: &Command) -> Result<(), Stop> {
         self.phase("link");
@@ -289,7 +199,7 @@ impl<'a> Compiler<'a> {
     }
 }
 
-/// The host, read-only, with the workspace to write in.
+/// The host, read-only, with the paths of the workspace in its variables.
 fn confine(job_context: JobContext<'_>, job: &BuildJob, workspace: &Workspace) -> Result<Sandbox> {
     let mut sandbox = job_context.context.sandbox();
     sandbox.hide_download_credentials(&job_context.context.home);
@@ -298,7 +208,6 @@ fn confine(job_context: JobContext<'_>, job: &BuildJob, workspace: &Workspace) -
     }
     // An empty one of its own, which a workload can write to.
     sandbox.hide("/tmp");
-    sandbox.write(workspace.path());
     let home = workspace.scratch().join("home");
     let temporary = workspace.scratch().join("tmpdir");
     fs::create_dir_all(&home)?;
@@ -316,40 +225,3 @@ fn confine(job_context: JobContext<'_>, job: &BuildJob, workspace: &Workspace) -
     Ok(sandbox)
 }
 
-impl Written {
-    /// The scan, if the process reached `goal`. Leaks that do not stop the build go to `findings`.
-    pub fn conclude(
-        self,
-        compiler: &Compiler<'_>,
-        goal: Goal,
-        findings: &mut Vec<Finding>,
-    ) -> Result<Scan, Stop> {
-        let bundle = compiler.workspace.bundle();
-        let leaks = self.scan.iter().flat_map(|scan| scan.findings(&bundle));
-        match goal {
-            Goal::Report | Goal::Bitcode => findings.extend(leaks),
-            Goal::Repaired => {
-                let advice = "Repaired: the method was kept out of the host code.";
-                findings.extend(
-                    leaks.map(|leak| Finding { advice: advice.into(), ..leak.into_warning() }),
-                );
-            }
-            Goal::Clean | Goal::CleanReport => {
-                let advice = repair_obstacle(&compiler.job.options, &compiler.job.julia.version)
-                    .unwrap_or_default();
-                let unrepaired: Vec<Finding> =
-                    leaks.map(|leak| Finding { advice: advice.clone(), ..leak }).collect();
-                if !unrepaired.is_empty() {
-                    return Err(Stop::Failed(unrepaired.into()));
-                }
-            }
-        }
-        self.step.require_success(Fallback::JULIA)?;
-        self.scan.ok_or_else(|| {
-            let ended_early = CauseId::PackagePrecompileFailure
-                .finding()
-                .saying("A package ended the process while it was loaded.");
-            Stop::Failed(vec![ended_early].into())
-        })
-    }
-}

@@ -10,24 +10,34 @@ mod kind;
 mod leaks;
 mod licences;
 mod link;
+mod precompile;
+mod prefix;
+pub(crate) mod reproducible;
 mod scripts;
 mod self_test;
 mod toolkits;
 mod workload;
 pub(crate) mod workspace;
+mod writer;
 
+use jlkiln_dist::Error as StoreError;
 use jlkiln_matrix::Finding;
+use jlkiln_matrix::config::Reproducible;
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::record::Image;
 use jlkiln_triage::CauseId;
 
 use self::backend::native;
-use self::compile::{Compiler, Goal};
+use self::compile::Compiler;
+use self::reproducible::Comparison;
 use self::workload::GpuOutcome;
 use self::workspace::Workspace;
+use self::writer::Goal;
 use super::{JobContext, RecordDraft, check};
+use crate::Error;
 use crate::inspect::secrets;
 use crate::julia::process::{JobLog, Stop};
+use crate::julia::toolchain::Toolchain;
 
 pub(super) fn run(
     job_context: JobContext<'_>,
@@ -35,7 +45,8 @@ pub(super) fn run(
     draft: &mut RecordDraft,
 ) -> Result<(), Stop> {
     draft.warnings.extend(job.repairs.clone());
-    let image = make_image(job_context, job, draft)?;
+    let image = make_best_image(job_context, job, draft)?;
+    require_agreement(job_context, job, &image)?;
     // Otherwise a crash at start-up would wait for a GPU to be found.
     let machine = &job_context.host.machine;
     let can_start = machine.cpu_mismatch(job.options.cpu_baseline()).is_none();
@@ -46,21 +57,73 @@ pub(super) fn run(
     Ok(())
 }
 
+/// A reproducible image if the job asks for one and that can be done, and else an ordinary one.
+fn make_best_image(
+    job_context: JobContext<'_>,
+    job: &BuildJob,
+    draft: &mut RecordDraft,
+) -> Result<Image, Stop> {
+    if job.options.reproducible == Reproducible::No {
+        return make_image(job_context, job, None, draft);
+    }
+    let is_required = job.options.reproducible == Reproducible::Required || job.repeats.is_some();
+    let refuse = |reason: &str| Stop::Failed(vec![reproducible::refusal(reason)].into());
+    let earlier_warnings = draft.warnings.len();
+    let reason = match reproducible::toolchain(job_context.context, job)? {
+        Err(reason) if is_required => return Err(refuse(&reason)),
+        Err(reason) => reason,
+        Ok(toolchain) => match make_image(job_context, job, Some(toolchain), draft) {
+            Ok(Image { irreproducible_reason: Some(reason), .. }) if is_required => {
+                return Err(refuse(&reason));
+            }
+            Err(Stop::Failed(failure)) if !is_required => {
+                let Some(reason) = reproducible::blame(&failure) else {
+                    return Err(Stop::Failed(failure));
+                };
+                draft.warnings.truncate(earlier_warnings);
+                let root_cause = failure.findings.into_iter().take(1);
+                draft.warnings.extend(root_cause.map(Finding::into_warning));
+                reason
+            }
+            other => return other,
+        },
+    };
+    draft.log.line(&format!("Building an image that is not reproducible, because {reason}."));
+    Ok(Image { irreproducible_reason: Some(reason), ..make_image(job_context, job, None, draft)? })
+}
+
+/// A second opinion fails unless its `image` has the bytes of the first.
+fn require_agreement(job_context: JobContext<'_>, job: &BuildJob, image: &Image) -> Result<(), Stop> {
+    let original = job.repeats.as_ref().filter(|_| job.options.second_opinion);
+    let Some(original) = original.filter(|original| original.archive != image.archive) else {
+        return Ok(());
+    };
+    let JobContext { context, files, .. } = job_context;
+    let comparison = match Comparison::new(context, files, [&original.archive, &image.archive]) {
+        // The first may not even be an archive.
+        Err(Error::Store(StoreError::Refused(_))) => Comparison::default(),
+        other => other?,
+    };
+    Err(Stop::Failed(vec![reproducible::disagreement(original, image, &comparison)].into()))
+}
+
+/// With an `exact` Julia, the build is a reproducible one.
 fn make_image(
     job_context: JobContext<'_>,
     job: &BuildJob,
+    exact: Option<Toolchain>,
     draft: &mut RecordDraft,
 ) -> Result<Image, Stop> {
     let allowed = &job.options.allow;
     let unless_allowed = |findings: Vec<Finding>| {
         findings.into_iter().map(|finding| finding.unless_allowed(allowed)).collect()
     };
-    let workspace = Workspace::enter(job_context.context, job, job_context.files)?;
+    let workspace = Workspace::enter(job_context, job, exact.is_some())?;
     // The sources are published too, and a secret is cheaper to find before the build than after.
     if !allowed.iter().any(|cause| cause == CauseId::SecretInImage.as_str()) {
         draft.add_findings(secrets::scan_listing(&workspace.own_files()?)?)?;
     }
-    let mut compiler = Compiler::prepare(job_context, job, &workspace, &mut draft.log)?;
+    let mut compiler = Compiler::prepare(job_context, job, &workspace, exact, &mut draft.log)?;
     draft.warnings.extend(dependencies::lost_artifacts(&compiler.dependencies));
     let refusal = toolkits::refusal(&compiler).map(|it| it.unless_allowed(allowed));
     if let Some(refusal) = refusal.filter(Finding::is_error) {
@@ -73,6 +136,8 @@ fn make_image(
     let built = backend::build(&mut compiler, &mut draft.warnings)?;
     let GpuOutcome { trace: gpu_trace, warning } = std::mem::take(&mut compiler.gpu);
     draft.warnings.extend(warning);
+
+    let recipe = compiler.recipe();
 
     compiler.phase("pack");
     let listing = bundle::listing(&compiler, &built)?;
@@ -90,6 +155,8 @@ fn make_image(
         backend: Some(built.backend),
         fallback_reason: built.fallback_reason,
         gpu_trace,
+        recipe: recipe.clone().and_then(Result::ok),
+        irreproducible_reason: recipe.and_then(Result::err),
     })
 }
 
@@ -99,9 +166,9 @@ pub(crate) fn scan(
     job: &BuildJob,
     deep: bool,
 ) -> Result<Vec<Finding>, Stop> {
-    let workspace = Workspace::enter(job_context.context, job, job_context.files)?;
+    let workspace = Workspace::enter(job_context, job, false)?;
     let mut log = JobLog::default();
-    let mut compiler = Compiler::prepare(job_context, job, &workspace, &mut log)?;
+    let mut compiler = Compiler::prepare(job_context, job, &workspace, None, &mut log)?;
     if !deep && let Some(blindness) = self_test::run(&mut compiler)? {
         return Ok(vec![blindness]);
     }

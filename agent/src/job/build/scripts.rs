@@ -97,10 +97,14 @@ fn run(compiler: &mut Compiler<'_>, script: &BuildScript, visible: &[String]) ->
     let project = compiler.workspace.bundle().join("project");
     let own_project = compiler.file("script-project");
     let packages = compiler.job.packages.iter().filter(|package| visible.contains(&package.name));
-    let text = project_file(packages, &project.join("Manifest.toml"));
+    let text = project_file(packages, &compiler.build_root().join("project").join("Manifest.toml"));
     files::replace(&own_project.join("Project.toml"), text.as_bytes())?;
 
     let mut julia = compiler.julia_without_package_images();
+    if compiler.reproduction.is_some() {
+        // It has the build's own depot, where every cache must be a reproducible one.
+        julia.arg("--compiled-modules=existing");
+    }
     julia.args(["-C", compiler.job.options.cpu_baseline()]).arg(script.file());
     // The build's own project stays on the path for its preferences.
     julia.env("JULIA_LOAD_PATH", pkg::search_path(&["@".into(), project, "@stdlib".into()]));

@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::compile::Compiler;
 use crate::Result;
-use crate::julia::drivers::Exchange;
 
 /// Whether jlkiln's own tests do this, so that a build need not.
 pub(super) fn is_covered_by_tests(julia: &Version) -> bool {
@@ -23,7 +22,7 @@ pub(super) fn run(compiler: &mut Compiler<'_>) -> Result<Option<Finding>> {
     }
     compiler.phase("self-test");
     let scratch = compiler.workspace.scratch();
-    let exchange = Exchange::new(&scratch, &json!({}))?;
+    let exchange = compiler.exchange(&json!({}))?;
     let mut julia = compiler.toolchain.julia();
     julia.arg(compiler.driver("leaks/self_test.jl")).arg(&exchange.request);
     let step = compiler.run(&julia, &scratch)?;

@@ -1,24 +1,30 @@
 //! Running the workload, whose trace says what an image must have compiled.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files;
+use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::job::GpuTrace;
 use jlkiln_matrix::{Finding, Status};
 use jlkiln_triage::CauseId;
 use serde_json::json;
 
 use super::compile::{Compiler, PRECOMPILE_FALLBACK};
+use super::reproducible;
 use crate::Result;
+use crate::host::tree;
 use crate::inspect::secrets;
-use crate::julia::drivers::Exchange;
 use crate::julia::process::{Fallback, Step, Stop};
 
 pub(super) const TRACE_FILE: &str = "trace.jl";
 /// The kernels that the workload launched, if they can be shipped.
 pub(super) const KERNELS_FILE: &str = "kernels.jls";
+
+/// Gives the Julia that loads the packages as the backend wants them.
+type Julia<'a> = fn(&Compiler<'a>) -> Command;
 
 /// What is done once the packages have loaded.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,26 +44,52 @@ pub(super) struct GpuOutcome {
     pub warning: Option<Finding>,
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
     /// Has `julia` load the packages and run the workload, and leaves the trace in [`TRACE_FILE`].
     ///
     /// What is not precompiled yet is so under the image's own CPU target, because packages probe
     /// the CPU meanwhile.
-    pub(super) fn warm(&mut self, julia: Command) -> Result<(), Stop> {
+    pub(super) fn warm(&mut self, julia: Julia<'a>) -> Result<(), Stop> {
         let job = self.job;
         let cells = job.workload_cells();
         let has_gpu = !self.host.gpu_ids.is_empty()
             && cells.iter().any(|cell| self.host.machine.mismatch(cell).is_none());
-        match &job.earlier_trace {
-            _ if has_gpu => self.trace_on_gpu(julia),
-            Some(trace) => self.take_trace(julia, trace),
-            None if !cells.is_empty() => self.trace_without_gpu(julia),
-            None if job.options.trim => require_success(&self.run_warm(julia, Work::LoadOnly)?),
-            None => require_success(&self.run_warm(julia, Work::Anywhere)?),
+        let given = job.repeats.as_ref().and_then(|original| original.recipe.trace.as_ref());
+        match (&job.earlier_trace, given) {
+            _ if job.options.trim => return require_success(&self.run_warm(julia, Work::LoadOnly)?),
+            _ if has_gpu => return self.trace_on_gpu(julia),
+            (Some(trace), _) => return self.take_gpu_trace(julia, trace),
+            (None, Some(trace)) => self.take_trace(julia, trace)?,
+            (None, None) if !cells.is_empty() => self.trace_without_gpu(julia)?,
+            (None, None) => require_success(&self.run_warm(julia, Work::Anywhere)?)?,
         }
+        if self.reproduction.is_some() {
+            let trace = self.keep_trace()?;
+            self.reproduction.get_or_insert_default().trace = Some(trace);
+        }
+        Ok(())
     }
 
-    fn run_warm(&mut self, mut julia: Command, work: Work) -> Result<Step> {
+    /// In a reproducible build, the trace must not depend on which caches were there before.
+    fn run_warm(&mut self, julia: Julia<'a>, work: Work) -> Result<Step> {
+        let before = Self::caches_in(&self.workspace.side_depot());
+        let mut step = self.run_once(julia(self), work)?;
+        if self.reproduction.is_none() {
+            return Ok(step);
+        }
+        let has_precompiled = Self::caches_in(&self.workspace.side_depot()) != before;
+        if has_precompiled && require_success(&step).is_ok() {
+            step = self.run_once(julia(self), work)?;
+        }
+        // Tasks and threads compile in any order.
+        if let Some(bytes) = files::optional(fs::read(self.file(TRACE_FILE)))? {
+            let lines: BTreeSet<&[u8]> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
+            fs::write(self.file(TRACE_FILE), Vec::from_iter(lines).concat())?;
+        }
+        Ok(step)
+    }
+
+    fn run_once(&mut self, mut julia: Command, work: Work) -> Result<Step> {
         let options = &self.job.options;
         let project = self.project_folder();
         let mut request = json!({ "packages": self.job.roots });
@@ -65,6 +97,14 @@ impl Compiler<'_> {
             request["workload"] = json!(project.join(workload));
         }
         let mut sandbox = self.sandbox.clone();
+        self.replace_depot(&mut julia, &[self.workspace.side_depot(), self.workspace.compiled()]);
+        if self.reproduction.is_some() && work != Work::LoadOnly {
+            // What it writes in the project must not be shipped, since a rebuild does not run it.
+            let copy = self.file("workload-project");
+            tree::replace(&project, &copy)?;
+            reproducible::settle_times(&copy)?;
+            sandbox.substitute(&project, &copy);
+        }
         let live_trace = self.file("live-trace.jl");
         match work {
             Work::LoadOnly | Work::Anywhere => {}
@@ -78,7 +118,7 @@ impl Compiler<'_> {
         }
         julia.args(["-C", options.cpu_baseline(), "--trace-compile"]).arg(&live_trace);
         julia.arg(self.driver("warm.jl"));
-        julia.arg(Exchange::new(&self.workspace.scratch(), &request)?.request);
+        julia.arg(self.exchange(&request)?.request);
         for file in [TRACE_FILE, KERNELS_FILE] {
             files::optional(fs::remove_file(self.file(file)))?;
         }
@@ -90,8 +130,18 @@ impl Compiler<'_> {
         Ok(step)
     }
 
-    fn trace_on_gpu(&mut self, julia: Command) -> Result<(), Stop> {
+    fn trace_on_gpu(&mut self, julia: Julia<'a>) -> Result<(), Stop> {
         require_success(&self.run_warm(julia, Work::OnGpu)?)?;
+        self.gpu.trace = Some(GpuTrace {
+            files: self.keep_trace()?,
+            gpu: self.host.machine.gpus[0].name.clone(),
+            inputs: self.job.code_digest(),
+        });
+        Ok(())
+    }
+
+    /// Packs the trace, so that another build can take it as an input.
+    fn keep_trace(&self) -> Result<Archive, Stop> {
         let made = [TRACE_FILE, KERNELS_FILE].into_iter().filter(|name| self.file(name).exists());
         let listing: Listing =
             made.map(|name| (name.into(), Content::File(self.file(name)))).collect();
@@ -100,23 +150,24 @@ impl Compiler<'_> {
         if !secrets.is_empty() {
             return Err(Stop::Failed(secrets.into()));
         }
-        self.gpu.trace = Some(GpuTrace {
-            files: self.files.put_source(&listing)?,
-            gpu: self.host.machine.gpus[0].name.clone(),
-            inputs: self.job.code_digest(),
-        });
-        Ok(())
+        Ok(self.files.put_source(&listing)?)
     }
 
     /// The packages are still loaded, since that precompiles them.
-    fn take_trace(&mut self, julia: Command, trace: &GpuTrace) -> Result<(), Stop> {
+    fn take_trace(&mut self, julia: Julia<'a>, trace: &Archive) -> Result<(), Stop> {
         require_success(&self.run_warm(julia, Work::LoadOnly)?)?;
         let folder = self.file("earlier-trace");
         files::remove_tree(&folder)?;
-        self.files.unpack_source(&trace.files, &folder)?;
+        self.files.unpack_source(trace, &folder)?;
         for name in [TRACE_FILE, KERNELS_FILE] {
+            files::optional(fs::remove_file(self.file(name)))?;
             files::optional(fs::rename(folder.join(name), self.file(name)))?;
         }
+        Ok(())
+    }
+
+    fn take_gpu_trace(&mut self, julia: Julia<'a>, trace: &GpuTrace) -> Result<(), Stop> {
+        self.take_trace(julia, &trace.files)?;
         let age = match trace.inputs == self.job.code_digest() {
             true => "for the same inputs",
             false => "for an earlier build, so kernels and newer code are compiled on first use",
@@ -127,7 +178,7 @@ impl Compiler<'_> {
     }
 
     /// The workload may well fail, and what it has compiled by then is still of use.
-    fn trace_without_gpu(&mut self, julia: Command) -> Result<(), Stop> {
+    fn trace_without_gpu(&mut self, julia: Julia<'a>) -> Result<(), Stop> {
         let step = self.run_warm(julia, Work::WithoutGpu)?;
         match require_success(&step) {
             Err(Stop::Failed(failure))

@@ -15,13 +15,16 @@ use jlkiln_matrix::version::Version;
 use serde_json::{Value, json};
 use toml::Table;
 
+use super::backend;
 use crate::host::tree;
-use crate::job::JobFiles;
+use crate::job::JobContext;
+use crate::julia::drivers;
 use crate::project::environment::entries;
 use crate::{Context, Error, Result};
 
 pub(crate) struct Workspace {
     folder: PathBuf,
+    pub(super) is_reproducible: bool,
     _locks: Vec<FileLock>,
 }
 
@@ -36,9 +39,14 @@ impl Workspace {
     /// Caches hold the paths of their sources, so builds can share them only by working in the same
     /// folder. One user's projects do that, and so do one repository's. If that folder is busy, the
     /// project's own is used.
-    fn take(context: &Context, job: &BuildJob) -> Result<Self> {
+    fn take(context: &Context, job: &BuildJob, is_reproducible: bool) -> Result<Self> {
         let BuildJob { origin, options, .. } = job;
-        let settings = (job.julia.runtime, job.target.cuda, &options.cpu_target, &options.env);
+        let mut settings = json!([job.julia.runtime, job.target.cuda, options.cpu_target, options.env]);
+        if is_reproducible {
+            // Julia would take a cache that was made under others of these, and its bytes differ.
+            let flags = (options.optimize, backend::tries_chained(options));
+            settings = json!([settings, flags, job.julia.libraries, drivers::digest()]);
+        }
         let folder_for = |owner: Value| {
             context.home.workspaces().join(Digest::of_json(&(&settings, owner)).short())
         };
@@ -52,14 +60,15 @@ impl Workspace {
         if let Some(folder) = shared
             && let Some(shared_lock) = FileLock::try_take(&lock_of(&folder.join("bundle")))?
         {
-            return Ok(Self { folder, _locks: vec![shared_lock, own_lock] });
+            return Ok(Self { folder, is_reproducible, _locks: vec![shared_lock, own_lock] });
         }
-        Ok(Self { folder: own, _locks: vec![own_lock] })
+        Ok(Self { folder: own, is_reproducible, _locks: vec![own_lock] })
     }
 
     /// Takes a workspace, and puts the job's own files in it.
-    pub fn enter(context: &Context, job: &BuildJob, job_files: &JobFiles<'_>) -> Result<Self> {
-        let workspace = Self::take(context, job)?;
+    pub fn enter(job_context: JobContext<'_>, job: &BuildJob, is_reproducible: bool) -> Result<Self> {
+        let JobContext { context, files: job_files, .. } = job_context;
+        let workspace = Self::take(context, job, is_reproducible)?;
         evict(context);
         files::remove_tree(&if job.fresh {
             workspace.folder.clone()
@@ -71,7 +80,8 @@ impl Workspace {
         }
         // A build that was killed leaves its locks on caches, and Julia would wait minutes for them
         // to age.
-        for file in tree::files_under(&workspace.compiled()) {
+        let depots = [workspace.compiled(), workspace.side_depot()];
+        for file in depots.iter().flat_map(|depot| tree::files_under(depot)) {
             if file.path().extension().is_some_and(|end| end == "pidfile") {
                 fs::remove_file(file.path())?;
             }
@@ -116,9 +126,25 @@ impl Workspace {
         self.folder.join("depot")
     }
 
-    /// Where `julia` keeps the caches of the package `name`.
-    pub fn cache_folder(&self, julia: &Version, name: &str) -> PathBuf {
-        self.compiled().join(format!("compiled/v{}.{}", julia.major, julia.minor)).join(name)
+    /// In a reproducible build, it takes the caches that no image is made from.
+    pub fn side_depot(&self) -> PathBuf {
+        self.folder.join("side-depot")
+    }
+
+    /// Lets a process that has the side depot first find what a build script has left.
+    pub fn share_scratch_spaces(&self) -> Result<()> {
+        let link = self.side_depot().join("scratchspaces");
+        fs::create_dir_all(self.compiled().join("scratchspaces"))?;
+        fs::create_dir_all(self.side_depot())?;
+        if !link.is_symlink() {
+            files::link(Path::new("../depot/scratchspaces"), &link)?;
+        }
+        Ok(())
+    }
+
+    /// A file for each package, with the key that its caches were made under.
+    pub fn cache_keys(&self) -> PathBuf {
+        self.folder.join("cache-keys")
     }
 
     /// The depots that a build may see.
@@ -145,6 +171,10 @@ impl Workspace {
         self.project_file("LocalPreferences.toml")
     }
 
+    pub fn project(&self) -> Result<Table> {
+        self.project_file("Project.toml")
+    }
+
     fn project_file(&self, name: &str) -> Result<Table> {
         let file = self.bundle().join("project").join(name);
         parse_table(&fs::read_to_string(&file)?).map_err(|error| Error::in_file(&file, error))
@@ -165,6 +195,11 @@ impl Drop for Workspace {
         let _ = files::remove_tree(&self.scratch());
         let _ = fs::write(self.folder.join("size"), tree::size(&self.folder).to_string());
     }
+}
+
+/// Where `julia` keeps the caches of the package `name` in `depot`.
+pub(super) fn cache_folder(depot: &Path, julia: &Version, name: &str) -> PathBuf {
+    depot.join(format!("compiled/v{}.{}", julia.major, julia.minor)).join(name)
 }
 
 pub(super) fn keep_only(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Result<()> {

@@ -87,7 +87,7 @@ pub(super) fn start_only(
 ) -> Result<(), Stop> {
     let JobContext { context, host, files, .. } = job_context;
     log.phase(context, "start");
-    let mut setup = Setup::new(job_context, |folder| files.unpack_own_image(archive, folder))?;
+    let mut setup = Setup::new(job_context, |folder| files.unpack_image(archive, folder))?;
     setup.allow_network();
     let mut command = setup.command();
     match setup.bundle.kind {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jlkiln_dist::files;
+use jlkiln_matrix::Digest;
 use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
 use jlkiln_matrix::os::Platform;
 use jlkiln_matrix::version::{JuliaRequest, Version};
@@ -67,8 +68,28 @@ pub fn choose(context: &Context, request: &JuliaRequest, update: bool) -> Result
     Err(search.failure(&format!("Julia {request}"), "Change `matrix.julia`"))
 }
 
-/// Exactly the Julia of `pin`, wherever it can be had.
+/// A Julia with the runtime of `pin`, wherever it can be had.
 pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
+    obtain_matching(context, pin, &[], &|_| true)
+}
+
+/// The Julia of `pin` with every file as it was pinned. One that the user installed may have been
+/// changed, so it will do only if it was such a one that was pinned.
+pub(crate) fn obtain_exactly(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
+    let is_exact = |toolchain: &Toolchain| {
+        toolchain.pin.libraries == pin.libraries
+            && (pin.source == JuliaSource::Installed || toolchain.is_downloaded())
+    };
+    obtain_matching(context, pin, &pin.libraries, &is_exact)
+}
+
+/// `libraries` are installed with it, if it must be.
+fn obtain_matching(
+    context: &Context,
+    pin: &JuliaPin,
+    libraries: &[String],
+    will_do: &dyn Fn(&Toolchain) -> bool,
+) -> Result<Toolchain> {
     let intact = |toolchain: &Toolchain| {
         // An installed Julia has just been hashed, to find out what it is.
         toolchain.pin.source == JuliaSource::Installed
@@ -77,10 +98,11 @@ pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
     };
     let as_pinned = |toolchain: Toolchain| {
         prune::touch(&toolchain.prefix);
-        Toolchain { prefix: toolchain.prefix, pin: pin.clone() }
+        let pin = JuliaPin { libraries: toolchain.pin.libraries, ..pin.clone() };
+        Toolchain { prefix: toolchain.prefix, pin }
     };
     if let Some(toolchain) =
-        present(context).into_iter().find(|t| t.pin.runtime == pin.runtime && intact(t))
+        present(context).into_iter().find(|t| t.pin.runtime == pin.runtime && will_do(t) && intact(t))
     {
         return Ok(as_pinned(toolchain));
     }
@@ -99,8 +121,8 @@ pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
                     pin.version
                 )));
             }
-            let toolchain = install(context, origin, offer)?;
-            if toolchain.pin.runtime == pin.runtime {
+            let toolchain = install(context, origin, &Offer { libraries: libraries.into(), ..offer.clone() })?;
+            if toolchain.pin.runtime == pin.runtime && will_do(&toolchain) {
                 return Ok(as_pinned(toolchain));
             }
             search.problems.push(format!("the {origin} build of that version is another runtime"));
@@ -162,6 +184,7 @@ pub(crate) fn pin_abroad(
         build: None,
         sha256: Some(offer.sha256),
         runtime,
+        libraries: Vec::new(),
     })
 }
 
@@ -219,11 +242,12 @@ impl Search {
 
 fn install(context: &Context, source: JuliaSource, offer: &Offer) -> Result<Toolchain> {
     context.home.prepare()?;
-    let prefix = context.home.toolchains().join(format!(
-        "julia-{}-{source}-{}",
-        offer.version,
-        &offer.sha256.short()[..8]
-    ));
+    let content = match offer.libraries.as_slice() {
+        [] => offer.sha256,
+        libraries => Digest::of_json(&(offer.sha256, libraries)),
+    };
+    let name = format!("julia-{}-{source}-{}", offer.version, &content.short()[..8]);
+    let prefix = context.home.toolchains().join(name);
     let _lock = context.lock(&prefix.with_added_extension("lock"), "the same Julia")?;
     let is_whole = |t: &Toolchain| {
         Toolchain::inspect(&prefix, source).is_some_and(|now| now.pin.runtime == t.pin.runtime)

@@ -30,22 +30,24 @@ struct Package {
     sha256: String,
 }
 
-fn micromamba(context: &Context, arguments: &[&str], prefix: Option<&Path>) -> Result<Vec<u8>> {
+fn micromamba(arguments: &[&str]) -> Result<Command> {
     let missing =
         "micromamba is not on PATH. See https://mamba.readthedocs.io for how to install it";
     let program =
         host::program("micromamba").ok_or_else(|| Error::Infrastructure(missing.into()))?;
     let mut command = Command::new(program);
     command.args(arguments).args(["--override-channels", "--channel", "conda-forge"]);
-    if let Some(prefix) = prefix {
-        command.arg("--prefix").arg(prefix);
-    }
     // It needs its own settings and proxies, so only what looks like a credential is taken away.
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| secrets::is_secret_name(&name.to_string_lossy()))
     {
         command.env_remove(name);
     }
+    Ok(command)
+}
+
+/// Returns what it printed.
+fn run(context: &Context, command: Command) -> Result<Vec<u8>> {
     let mut output = (Vec::new(), Vec::new());
     let limits = Limits::generous(Duration::from_secs(3600));
     let report = jlkiln_supervise::run(command, &limits, &context.cancel, &mut output)?;
@@ -71,7 +73,7 @@ pub(super) fn offers(context: &Context) -> Result<Vec<Offer>> {
         pkgs: Vec<Package>,
     }
     let reply: Reply =
-        serde_json::from_slice(&micromamba(context, &["search", "julia", "--json"], None)?)
+        serde_json::from_slice(&run(context, micromamba(&["search", "julia", "--json"])?)?)
             .map_err(|error| {
                 Error::Infrastructure(format!("micromamba's answer cannot be read: {error}"))
             })?;
@@ -80,7 +82,8 @@ pub(super) fn offers(context: &Context) -> Result<Vec<Offer>> {
     let offer = |package: Package| {
         let version = package.version.parse().ok()?;
         let sha256 = package.sha256.parse().ok()?;
-        Some(Offer { version, build: Some(package.build), sha256, url: String::new(), size: 0 })
+        let build = Some(package.build);
+        Some(Offer { version, build, sha256, url: String::new(), size: 0, libraries: Vec::new() })
     };
     Ok(packages.into_iter().filter_map(offer).collect())
 }
@@ -88,7 +91,13 @@ pub(super) fn offers(context: &Context) -> Result<Vec<Offer>> {
 /// conda writes the prefix into the files, so they are installed in place and never moved.
 pub(super) fn install(context: &Context, offer: &Offer, prefix: &Path) -> Result<()> {
     let spec = format!("julia={}={}", offer.version, offer.build.as_deref().unwrap_or("*"));
-    micromamba(context, &["create", "--yes", "--quiet", &spec], Some(prefix))?;
+    let mut command = micromamba(&["create", "--yes", "--quiet", &spec])?;
+    command.args(&offer.libraries).arg("--prefix").arg(prefix);
+    if offer.libraries.is_empty() {
+        // Otherwise conda takes libraries that need this machine's processor, and apps carry them.
+        command.env("CONDA_OVERRIDE_ARCHSPEC", std::env::consts::ARCH);
+    }
+    run(context, command)?;
     // conda leaves the licences in its cache, which its user may empty.
     for package in packages(prefix) {
         if let Some(folder) = package.licence_folder(prefix) {
@@ -137,4 +146,22 @@ pub(super) fn build_at(prefix: &Path) -> Option<String> {
         let (_, build) = name.strip_prefix("julia-1.")?.strip_suffix(".json")?.split_once('-')?;
         Some(build.into())
     })
+}
+
+/// The packages beside Julia at `prefix`, each as `name=version=build`. Those whose names start with
+/// `_` only steer conda's choice.
+pub(super) fn libraries_at(prefix: &Path) -> Vec<String> {
+    let describe = |record: PathBuf| {
+        let stem = record.file_name()?.to_str()?.strip_suffix(".json")?;
+        let (rest, build) = stem.rsplit_once('-')?;
+        let (name, version) = rest.rsplit_once('-')?;
+        (name != "julia" && !name.starts_with('_')).then(|| format!("{name}={version}={build}"))
+    };
+    if build_at(prefix).is_none() {
+        return Vec::new();
+    }
+    let mut libraries: Vec<_> =
+        tree::entries(&prefix.join("conda-meta")).filter_map(describe).collect();
+    libraries.sort();
+    libraries
 }

@@ -17,7 +17,7 @@ use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
 use jlkiln_matrix::version::Version;
 
 pub use self::choose::{choose, obtain};
-pub(crate) use self::choose::{local_twin, pin_abroad};
+pub(crate) use self::choose::{local_twin, obtain_exactly, pin_abroad};
 pub(crate) use self::prune::prune;
 use crate::Context;
 use crate::host::{self, tree};
@@ -43,6 +43,8 @@ struct Offer {
     sha256: Digest,
     url: String,
     size: u64,
+    /// The packages that conda must install with it. With none, conda chooses.
+    libraries: Vec<String>,
 }
 
 fn runtime_file(prefix: &Path) -> PathBuf {
@@ -72,6 +74,7 @@ impl Toolchain {
             build: conda::build_at(prefix),
             sha256: None,
             runtime,
+            libraries: conda::libraries_at(prefix),
         };
         Some(Self { prefix: prefix.into(), pin })
     }
@@ -127,10 +130,10 @@ fn present_from(context: &Context, source: JuliaSource) -> Vec<Toolchain> {
     }
     let folders = tree::entries(&context.home.toolchains());
     let read = |prefix: PathBuf| {
-        Some(Toolchain {
-            pin: serde_json::from_slice(&fs::read(prefix.join(PIN_FILE)).ok()?).ok()?,
-            prefix,
-        })
+        let pin = serde_json::from_slice(&fs::read(prefix.join(PIN_FILE)).ok()?).ok()?;
+        // Version 0.1.0 did not note them.
+        let libraries = conda::libraries_at(&prefix);
+        Some(Toolchain { pin: JuliaPin { libraries, ..pin }, prefix })
     };
     folders.filter_map(read).filter(|toolchain| toolchain.pin.source == source).collect()
 }

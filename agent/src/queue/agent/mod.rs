@@ -12,6 +12,7 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use jlkiln_matrix::machine::Machine;
+use jlkiln_matrix::reproducible::BuilderId;
 use jlkiln_supervise::Cancel;
 
 use self::capacity::{Capacity, Grant};
@@ -58,6 +59,7 @@ struct Agent<'a> {
     config: &'a Config,
     queue: &'a Queue,
     name: &'a str,
+    builder: BuilderId,
     capacity: Capacity,
     last_probe: Instant,
     shared: Arc<Mutex<Shared>>,
@@ -102,6 +104,7 @@ pub fn run(context: &Context, config: &Config, drain: &Cancel) -> Result<()> {
         config,
         queue: &queue,
         name: &name,
+        builder: context.home.builder_id()?,
         capacity,
         last_probe: Instant::now(),
         shared: Arc::new(Mutex::new(shared)),
@@ -136,6 +139,7 @@ impl<'a> Agent<'a> {
         let shared = Arc::clone(&self.shared);
         let name = self.name.to_owned();
         let only = self.config.only;
+        let builder = self.builder.clone();
         move || {
             let shared = shared.lock().expect("no holder panics");
             AgentInfo {
@@ -143,6 +147,7 @@ impl<'a> Agent<'a> {
                 version: env!("CARGO_PKG_VERSION").into(),
                 machines: shared.machines.clone(),
                 only,
+                builder: Some(builder.clone()),
                 draining: drain.is_requested(),
                 jobs: shared.jobs.values().map(|job| job.as_seen_by(&asker)).collect(),
             }
@@ -219,7 +224,7 @@ impl<'a> Agent<'a> {
     /// Gives `subject` a turn, if this agent takes its jobs.
     fn consider(&mut self, subject: JobSubject) {
         let requirement = &subject.requirement;
-        let is_served = requirement.is_of(self.config.only) && self.capacity.serves(requirement);
+        let is_served = requirement.is_for(self.config.only, Some(&self.builder)) && self.capacity.serves(requirement);
         let is_known = self.subjects.iter().any(|(known, _)| *known == subject);
         if is_served && !is_known && self.allowed(&subject).is_some() {
             self.subjects.push_back((subject, None));

@@ -13,24 +13,20 @@ use jlkiln_matrix::os::Platform;
 use jlkiln_matrix::project::Package;
 use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Finding, Status};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::{Built, donors, native};
-use crate::job::build::compile::{Compiler, Goal, PRECOMPILE_FALLBACK, Writer};
+use crate::job::build::compile::{Compiler, INTERPRET, PRECOMPILE_FALLBACK};
 use crate::job::build::leaks::Scan;
+use crate::job::build::precompile::{self, Reply};
+use crate::job::build::writer::{Goal, Writer};
 use crate::job::build::{kernels, link};
 use crate::julia::drivers;
-use crate::julia::drivers::Exchange;
 use crate::julia::pkg;
 use crate::julia::process::{Fallback, Step, Stop};
-use crate::{Error, Result, host};
+use crate::{Error, Result};
 
-/// What one precompile process of a large package may need.
-const PRECOMPILE_MEMORY: u64 = 3 << 29;
-
-/// For a driver that does so little that compiling it would take longer than running it.
-const INTERPRET: &str = "--compile=min";
+const SHARDS: usize = 4;
 
 /// Why there is no chained image.
 pub(super) enum Unchained {
@@ -69,7 +65,7 @@ pub(super) fn build(
     }
     precompile(compiler, layout)?;
     compiler.phase("trace");
-    compiler.warm(julia(compiler))?;
+    compiler.warm(julia)?;
     let mut packages = compiler.packages(Backend::Chained);
     packages.extend(kernels::package(compiler, julia(compiler))?);
     let mut leaks = Vec::new();
@@ -125,31 +121,16 @@ fn julia(compiler: &Compiler<'_>) -> Command {
 
 /// Checks the layout against this Julia, and makes the packages' images.
 fn precompile(compiler: &mut Compiler<'_>, layout: &Layout) -> Result<(), Unchained> {
-    #[derive(Deserialize)]
-    struct Reply {
-        obstacle: Option<String>,
-    }
     compiler.phase("precompile");
-    let affordable = (compiler.host.free_memory() / PRECOMPILE_MEMORY) as usize;
-    let processes = host::cores().min(affordable).max(1);
     let packages = compiler.packages(Backend::Chained);
-    let request = json!({ "layout": layout, "packages": packages, "processes": processes });
-    let exchange = Exchange::new(&compiler.workspace.scratch(), &request)?;
-    let mut julia = julia(compiler);
-    julia
-        .args([INTERPRET, "-C", compiler.job.options.cpu_baseline()])
-        .arg(compiler.driver("chained/precompile.jl"));
-    julia.env("JLKILN_REQUEST", &exchange.request);
-    // Dependencies often form a line, and then only threads can keep the other cores busy.
-    julia.env("JULIA_IMAGE_THREADS", compiler.image_threads().min(4).to_string());
-    let step = compiler.run(&julia, &compiler.project_folder())?;
-    match exchange.reply()? {
+    let (step, reply) = precompile::run(compiler, julia(compiler), &packages, Some(layout))?;
+    match reply {
         None => Err(failed("this Julia could not be examined", &step)),
-        Some(Reply { obstacle: Some(obstacle) }) => {
+        Some(Reply { obstacle: Some(obstacle), .. }) => {
             let reason = format!("this Julia is not as jlkiln expects: {obstacle}");
             Err(Unchained::Failed { reason, evidence: obstacle })
         }
-        Some(Reply { obstacle: None }) => Ok(step.require_success(PRECOMPILE_FALLBACK)?),
+        Some(Reply { obstacle: None, .. }) => Ok(step.require_success(PRECOMPILE_FALLBACK)?),
     }
 }
 
@@ -170,7 +151,7 @@ fn write(
     });
     let parent = parent_image(compiler, layout)?;
     let command = compiler.image_writer(julia(compiler), &parent, goal);
-    let writer = Writer { command, packages, chain: Some(chain) };
+    let writer = Writer { command, packages, chain: Some(chain), shards: SHARDS };
     let written = compiler.write(writer, goal)?;
     // While the packages load, it is their code that runs.
     if written.step.phase.as_deref() != Some("load") {
@@ -217,7 +198,7 @@ fn link(compiler: &mut Compiler<'_>, scan: &Scan) -> Result<(), Unchained> {
     require_success("it could not be linked", &step)?;
     fs::remove_file(compiler.objects())?;
     for donor in &scan.donors {
-        donors::copy(donor, &compiler.workspace.scratch())?;
+        donors::copy(donor, &compiler.sandbox.aliases, &compiler.workspace.scratch())?;
     }
     Ok(())
 }

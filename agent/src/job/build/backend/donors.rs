@@ -11,6 +11,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, U64, pod};
 use serde::Deserialize;
 
+use crate::host::sandbox::Aliases;
 use crate::{Error, Result};
 
 /// Beside the image. Its name begins as the image's does, because it belongs to that one file.
@@ -34,17 +35,18 @@ struct Headers {
     sections: Vec<SectionHeader64<LittleEndian>>,
 }
 
-pub(super) fn copy(donor: &Donor, image_folder: &Path) -> Result<()> {
+pub(super) fn copy(donor: &Donor, aliases: &Aliases, image_folder: &Path) -> Result<()> {
+    let file = aliases.outside(&donor.file);
     let unreadable =
-        || Error::Infrastructure(format!("{} is not a Julia image", donor.file.display()));
-    let (mut headers, heap) = read(fs::File::open(&donor.file)?).ok_or_else(unreadable)?;
+        || Error::Infrastructure(format!("{} is not a Julia image", file.display()));
+    let (mut headers, heap) = read(fs::File::open(&file)?).ok_or_else(unreadable)?;
     let build_id = donor.build_id.to_le_bytes();
     let unused = heap.start + build_id.len() as u64..heap.end;
     let removed = headers.remove_from_end(&unused);
 
     let target = image_folder.join(&donor.copy);
     fs::create_dir_all(image_folder.join(FOLDER))?;
-    let mut source = std::fs::File::open(&donor.file)?;
+    let mut source = std::fs::File::open(&file)?;
     let mut copy = std::fs::File::create(&target)?;
     io::copy(&mut Read::by_ref(&mut source).take(heap.start), &mut copy)?;
     copy.write_all(&build_id)?;

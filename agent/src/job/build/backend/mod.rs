@@ -9,13 +9,14 @@ use std::path::PathBuf;
 
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::advisory::repair_obstacle;
-use jlkiln_matrix::config::Backend;
+use jlkiln_matrix::config::{Backend, BuildOptions, Compile};
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_triage::CauseId;
 
 use self::chained::Unchained;
-use super::compile::{Compiler, Goal};
+use super::compile::Compiler;
 use super::leaks::Scan;
+use super::writer::Goal;
 use crate::julia::process::Stop;
 
 /// A linked image.
@@ -27,6 +28,12 @@ pub(super) struct Built {
     /// The files that must lie beside it, relative to its folder.
     pub donors: Vec<String>,
     pub scan: Scan,
+}
+
+/// Whether the build starts by making package images.
+pub(super) fn tries_chained(options: &BuildOptions) -> bool {
+    let is_wanted = options.prefer_chained || options.backend == Backend::Chained;
+    is_wanted && !options.trim && options.compile != Compile::All
 }
 
 /// What the image process is to do about leaks.

@@ -5,10 +5,14 @@ use jlkiln_matrix::Finding;
 use jlkiln_matrix::config::Backend;
 
 use super::Built;
-use crate::job::build::compile::{Compiler, Goal, Writer};
+use crate::job::build::compile::{Compiler, PRECOMPILE_FALLBACK};
 use crate::job::build::leaks::Scan;
-use crate::job::build::link;
+use crate::job::build::writer::{Goal, Writer};
+use crate::job::build::{link, precompile};
 use crate::julia::process::Stop;
+
+const SHARDS: usize = 8;
+const TRIMMED_SHARDS: usize = 4;
 
 pub(super) fn build(
     compiler: &mut Compiler<'_>,
@@ -27,9 +31,16 @@ pub(in crate::job::build) fn write(
     findings: &mut Vec<Finding>,
 ) -> Result<Scan, Stop> {
     compiler.phase("precompile");
-    compiler.warm(compiler.julia_without_package_images())?;
+    let packages = compiler.packages(Backend::Native);
+    if compiler.reproduction.is_some() && goal.writes_image() {
+        let julia = compiler.julia_without_package_images();
+        let (step, _) = precompile::run(compiler, julia, &packages, None)?;
+        step.require_success(PRECOMPILE_FALLBACK)?;
+    }
+    compiler.warm(Compiler::julia_without_package_images)?;
     let julia = compiler.julia_without_package_images();
     let command = compiler.image_writer(julia, &compiler.toolchain.stock_image(), goal);
-    let writer = Writer { command, packages: compiler.packages(Backend::Native), chain: None };
+    let shards = if compiler.job.options.trim { TRIMMED_SHARDS } else { SHARDS };
+    let writer = Writer { command, packages, chain: None, shards };
     compiler.write(writer, goal)?.conclude(compiler, goal, findings)
 }

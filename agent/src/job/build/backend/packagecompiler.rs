@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::Built;
 use crate::Result;
-use crate::job::build::compile::{Compiler, Writer};
+use crate::job::build::compile::Compiler;
+use crate::job::build::writer::Writer;
 use crate::julia::drivers::Exchange;
 use crate::julia::pkg;
 use crate::julia::process::Stop;
@@ -21,9 +22,9 @@ pub(super) fn build(
     let backend = Backend::PackageCompiler;
     let goal = super::goal(compiler.job);
     compiler.phase("precompile");
-    compiler.warm(compiler.julia_without_package_images())?;
+    compiler.warm(Compiler::julia_without_package_images)?;
     let writer =
-        Writer { command: command(compiler)?, packages: compiler.packages(backend), chain: None };
+        Writer { command: command(compiler)?, packages: compiler.packages(backend), chain: None, shards: 1 };
     let scan = compiler.write(writer, goal)?.conclude(compiler, goal, warnings)?;
     Ok(Built { backend, fallback_reason: None, image: compiler.image(), donors: Vec::new(), scan })
 }

@@ -8,23 +8,37 @@ struct Unit
     is_extension::Bool
 end
 
-"The active manifest."
+"The active manifest, and any standard library that is asked for beside it."
 struct Manifest
     entries::Dict{PkgId,Table}
     dependencies::Dict{PkgId,Vector{PkgId}}
     weak_dependencies::Dict{PkgId,Vector{PkgId}}
 end
 
-function Manifest()::Manifest
+function Manifest(roots::Vector{PkgId})::Manifest
     by_name = Base.get_deps(Base.parsed_toml(Base.project_file_manifest_path(first(Base.load_path()))))
     manifest = Manifest(Dict(), Dict(), Dict())
     for (name, entries) in by_name, entry in entries
-        id = PkgId(Base.UUID(entry["uuid"]), name)
-        manifest.entries[id] = entry
-        manifest.dependencies[id] = listed(by_name, get(entry, "deps", []))
-        manifest.weak_dependencies[id] = listed(by_name, get(entry, "weakdeps", []))
+        add_entry!(manifest, PkgId(Base.UUID(entry["uuid"]), name), entry, by_name)
     end
+    foreach(id -> add_standard_library!(manifest, id), roots)
     return manifest
+end
+
+function add_entry!(manifest::Manifest, id::PkgId, entry::Table, by_name::Table)::Nothing
+    manifest.entries[id] = entry
+    manifest.dependencies[id] = listed(by_name, get(entry, "deps", []))
+    manifest.weak_dependencies[id] = listed(by_name, get(entry, "weakdeps", []))
+    return nothing
+end
+
+"A project file has all the keys that are read of a manifest's entry."
+function add_standard_library!(manifest::Manifest, id::PkgId)::Nothing
+    project = joinpath(Sys.STDLIB, id.name, "Project.toml")
+    (haskey(manifest.entries, id) || !isfile(project)) && return nothing
+    add_entry!(manifest, id, Base.parsed_toml(project), Table())
+    foreach(dependency -> add_standard_library!(manifest, dependency), manifest.dependencies[id])
+    return nothing
 end
 
 "A manifest lists packages by name alone, or with their UUIDs where it does not hold exactly one of a name."

@@ -1,4 +1,4 @@
-# Checks that this Julia can be chained, and then makes a package image for each package, several at once.
+# Makes a cache for each package, several at once. For a chained image, it first checks this Julia's layout.
 #
 # Julia's own precompiler gives up on a package that has precompiled a GPU kernel. This one makes that
 # package's cache again, without machine code.
@@ -7,36 +7,12 @@ module JlkilnPrecompile
 using Base: PkgId
 
 include("../protocol.jl")
-include("memory.jl")
-include("assumptions.jl")
-include("dependencies.jl")
+include("../chained/memory.jl")
+include("../chained/assumptions.jl")
+foreach(include, ("units.jl", "worker.jl", "isolation.jl"))
 
 "How LLVM, the assembler and the linker refuse device code."
 const REFUSAL = r"^LLVM ERROR|^(\S+: |<inline asm>:\S+ |<unknown>:0: )?error: "
-
-"Arguments for the precompile processes that the current task starts. Unlike this process, they compile."
-function worker_flags()::Cmd
-    own = get(task_local_storage(), :jlkiln_flags, ``)
-    return `--compile=yes $own`
-end
-
-@static if VERSION >= v"1.12-"
-    function compile_cache(unit::Unit, extensions::Vector{PkgId}, output::IO)::Any
-        source = Base.locate_package(unit.id)
-        loadable_exts = unit.is_extension ? extensions : nothing
-        return Base.compilecache(unit.id, source, output, output, false; flags = worker_flags(), loadable_exts)
-    end
-else
-    # This series has no other way to pass an argument on.
-    function Base.julia_cmd(; cpu_target::Union{String,Nothing} = nothing)::Cmd
-        julia = Base.julia_cmd(joinpath(Sys.BINDIR, Base.julia_exename()); cpu_target)
-        return `$julia $(worker_flags())`
-    end
-
-    function compile_cache(unit::Unit, ::Vector{PkgId}, output::IO)::Any
-        return Base.compilecache(unit.id, Base.locate_package(unit.id), output, output, false)
-    end
-end
 
 "Pass a precompile process's output on, up to a refusal of its code. Returns that line, or `nothing`."
 function relay(output::Pipe)::Union{String,Nothing}
@@ -58,30 +34,34 @@ function unresolved_symbol(library::String)::Union{String,Nothing}
 end
 
 "Make the cache of `unit`. Gives its files or the exception, and why its machine code was refused, if it was."
-function attempt(unit::Unit, extensions::Vector{PkgId})::Tuple{Any,Union{String,Nothing}}
+function attempt(make::Function, unit::Unit)::Tuple{Any,Union{String,Nothing}}
     output = Base.link_pipe!(Pipe(); reader_supports_async = true, writer_supports_async = true)
     relaying = @async relay(output)
     result = try
         # The claim makes a precompile process that finds this cache missing wait for it.
-        Base.maybe_cachefile_lock(() -> compile_cache(unit, extensions, output), unit.id, Base.locate_package(unit.id))
+        Base.maybe_cachefile_lock(() -> make(output), unit.id, Base.locate_package(unit.id))
     catch exception
         exception
     end
     close(output.in)
     refusal = fetch(relaying)
-    return result, result isa Tuple ? unresolved_symbol(result[2]) : refusal
+    return result, result isa Tuple{String,String} ? unresolved_symbol(result[2]) : refusal
 end
 
-"Gives `nothing` once `unit` has a cache, and otherwise the exception that says why it has none."
-function precompile_unit(unit::Unit, extensions::Vector{PkgId})::Union{Exception,Nothing}
+"""
+Gives `nothing` once `unit` has a cache, and otherwise the exception that says why it has none.
+
+`make` is called with the stream for a precompile process's output.
+"""
+function precompile_unit(make::Function, unit::Unit)::Union{Exception,Nothing}
     (Base.in_sysimage(unit.id) || Base.isprecompiled(unit.id)) && return nothing
     started = time()
-    result, refusal = attempt(unit, extensions)
+    result, refusal = attempt(make, unit)
     if refusal !== nothing
         result isa Tuple && foreach(rm, result)
         println(stderr, "$(unit.id.name) precompiles code that is not for the host. Its cache gets no machine code.")
         task_local_storage(:jlkiln_flags, `--load $(joinpath(@__DIR__, "without_code.jl"))`)
-        result, refusal = attempt(unit, extensions)
+        result, refusal = attempt(make, unit)
         refusal === nothing || println(stderr, refusal)
     end
     result isa Exception && return result
@@ -89,23 +69,31 @@ function precompile_unit(unit::Unit, extensions::Vector{PkgId})::Union{Exception
     return nothing
 end
 
-"Precompile what `roots` need, with at most `limit` processes at once."
-function precompile_all(roots::Vector{PkgId}, limit::Int)::Nothing
-    manifest = Manifest()
+function precompile_all(request::Request)::Nothing
+    roots = package_ids(request)
+    manifest = Manifest(roots)
     all_units = units(manifest, roots)
-    permits = Base.Semaphore(limit)
+    extensions = Dict(unit.id => extensions_loaded_by(unit, all_units, manifest) for unit in all_units)
+    loads = Dict(unit.id => PkgId[unit.needs; extensions[unit.id]] for unit in all_units)
+    isolation = haskey(request, "isolation") ? Isolation(request["isolation"], manifest, loads) : nothing
+    permits = Base.Semaphore(request["processes"])
     tasks = Dict{PkgId,Task}()
+    finished = PkgId[]
     for unit in all_units
-        extensions = extensions_loaded_by(unit, all_units, manifest)
         tasks[unit.id] = Task() do
-            for id in PkgId[unit.needs; extensions]
+            for id in loads[unit.id]
                 haskey(tasks, id) && fetch(tasks[id]) !== nothing && return :skipped
             end
-            return Base.acquire(() -> precompile_unit(unit, extensions), permits)
+            make(output::IO)::Any = isolation === nothing ? compile_cache(unit, extensions[unit.id], output) :
+                                    compile_isolated(isolation, unit, extensions[unit.id], output)
+            outcome = Base.acquire(() -> precompile_unit(make, unit), permits)
+            push!(finished, unit.id)
+            return outcome
         end
     end
     foreach(schedule, values(tasks))
     foreach(wait, values(tasks))
+    isolation === nothing || reply(request, Table("caches" => link_caches(finished, request["isolation"]["image_depot"])))
     # A dependency that failed may never be loaded, so that is left for the loading to find out.
     for id in roots
         outcome = haskey(tasks, id) ? fetch(tasks[id]) : nothing
@@ -115,9 +103,9 @@ function precompile_all(roots::Vector{PkgId}, limit::Int)::Nothing
 end
 
 function main(request::Request)::Nothing
-    obstacle = broken_assumption(request["layout"])
+    obstacle = haskey(request, "layout") ? broken_assumption(request["layout"]) : nothing
     reply(request, Table("obstacle" => obstacle))
-    obstacle === nothing && precompile_all(package_ids(request), request["processes"])
+    obstacle === nothing && precompile_all(request)
     return nothing
 end
 

@@ -1,0 +1,28 @@
+# Starting the process that makes one cache.
+
+"Arguments for the precompile processes that the current task starts. Unlike this process, they compile."
+function worker_flags()::Cmd
+    own = get(task_local_storage(), :jlkiln_flags, ``)
+    return `--compile=yes $own`
+end
+
+@static if VERSION >= v"1.12-"
+    function compile_cache(unit::Unit, extensions::Vector{PkgId}, output::IO)::Any
+        source = Base.locate_package(unit.id)
+        loadable_exts = unit.is_extension ? extensions : nothing
+        return Base.compilecache(unit.id, source, output, output, false; flags = worker_flags(), loadable_exts)
+    end
+else
+    # This series has no other way to pass an argument on.
+    function Base.julia_cmd(; cpu_target::Union{String,Nothing} = nothing)::Cmd
+        julia = Base.julia_cmd(joinpath(Sys.BINDIR, Base.julia_exename()); cpu_target)
+        return `$julia $(worker_flags())`
+    end
+
+    function compile_cache(unit::Unit, ::Vector{PkgId}, output::IO)::Any
+        return Base.compilecache(unit.id, Base.locate_package(unit.id), output, output, false)
+    end
+end
+
+"The exit code of a precompile process whose package says `__precompile__(false)`."
+const NOT_PRECOMPILABLE = 125

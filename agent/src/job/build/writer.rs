@@ -1,0 +1,189 @@
+//! The process that loads the packages, scans them and writes the image.
+
+use std::path::Path;
+use std::process::Command;
+
+use jlkiln_matrix::Finding;
+use jlkiln_matrix::advisory::repair_obstacle;
+use jlkiln_matrix::config::{Compile, Kind};
+use jlkiln_matrix::project::Package;
+use jlkiln_supervise::Ending;
+use jlkiln_triage::CauseId;
+use serde_json::json;
+
+use super::compile::Compiler;
+use super::leaks::Scan;
+use super::workload::TRACE_FILE;
+use crate::julia::process::{Fallback, Step, Stop};
+use crate::{Error, Result};
+
+/// What the image process is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Goal {
+    /// The scan alone.
+    Report,
+    /// The scan alone, which fails if there are leaks.
+    CleanReport,
+    /// An image, unless there are leaks.
+    Clean,
+    Repaired,
+    /// The bitcode of an image, leaks and all.
+    Bitcode,
+}
+
+impl Goal {
+    pub fn writes_image(self) -> bool {
+        matches!(self, Self::Clean | Self::Repaired)
+    }
+}
+
+/// A command that runs the image driver, with a backend's part of the request.
+pub(super) struct Writer {
+    pub command: Command,
+    pub packages: Vec<Package>,
+    pub chain: Option<serde_json::Value>,
+    /// How many threads a reproducible build has, on any machine.
+    pub shards: usize,
+}
+
+/// An image process that has ended.
+pub(super) struct Written {
+    pub step: Step,
+    /// `None` if it ended before it had scanned.
+    scan: Option<Scan>,
+}
+
+impl Compiler<'_> {
+    /// Julia's flags for how the image's code is compiled.
+    pub(super) fn code_flags(&self) -> Vec<String> {
+        let options = &self.job.options;
+        let mut flags = vec![format!("-O{}", options.optimize)];
+        if options.compile == Compile::All {
+            flags.push("--compile=all".into());
+        }
+        if options.trim {
+            let trimming = [
+                "--output-incremental=no",
+                "--strip-ir",
+                "--strip-metadata",
+                "--experimental",
+                "--trim=safe",
+            ];
+            flags.extend(trimming.map(String::from));
+        }
+        flags
+    }
+
+    /// Makes `julia` the process that starts from the image `parent`, runs the image driver and
+    /// writes the objects.
+    pub(super) fn image_writer(&self, mut julia: Command, parent: &Path, goal: Goal) -> Command {
+        // More than one Julia thread can hang the image writer.
+        julia.args(["--threads=1", "-C", &self.job.options.cpu_target]).args(self.code_flags());
+        julia.arg("--sysimage").arg(parent);
+        julia
+            .arg(if goal == Goal::Bitcode { "--output-unopt-bc" } else { "--output-o" })
+            .arg(self.objects());
+        julia.arg(self.driver("image.jl"));
+        julia
+    }
+
+    /// Runs the image process, and once more with one thread if it runs out of memory.
+    pub(super) fn write(&mut self, mut writer: Writer, goal: Goal) -> Result<Written> {
+        let threads = if goal == Goal::Bitcode { 1 } else { self.image_threads() };
+        let written = self.write_with(&mut writer, goal, threads)?;
+        let starved =
+            matches!(written.step.report.ending, Ending::MemoryLimit | Ending::KilledForMemory);
+        if !starved || threads == 1 {
+            return Ok(written);
+        }
+        self.context.warn(format_args!(
+            "{threads} image threads ran out of memory. Trying once more with 1."
+        ));
+        self.write_with(&mut writer, goal, 1)
+    }
+
+    fn write_with(&mut self, writer: &mut Writer, goal: Goal, threads: usize) -> Result<Written> {
+        let request = json!({
+            "root": self.workspace.bundle(),
+            "app": self.job.options.kind == Kind::App,
+            "packages": writer.packages,
+            "chain": writer.chain,
+            "trace": Some(self.file(TRACE_FILE)).filter(|trace| trace.exists()),
+            "leaks": match goal {
+                _ if self.blindness.is_some() => "ignore",
+                Goal::Report | Goal::CleanReport => "report",
+                Goal::Clean => "fail",
+                Goal::Repaired => "repair",
+                Goal::Bitcode => "keep",
+            },
+        });
+        let exchange = self.exchange(&request)?;
+        let julia = &mut writer.command;
+        julia.env("JLKILN_REQUEST", &exchange.request);
+        self.set_threads(julia, writer.shards, threads);
+        let scratch = self.workspace.scratch();
+        if !goal.writes_image() {
+            self.replace_depot(julia, &[self.workspace.side_depot()]);
+            return Ok(Written { step: self.run(julia, &scratch)?, scan: exchange.reply()? });
+        }
+        self.replace_depot(julia, &[self.image_depot()]);
+        let caches = Self::caches_in(&self.image_depot());
+        let step = self.run_in(&self.writer_sandbox()?, julia, &scratch)?;
+        self.note_late_caches(&caches);
+        if let Some(reproduction) = &mut self.reproduction {
+            reproduction.image_threads = writer.shards;
+        }
+        Ok(Written { step, scan: exchange.reply()? })
+    }
+
+    /// The leaks in the bitcode that [`Goal::Bitcode`] wrote.
+    pub fn read_bitcode(&mut self) -> Result<Vec<Finding>, Stop> {
+        self.phase("read bitcode");
+        let exchange = self.exchange(&json!({ "bitcode": self.objects() }))?;
+        let mut julia = self.toolchain.julia();
+        julia.arg(self.driver("bitcode.jl")).arg(&exchange.request);
+        self.run(&julia, &self.workspace.scratch())?.require_success(Fallback::JULIA)?;
+        let scan: Scan = exchange
+            .reply()?
+            .ok_or_else(|| Error::Infrastructure("the bitcode reader gave no reply".into()))?;
+        Ok(scan.findings(&self.workspace.bundle()))
+    }
+}
+
+impl Written {
+    /// The scan, if the process reached `goal`. Leaks that do not stop the build go to `findings`.
+    pub fn conclude(
+        self,
+        compiler: &Compiler<'_>,
+        goal: Goal,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Scan, Stop> {
+        let bundle = compiler.build_root();
+        let leaks = self.scan.iter().flat_map(|scan| scan.findings(&bundle));
+        match goal {
+            Goal::Report | Goal::Bitcode => findings.extend(leaks),
+            Goal::Repaired => {
+                let advice = "Repaired: the method was kept out of the host code.";
+                findings.extend(
+                    leaks.map(|leak| Finding { advice: advice.into(), ..leak.into_warning() }),
+                );
+            }
+            Goal::Clean | Goal::CleanReport => {
+                let advice = repair_obstacle(&compiler.job.options, &compiler.job.julia.version)
+                    .unwrap_or_default();
+                let unrepaired: Vec<Finding> =
+                    leaks.map(|leak| Finding { advice: advice.clone(), ..leak }).collect();
+                if !unrepaired.is_empty() {
+                    return Err(Stop::Failed(unrepaired.into()));
+                }
+            }
+        }
+        self.step.require_success(Fallback::JULIA)?;
+        self.scan.ok_or_else(|| {
+            let ended_early = CauseId::PackagePrecompileFailure
+                .finding()
+                .saying("A package ended the process while it was loaded.");
+            Stop::Failed(vec![ended_early].into())
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! The same inputs give the same archive, whoever builds them and whatever was built before.
+
+use std::process::Command;
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+
+use crate::harness::{QUICK, Ran, STORE, World, verdict};
+use crate::registry::{Registry, uuid};
+
+/// `command` as another user would run it, on a machine with another name, one core, no limit on the
+/// stack, a GPU driver, and other variables.
+fn elsewhere(world: &World, command: &Command) -> Command {
+    world.sh("mkdir -p driver && echo 'int cuInit;' | cc -shared -fPIC -xc - -o driver/libcuda.so.1
+              /sbin/ldconfig -X -C driver/cache -f /etc/ld.so.conf \"$PWD/driver\"");
+    let mut other = Command::new("bwrap");
+    other.args(["--dev-bind", "/", "/", "--unshare-user", "--uid", "1234", "--gid", "1234"]);
+    other.arg("--ro-bind").arg(world.path("driver/cache")).arg("/etc/ld.so.cache");
+    other.args(["--unshare-uts", "--hostname", "another-builder"]);
+    let one_core = "taskset -c $(taskset -cp $$ | grep -o '[0-9]*$')";
+    other.args(["sh", "-c", &format!("ulimit -s hard; umask 077; exec {one_core} \"$@\""), "sh"]);
+    other.arg(command.get_program()).args(command.get_args()).current_dir(world.path(""));
+    other.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    other.env("TZ", "Asia/Tokyo").env("PATH", format!("/nowhere:{}", env!("PATH")));
+    other
+}
+
+fn add_dependency(world: &World, project: &str, name: &str) {
+    let file = format!("{project}/Project.toml");
+    world.write(&file, format!("{}\n[deps]\n{name} = '{}'\n", world.read(&file), uuid(name)));
+}
+
+fn archives(report: &Value) -> Vec<&str> {
+    let builds = report["builds"].as_array().unwrap();
+    assert!(builds.iter().all(|build| build["reproducible"] == true), "{report:#}");
+    builds.iter().map(|build| build["archive"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn two_machines_build_the_same_bytes_and_the_program_is_as_random_as_ever() {
+    let world = World::new();
+    let mut registry = Registry::new(&world);
+    let table = "mutable struct Key end\nconst TABLE = IdDict(Key() => n for n in 1:50)";
+    registry.add("Lower", "1.0.0", &[], &[("src/more.jl", table)]);
+    let drawn = "using Lower\nconst DRAWN = rand(UInt64) + objectid(Lower.Key())";
+    registry.add("Upper", "1.0.0", &["Lower"], &[("src/more.jl", drawn)]);
+    world.copy("cli/tests/fixtures/Steady");
+    add_dependency(&world, "Steady", "Upper");
+    world.sh("mkdir 'far away' && cp -r Steady 'far away/checkout' && ln -s 'far away' far");
+
+    // The first home has the cache of `Lower` from a project with another manifest.
+    world.package("Neighbour", "using Lower\nerror(\"stop here\")");
+    add_dependency(&world, "Neighbour", "Lower");
+    world.config("Neighbour", "", &format!("kind = 'app'\n{QUICK}"));
+    registry.run("home", "run Neighbour --store other -v").stderr_has("Precompiled Lower");
+    let first = registry.run("home", "run Steady --store store --json").exits(0).json();
+    let log = world.read(&format!("store/{}", first["builds"][0]["log"].as_str().unwrap()));
+    assert!(log.contains("Precompiled Upper") && !log.contains("Precompiled Lower"), "{log}");
+
+    let second = registry.command("far/home", "run far/checkout --store far/store --json");
+    let second = Ran::of(&mut elsewhere(&world, &second)).exits(0).json();
+    assert_eq!(archives(&first), archives(&second));
+    assert_eq!([0, 1, 2].map(|at| &first["builds"][at]["backend"]), ["chained", "chained", "native"]);
+
+    let prefix = world.julia("1.12.5");
+    let search = format!(
+        "zcat store/archives/* | grep -a -c -F -e \"$PWD\" -e '{}' -e jlkiln-preload || true
+         for archive in store/archives/*; do tar tzf $archive; done | grep -c left-behind || true",
+        prefix.display()
+    );
+    assert_eq!(world.sh(&search), "0\n0\n", "nothing of the builder is shipped");
+
+    for name in ["app", "trimmed"] {
+        assert_runs_as_usual(&world, name);
+    }
+    one_changed_byte_gives_another_archive(&world, &registry, archives(&first)[2]);
+}
+
+fn assert_runs_as_usual(world: &World, name: &str) {
+    world.run_as("user", &format!("fetch {name} {STORE}")).exits(0);
+    let [one, other] = [(); 2].map(|()| world.run_as("user", &format!("exec {name}")).exits(0).stdout);
+    let value = |output: &str, name: &str| {
+        output.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().to_owned()
+    };
+    assert_eq!((value(&one, "time"), value(&one, "driver")), ("946684801".into(), "false".into()));
+    assert_ne!(value(&one, "now.random"), value(&other, "now.random"));
+    assert_ne!(value(&one, "now.objectid"), value(&other, "now.objectid"));
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    assert!(now.abs_diff(value(&other, "now.time").parse().unwrap()) < 60, "{other}");
+}
+
+fn one_changed_byte_gives_another_archive(world: &World, registry: &Registry<'_>, before: &str) {
+    world.config("Steady", "", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
+    world.edit("Steady/jlkiln.toml", "'it'", "'trimmed'");
+    world.edit("Steady/src/Steady.jl", "# Keeps", "# keeps");
+    let report = registry.run("home", "run Steady --store store --json").exits(0).json();
+    assert_ne!(archives(&report), [before]);
+}
+
+#[test]
+fn reproduce_names_the_file_and_the_package_that_differ() {
+    let world = World::new();
+    let outside = json!(world.path("outside"));
+    world.package("P", &format!("const READ = read({outside}, String)\njulia_main()::Cint = sizeof(READ) - 1"));
+    world.config("P", "", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
+    world.write("outside", "1");
+    world.run("run P --store store").exits(0);
+    world.write("outside", "2");
+    let report = world.run_as("auditor", &format!("reproduce it {STORE} --json")).exits(1).json();
+    assert_eq!((&report["check"], &report["identical"]), (&json!("pass"), &json!(false)));
+    assert_eq!(report["differences"][0], "lib/julia/sys.so");
+    let found = &report["findings"][0];
+    assert_eq!([&found["cause"], &found["package"]], ["builds-disagree", "P"]);
+    assert!(found["message"].as_str().unwrap().contains("lib/julia/sys.so"), "{found}");
+}
+
+#[test]
+fn a_package_that_waits_for_the_clock_gets_a_finding() {
+    let world = World::new();
+    // The count bounds the loop whatever the clock does.
+    let wait = "let start = time_ns()
+        for _ in 1:6000
+            time_ns() > start + 10^8 && break
+            Libc.systemsleep(0.01)
+        end
+    end
+    error(\"the wait ended\")";
+    world.package("P", wait);
+    world.config("P", "", &format!("kind = 'app'\n{QUICK}"));
+    // By default it is built again with the real clock, where it gets as far as its error.
+    let builds = &world.run("run P --store store --json").exits(1).json()["builds"];
+    assert_eq!(verdict(builds), "fail package-precompile-failure");
+    assert_eq!(builds[0]["findings"].as_array().unwrap().last().unwrap()["cause"], "frozen-clock");
+}
+
+#[test]
+fn where_it_cannot_be_done_an_explicit_true_fails_with_the_reason() {
+    let world = World::new();
+    world.package("P", "");
+    for (matrix, isolation, reason) in [
+        ("", "environment", "no sandbox"),
+        ("julia = '1.10.4'", "bubblewrap", "not those of 1.10.4"),
+    ] {
+        world.config("P", matrix, "kind = 'sysimage'\nreproducible = true");
+        let mut command = world.command("home", "run P --store store --json");
+        let report = Ran::of(command.env("JLKILN_ISOLATION", isolation)).exits(1).json();
+        assert_eq!(verdict(&report["builds"]), "fail not-reproducible");
+        let message = report["builds"][0]["findings"][0]["message"].as_str().unwrap();
+        assert!(message.contains(reason), "{message}");
+    }
+}

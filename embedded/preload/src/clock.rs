@@ -1,0 +1,95 @@
+//! The clock stands at 1 January 2000. Only a timeout that runs out moves it, so that `sleep` ends.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::kernel::{self, number};
+use crate::lookup::Next;
+
+const SECOND: u64 = 1_000_000_000;
+const MILLISECOND: u64 = 1_000_000;
+pub const YEAR_2000: u64 = 946_684_800;
+const CLOCK_REALTIME: c_int = 0;
+const CLOCK_MONOTONIC: usize = 1;
+const CLOCK_REALTIME_COARSE: c_int = 5;
+
+/// In nanoseconds. Julia takes a time of 0 for none.
+static UPTIME: AtomicU64 = AtomicU64::new(SECOND);
+
+static LIBC_CLOCK: Next<unsafe extern "C" fn(c_int, &mut Time) -> c_int> =
+    Next::new(c"clock_gettime");
+
+/// A `timespec`, or a `timeval`.
+#[derive(Default)]
+#[repr(C)]
+pub struct Time {
+    seconds: u64,
+    fraction: u64,
+}
+
+pub fn uptime() -> u64 {
+    UPTIME.load(Relaxed)
+}
+
+/// The seconds that have really passed since some moment.
+pub fn real_seconds() -> u64 {
+    let mut time = Time::default();
+    // SAFETY: `time` is a `timespec`.
+    unsafe { kernel::call(number::CLOCK_GETTIME, &[CLOCK_MONOTONIC, &raw mut time as usize]) };
+    time.seconds
+}
+
+#[cfg_attr(embedded, unsafe(no_mangle))]
+pub extern "C" fn clock_gettime(clock: c_int, time: &mut Time) -> c_int {
+    if !crate::is_active() {
+        // SAFETY: the arguments are passed on as they came.
+        return unsafe { LIBC_CLOCK.get()(clock, time) };
+    }
+    let uptime = uptime();
+    let is_date = matches!(clock, CLOCK_REALTIME | CLOCK_REALTIME_COARSE);
+    time.seconds = uptime / SECOND + if is_date { YEAR_2000 } else { 0 };
+    time.fraction = uptime % SECOND;
+    0
+}
+
+fn date() -> Time {
+    let mut time = Time::default();
+    clock_gettime(CLOCK_REALTIME, &mut time);
+    time
+}
+
+#[cfg_attr(embedded, unsafe(no_mangle))]
+pub extern "C" fn gettimeofday(time: Option<&mut Time>, _zone: *mut c_void) -> c_int {
+    if let Some(time) = time {
+        *time = date();
+        time.fraction /= 1000;
+    }
+    0
+}
+
+#[cfg_attr(embedded, unsafe(no_mangle))]
+pub extern "C" fn time(copy: Option<&mut u64>) -> u64 {
+    let seconds = date().seconds;
+    if let Some(copy) = copy {
+        *copy = seconds;
+    }
+    seconds
+}
+
+#[cfg_attr(embedded, unsafe(no_mangle))]
+unsafe extern "C" fn epoll_pwait(
+    poll: c_int,
+    events: usize,
+    most: c_int,
+    timeout: c_int,
+    signals: usize,
+) -> c_int {
+    let arguments = [poll as usize, events, most as usize, timeout as usize, signals, 8];
+    // SAFETY: the arguments are passed on as they came, with the size of a set of signals.
+    let count = kernel::as_libc(unsafe { kernel::call(number::EPOLL_PWAIT, &arguments) });
+    if count == 0 && timeout > 0 {
+        UPTIME.fetch_add(timeout as u64 * MILLISECOND, Relaxed);
+        crate::waiting::note_progress();
+    }
+    count as c_int
+}

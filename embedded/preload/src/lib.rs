@@ -1,0 +1,84 @@
+//! Makes a Julia that writes a cache or an image run the same way each time, down to its addresses.
+//!
+//! A reproducible build names this library in `LD_PRELOAD`. In any other process of the build it
+//! passes every call on. Each source of difference has a module:
+//!
+//! | Module | What would differ |
+//! |---|---|
+//! | `clock` | build ids, and the times that inference notes |
+//! | `random` | build ids, and whatever a package draws |
+//! | `heap`, `mappings` | the addresses of objects, and so `objectid` and the order of tables |
+//! | `libraries` | the addresses of the objects in loaded images |
+//! | `threads`, `statics` | which of LLVM's threads gets which address |
+//! | `input` | how a script is cut into reads |
+//! | `processor` | `Sys.CPU_NAME` |
+//! | `file_times` | the order in which Julia tries its own caches |
+//! | `gpu_driver` | what a package finds when it looks for CUDA |
+//!
+//! `agent/build.rs` compiles this crate. It is never part of a download.
+#![cfg_attr(not(test), no_std)]
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+// Only the embedded form exports its functions, and they are called by C alone.
+#![cfg_attr(not(embedded), allow(dead_code))]
+
+mod clock;
+mod file_times;
+mod glibc;
+mod gpu_driver;
+mod heap;
+mod input;
+mod kernel;
+mod libraries;
+mod lookup;
+mod mappings;
+mod process;
+mod processor;
+mod random;
+mod statics;
+mod threads;
+mod waiting;
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+#[cfg(embedded)]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process writes a cache or an image.
+fn is_active() -> bool {
+    IS_ACTIVE.load(Relaxed)
+}
+
+/// libjulia's constructor loads the rest of Julia and may run before this library's, so the first
+/// `dlopen` comes here too.
+extern "C" fn start() {
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    if HAS_STARTED.swap(true, Relaxed) || !process::writes_image() {
+        return;
+    }
+    random::absorb(process::variable(b"JLKILN_SEED=").unwrap_or_default());
+    if process::reads_script() {
+        // The script names the package, so each gets a stream, and a build id, of its own.
+        input::gather(random::absorb);
+    }
+    glibc::take_over();
+    threads::enter_main();
+    IS_ACTIVE.store(true, Relaxed);
+}
+
+/// Ends the process. `triage/rules` finds the cause in `message`.
+fn stop(message: &str) -> ! {
+    for part in ["\nERROR: jlkiln-preload: ", message, "\n"] {
+        kernel::write(kernel::STDERR, part.as_bytes());
+    }
+    kernel::exit(1)
+}
+
+#[cfg(embedded)]
+#[panic_handler]
+fn on_panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    stop("this library met a fault of its own")
+}

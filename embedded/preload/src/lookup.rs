@@ -1,0 +1,74 @@
+//! Looking up symbols: those that this library hides, and those that Julia code asks for.
+
+use core::arch::naked_asm;
+use core::ffi::{CStr, c_char};
+use core::marker::PhantomData;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::{processor, waiting};
+
+const RTLD_NEXT: isize = -1;
+
+unsafe extern "C" {
+    fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
+}
+
+/// The definition of a function of type `F` that comes after this library's.
+pub struct Next<F> {
+    name: &'static CStr,
+    address: AtomicUsize,
+    function: PhantomData<F>,
+}
+
+impl<F> Next<F> {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self { name, address: AtomicUsize::new(0), function: PhantomData }
+    }
+
+    pub fn get(&self) -> F {
+        if self.address.load(Relaxed) == 0 {
+            // SAFETY: the name is a C string.
+            self.address.store(unsafe { libc_dlsym()(RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
+        }
+        // SAFETY: `F` is the type of the function with this name.
+        unsafe { core::mem::transmute_copy(&self.address.load(Relaxed)) }
+    }
+}
+
+type Dlsym = unsafe extern "C" fn(isize, *const c_char) -> usize;
+
+fn libc_dlsym() -> Dlsym {
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    // SAFETY: every glibc has `dlsym` under this version.
+    unsafe {
+        if ADDRESS.load(Relaxed) == 0 {
+            ADDRESS.store(dlvsym(RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()), Relaxed);
+        }
+        core::mem::transmute::<usize, Dlsym>(ADDRESS.load(Relaxed))
+    }
+}
+
+/// It ends in a jump, since what `dlsym` finds depends on who calls it.
+#[unsafe(naked)]
+#[cfg_attr(embedded, unsafe(no_mangle))]
+unsafe extern "C" fn dlsym() {
+    naked_asm!(
+        "push rdi", "push rsi", "push rsi",
+        "call {}",
+        "pop rsi", "pop rsi", "pop rdi",
+        "jmp rax",
+        sym choose_dlsym,
+    )
+}
+
+unsafe extern "C" fn choose_dlsym(handle: isize, name: *const c_char) -> Dlsym {
+    // SAFETY: `dlsym` was given a C string.
+    let has_stand_in = crate::is_active() && unsafe { stand_in(handle, name) } != 0;
+    if has_stand_in { stand_in } else { libc_dlsym() }
+}
+
+unsafe extern "C" fn stand_in(_handle: isize, name: *const c_char) -> usize {
+    // SAFETY: `dlsym` was given a C string.
+    let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+    processor::stand_in(name).or_else(|| waiting::stand_in(name)).unwrap_or(0)
+}

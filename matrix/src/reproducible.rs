@@ -1,0 +1,118 @@
+//! What it takes to build an image again to the byte, and when two builds vouch for each other.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+use crate::digest::Archive;
+use crate::record::Record;
+
+/// The inputs of a reproducible build that its job does not hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    /// Of the random numbers in the process that wrote the image.
+    pub seed: Digest,
+    /// How many parts Julia cut the image into.
+    pub image_threads: usize,
+    /// Where the build saw its own folder.
+    pub folder: String,
+    /// What stood in for the builder's own variables.
+    pub variables: BTreeMap<String, String>,
+    /// What the workload compiled, unless that is the image's GPU trace. It lies among a store's
+    /// sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Archive>,
+    /// No input, but they show where two builds part. Each comes after those that it depends on.
+    pub caches: Vec<Cache>,
+}
+
+/// The precompile cache of a package or an extension.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cache {
+    pub package: String,
+    pub sha256: Digest,
+}
+
+impl Recipe {
+    /// The first package whose cache is not one of `other`'s.
+    pub fn first_other_cache(&self, other: &Self) -> Option<&str> {
+        Some(&self.caches.iter().find(|cache| !other.caches.contains(cache))?.package)
+    }
+}
+
+/// The build that a job is to repeat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Original {
+    pub record: Digest,
+    pub archive: Archive,
+    pub recipe: Recipe,
+}
+
+/// The fingerprint of the key that a machine makes for itself.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct BuilderId(String);
+
+impl BuilderId {
+    const DIGITS: usize = 32;
+
+    /// `key` is in PEM form.
+    pub fn of(key: &str) -> Self {
+        Self(Digest::of(key).to_string()[..Self::DIGITS].into())
+    }
+}
+
+impl TryFrom<String> for BuilderId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let digits = text.trim().to_ascii_lowercase();
+        if digits.len() != Self::DIGITS || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(format!("`{text}` names no builder. `jlkiln doctor` shows a machine's id."));
+        }
+        Ok(Self(digits))
+    }
+}
+
+impl fmt::Display for BuilderId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A machine's signature on [`claim`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    /// In PEM form.
+    pub key: String,
+    pub signature: String,
+}
+
+/// What a machine signs: that this job gave this image. The job of a second build names the record
+/// of the first, so its seal covers that too.
+pub fn claim(record: &Record) -> Digest {
+    Digest::of_json(&("jlkiln build", record.job.id(), &record.image))
+}
+
+/// Why `record`, whose seal has been verified, does not count towards a second opinion. `first` is
+/// the build that it repeats, if it is the second. An empty list of `builders` allows any.
+pub fn objection(record: &Record, first: Option<&Record>, builders: &[BuilderId]) -> Option<String> {
+    let Some(builder) = record.builder() else {
+        return Some("its machine did not sign it. Upgrade jlkiln there".into());
+    };
+    if !builders.is_empty() && !builders.contains(&builder) {
+        return Some(format!("its machine, {builder}, is not in `publish.builders`"));
+    }
+    let first = first?;
+    let archive = |record: &Record| record.image.as_ref().map(|image| image.archive.clone());
+    if first.builder() == Some(builder) {
+        Some("the machine that built the image cannot give the second opinion".into())
+    } else if archive(record) != archive(first) {
+        Some("it passed with other bytes than the first build's".into())
+    } else {
+        None
+    }
+}
