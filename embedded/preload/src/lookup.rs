@@ -61,9 +61,12 @@ unsafe extern "C" fn dlsym() {
     )
 }
 
+/// A name that Julia does not have must stay missing, or the compiler would put it in the image.
 unsafe extern "C" fn choose_dlsym(handle: isize, name: *const c_char) -> Dlsym {
-    // SAFETY: `dlsym` was given a C string.
-    let has_stand_in = crate::is_active() && unsafe { stand_in(handle, name) } != 0;
+    // SAFETY: these are the arguments that `dlsym` was given.
+    let has_stand_in = unsafe {
+        crate::is_active() && stand_in(handle, name) != 0 && libc_dlsym()(handle, name) != 0
+    };
     if has_stand_in { stand_in } else { libc_dlsym() }
 }
 

@@ -20,7 +20,7 @@ static FIRST_READ: AtomicU64 = AtomicU64::new(0);
 pub fn stand_in(name: &[u8]) -> Option<usize> {
     match name {
         b"jl_hrtime" | b"ijl_hrtime" => Some(nanoseconds as *const () as usize),
-        b"jl_clock_now" | b"ijl_clock_now" => Some(seconds as *const () as usize),
+        b"jl_clock_now" => Some(seconds as *const () as usize),
         _ => None,
     }
 }
