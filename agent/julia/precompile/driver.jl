@@ -71,7 +71,9 @@ end
 
 function precompile_all(request::Request)::Nothing
     roots = package_ids(request)
-    manifest = Manifest(roots)
+    manifest = Manifest()
+    # Only a reproducible build cannot leave them to be precompiled when they are loaded.
+    haskey(request, "isolation") && foreach(id -> add_standard_library!(manifest, id), roots)
     all_units = units(manifest, roots)
     extensions = Dict(unit.id => extensions_loaded_by(unit, all_units, manifest) for unit in all_units)
     loads = Dict(unit.id => PkgId[unit.needs; extensions[unit.id]] for unit in all_units)

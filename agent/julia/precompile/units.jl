@@ -8,20 +8,19 @@ struct Unit
     is_extension::Bool
 end
 
-"The active manifest, and any standard library that is asked for beside it."
+"The active manifest."
 struct Manifest
     entries::Dict{PkgId,Table}
     dependencies::Dict{PkgId,Vector{PkgId}}
     weak_dependencies::Dict{PkgId,Vector{PkgId}}
 end
 
-function Manifest(roots::Vector{PkgId})::Manifest
+function Manifest()::Manifest
     by_name = Base.get_deps(Base.parsed_toml(Base.project_file_manifest_path(first(Base.load_path()))))
     manifest = Manifest(Dict(), Dict(), Dict())
     for (name, entries) in by_name, entry in entries
         add_entry!(manifest, PkgId(Base.UUID(entry["uuid"]), name), entry, by_name)
     end
-    foreach(id -> add_standard_library!(manifest, id), roots)
     return manifest
 end
 
@@ -32,11 +31,13 @@ function add_entry!(manifest::Manifest, id::PkgId, entry::Table, by_name::Table)
     return nothing
 end
 
-"A project file has all the keys that are read of a manifest's entry."
+"Add `id` if it is a standard library that the manifest lacks. Its project file has the keys of an entry."
 function add_standard_library!(manifest::Manifest, id::PkgId)::Nothing
     project = joinpath(Sys.STDLIB, id.name, "Project.toml")
     (haskey(manifest.entries, id) || !isfile(project)) && return nothing
     add_entry!(manifest, id, Base.parsed_toml(project), Table())
+    # Otherwise Julia cannot find its extensions.
+    haskey(manifest.entries[id], "extensions") && push!(LOAD_PATH, project)
     foreach(dependency -> add_standard_library!(manifest, dependency), manifest.dependencies[id])
     return nothing
 end

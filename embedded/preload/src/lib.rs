@@ -8,6 +8,7 @@
 //! | `clock` | build ids, and the times that inference notes |
 //! | `random` | build ids, and whatever a package draws |
 //! | `heap`, `mappings` | the addresses of objects, and so `objectid` and the order of tables |
+//! | `collector` | what dead objects have left in the spare room of arrays |
 //! | `libraries` | the addresses of the objects in loaded images |
 //! | `threads`, `statics` | which of LLVM's threads gets which address |
 //! | `input` | how a script is cut into reads |
@@ -22,6 +23,7 @@
 #![cfg_attr(not(embedded), allow(dead_code))]
 
 mod clock;
+mod collector;
 mod file_times;
 mod glibc;
 mod gpu_driver;

@@ -13,7 +13,7 @@ unsafe extern "C" {
     fn dlvsym(handle: isize, name: *const c_char, version: *const c_char) -> usize;
 }
 
-/// The definition of a function of type `F` that comes after this library's.
+/// The definition of a function, or a variable, of type `F` that comes after this library's.
 pub struct Next<F> {
     name: &'static CStr,
     address: AtomicUsize,

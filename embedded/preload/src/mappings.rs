@@ -4,7 +4,7 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::kernel::{self, number};
-use crate::threads;
+use crate::{collector, threads};
 
 /// Below the heap, where the kernel puts nothing of its own accord.
 static NEXT: AtomicUsize = AtomicUsize::new(0x0800_0000_0000);
@@ -19,12 +19,22 @@ unsafe extern "C" fn mmap(
     file: c_int,
     offset: usize,
 ) -> isize {
-    if address == 0 && threads::is_main() {
+    let is_placed = address == 0 && threads::is_main();
+    if is_placed {
         address = NEXT.fetch_add(size.next_multiple_of(STEP), Relaxed);
     }
     let arguments = [address, size, access as usize, flags as usize, file as usize, offset];
     // SAFETY: the arguments are passed on, and an address that was added is only a hint.
-    kernel::as_libc(unsafe { kernel::call(number::MMAP, &arguments) })
+    let place = kernel::as_libc(unsafe { kernel::call(number::MMAP, &arguments) });
+    if is_placed && place != -1 {
+        if place as usize != address {
+            crate::stop("this system does not map memory where it is asked to");
+        }
+        if size == collector::BLOCK_SIZE {
+            collector::note_block(address);
+        }
+    }
+    place
 }
 
 #[cfg_attr(embedded, unsafe(no_mangle))]
