@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 use crate::kernel::{self, number};
 use crate::lookup::Next;
+use crate::padding;
 
 const PAGE_SIZE: usize = 1 << 14;
 const PAGES_IN_BLOCK: usize = 4096;
@@ -13,6 +14,8 @@ const PAGES_IN_BLOCK: usize = 4096;
 pub const BLOCK_SIZE: usize = (PAGES_IN_BLOCK + 1) * PAGE_SIZE;
 const MOST_BLOCKS: usize = 2048;
 const NO_CELL: u16 = u16::MAX;
+/// Julia asks for such a collection before it writes an image.
+const FULL_ON_REQUEST: c_int = 1;
 const MADV_DONTNEED: usize = 4;
 const MADV_FREE: usize = 8;
 
@@ -82,6 +85,21 @@ impl Page {
         }
     }
 
+    /// After a full collection, every cell that is not free holds a live object.
+    fn zero_padding(&self) {
+        let size = usize::from(self.cell_size);
+        for cell in (self.start + 8..=self.start + PAGE_SIZE - size).step_by(size) {
+            // SAFETY: a free cell starts with 0 or with the address of another, which no tag ends
+            // like. An object follows its tag.
+            unsafe {
+                let first_word = *(cell as *const usize);
+                if first_word != 0 && first_word % 16 != 8 {
+                    padding::zero_in_object(cell + 8);
+                }
+            }
+        }
+    }
+
     /// A cell's first word links it to the next free one.
     fn zero_free_cells(&self) {
         let mut cell = self.start + usize::from(self.first_free);
@@ -106,7 +124,7 @@ unsafe fn zero_after_first_word(start: usize, size: usize) {
     unsafe { (start as *mut u8).add(8).write_bytes(0, size - 8) };
 }
 
-extern "C" fn after_collection(_is_full: c_int) {
+extern "C" fn after_collection(reason: c_int) {
     // Each thread has its own list of pages in use, and only this one's can be found.
     if *THREAD_COUNT.get() != 1 {
         crate::stop("this Julia runs a second thread of its own");
@@ -123,6 +141,9 @@ extern "C" fn after_collection(_is_full: c_int) {
         page.settle_list(UNUSED);
         if page.state().load(Relaxed) == IN_USE {
             page.zero_free_cells();
+            if reason == FULL_ON_REQUEST {
+                page.zero_padding();
+            }
         } else {
             // SAFETY: no object lives there.
             unsafe { zero_after_first_word(page.start, PAGE_SIZE) };

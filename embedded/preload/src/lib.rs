@@ -9,6 +9,7 @@
 //! | `random` | build ids, and whatever a package draws |
 //! | `heap`, `mappings` | the addresses of objects, and so `objectid` and the order of tables |
 //! | `collector` | what dead objects have left in the spare room of arrays |
+//! | `padding` | what the stack has left between the fields of objects |
 //! | `libraries` | the addresses of the objects in loaded images |
 //! | `threads`, `statics` | which of LLVM's threads gets which address |
 //! | `input` | how a script is cut into reads |
@@ -33,6 +34,7 @@ mod kernel;
 mod libraries;
 mod lookup;
 mod mappings;
+mod padding;
 mod process;
 mod processor;
 mod random;

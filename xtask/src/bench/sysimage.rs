@@ -29,6 +29,8 @@ struct Subject<'a> {
 /// One `jlkiln run`, from the sources to a published image that has passed its check.
 struct Built {
     seconds: f64,
+    gigabytes: f64,
+    archive: PathBuf,
     image: PathBuf,
 }
 
@@ -67,7 +69,7 @@ impl<'a> Subject<'a> {
         let install = json(&mut self.bench.jlkiln(user, &format!("fetch bench {STORE}")))?;
         let image =
             Path::new(install["path"].as_str().context("no path")?).join("lib/julia/sys.so");
-        Ok(Built { seconds: cost.seconds, image })
+        Ok(Built { seconds: cost.seconds, gigabytes: peak, archive, image })
     }
 
     /// A chained image from an empty home, and another after an edit to the project alone.
@@ -206,6 +208,28 @@ pub fn alone(bench: &Bench) -> Result<()> {
     let [_, edited] = subject.build_twice()?;
     subject.compare_with_stock(&edited.image)?;
     subject.time_interactive_use()
+}
+
+/// Each side builds from an empty home, by turns.
+pub fn cost_of_reproducible(bench: &Bench) -> Result<()> {
+    let subject = Subject::new(bench)?;
+    let build = |is_reproducible: bool| {
+        for folder in ["home", "store", "user"] {
+            files::remove_tree(&bench.path(folder))?;
+        }
+        let options = format!("reproducible = {is_reproducible}");
+        subject.build(&options, &format!("interactive = false\n{options}"), "chained", "user")
+    };
+    let ordinary = build(false)?;
+    let reproducible = [build(true)?, build(true)?];
+    let ordinary = [ordinary, build(false)?];
+    ensure!(reproducible[0].archive == reproducible[1].archive, "the two archives differ");
+    let ratio = |figure: fn(&Built) -> f64| {
+        reproducible.iter().map(figure).sum::<f64>() / ordinary.iter().map(figure).sum::<f64>()
+    };
+    println!("  time: {:.2}× (target: 1.15×)", ratio(|built| built.seconds));
+    println!("  memory: {:.2}× (target: 1.25×)", ratio(|built| built.gigabytes));
+    Ok(())
 }
 
 /// Each side starts with none of the project precompiled.

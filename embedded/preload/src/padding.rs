@@ -1,0 +1,178 @@
+//! Compiled code leaves whatever was on its stack in the padding of a struct, and in the part of an
+//! inline union that its value does not fill. Julia writes those bytes out, so they are zeroed.
+//!
+//! The structs here are those of Julia 1.12's `julia.h`.
+
+use core::ffi::c_int;
+
+use crate::lookup::Next;
+
+/// A tag below this is no address. It stands for a raw buffer or for one of Julia's own types.
+const FIRST_ADDRESS: usize = 1 << 32;
+const DATATYPE_TAG: usize = 2 << 4;
+
+const HAS_PADDING: u16 = 1;
+const IS_BOXED: u16 = 1 << 3;
+const IS_UNION: u16 = 1 << 4;
+const IS_LOCKED: u16 = 1 << 6;
+const IS_BITS_EGAL: u16 = 1 << 7;
+
+static UNION_MEMBER: Next<unsafe extern "C" fn(usize, c_int) -> Option<&'static DataType>> =
+    Next::new(c"jl_nth_union_component");
+static MEMORY_NAME: Next<&usize> = Next::new(c"jl_genericmemory_typename");
+
+#[repr(C)]
+struct DataType {
+    name: usize,
+    supertype: usize,
+    /// Each of these two lists has its length first.
+    parameters: *const usize,
+    field_types: *const usize,
+    instance: usize,
+    layout: &'static Layout,
+}
+
+/// The fields' descriptions follow it.
+#[repr(C)]
+struct Layout {
+    size: u32,
+    field_count: u32,
+    pointer_count: u32,
+    first_pointer: i32,
+    alignment: u16,
+    flags: u16,
+}
+
+struct Field {
+    offset: usize,
+    size: usize,
+    is_pointer: bool,
+}
+
+#[repr(C)]
+struct Memory {
+    length: usize,
+    data: usize,
+    /// The start of the data if that is inline, and else whose it is.
+    owner: usize,
+}
+
+impl Layout {
+    /// A description is two numbers of 1, 2 or 4 bytes. `index` must be below the count.
+    unsafe fn field(&self, index: usize) -> Field {
+        let width = 1 << ((self.flags >> 1) & 3);
+        let first = &raw const *self as usize + size_of::<Self>() + 2 * width * index;
+        // SAFETY: the caller's promise.
+        let number = |at: usize| unsafe {
+            match width {
+                1 => *(at as *const u8) as usize,
+                2 => *(at as *const u16) as usize,
+                _ => *(at as *const u32) as usize,
+            }
+        };
+        let size = number(first);
+        Field { offset: number(first + width), size: size >> 1, is_pointer: size & 1 != 0 }
+    }
+}
+
+/// # Safety
+/// `object` must be a Julia object.
+unsafe fn tag_of(object: usize) -> usize {
+    // SAFETY: the tag is in the word before it, above the collector's four bits.
+    unsafe { *(object as *const usize).sub(1) & !15 }
+}
+
+/// # Safety
+/// `object` must be a live Julia object, with nothing else running.
+pub unsafe fn zero_in_object(object: usize) {
+    // SAFETY: a tag that is an address is that of the object's type.
+    unsafe {
+        let tag @ FIRST_ADDRESS.. = tag_of(object) else { return };
+        let kind = &*(tag as *const DataType);
+        if kind.name == *MEMORY_NAME.get() {
+            zero_in_memory(&*(object as *const Memory), kind);
+        } else {
+            // Julia zeroes the outermost padding as it writes, and its C code keeps fields there.
+            zero_in_fields(object, kind, false);
+        }
+    }
+}
+
+/// # Safety
+/// A value of the type `kind` must lie at `start`.
+unsafe fn zero_in_fields(start: usize, kind: &DataType, is_inline: bool) {
+    let layout = kind.layout;
+    if layout.field_count == 0 || layout.flags & (HAS_PADDING | IS_BITS_EGAL) == IS_BITS_EGAL {
+        return;
+    }
+    let mut end = start;
+    // SAFETY: each field lies where the layout says, and has the type that the list gives.
+    unsafe {
+        for index in 0..layout.field_count as usize {
+            let Field { offset, size, is_pointer } = layout.field(index);
+            if is_inline {
+                zero(end, start + offset);
+            }
+            end = start + offset + size;
+            match *kind.field_types.add(1 + index) {
+                _ if is_pointer => {}
+                field if tag_of(field) == DATATYPE_TAG => {
+                    zero_in_fields(start + offset, &*(field as *const DataType), true);
+                }
+                // Its last byte says which member it holds.
+                union => zero_in_union(start + offset, end - 1, union, *((end - 1) as *const u8)),
+            }
+        }
+        if is_inline {
+            zero(end, start + layout.size as usize);
+        }
+    }
+}
+
+/// # Safety
+/// The member of `union` with the number `member` must lie at `start`, with room up to `end`.
+unsafe fn zero_in_union(start: usize, end: usize, union: usize, member: u8) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(kind) = UNION_MEMBER.get()(union, member.into()) else { return };
+        zero_in_fields(start, kind, true);
+        zero(start + kind.layout.size as usize, end);
+    }
+}
+
+/// # Safety
+/// `memory` must be live, and of the type `kind`.
+unsafe fn zero_in_memory(memory: &Memory, kind: &DataType) {
+    let Layout { size, flags, .. } = *kind.layout;
+    let size = size as usize;
+    let address = &raw const *memory as usize;
+    if memory.length == 0 || flags & (IS_BOXED | IS_LOCKED) != 0 {
+        return;
+    }
+    // Memory that only wraps someone else's bytes may outlive them.
+    if memory.data != &raw const memory.owner as usize && memory.owner != address {
+        return;
+    }
+    // SAFETY: the second parameter is the type of the elements. A union's numbers follow them all.
+    unsafe {
+        let element = *kind.parameters.add(2);
+        for index in 0..memory.length {
+            let start = memory.data + index * size;
+            if flags & IS_UNION != 0 {
+                let member = *((memory.data + memory.length * size + index) as *const u8);
+                zero_in_union(start, start + size, element, member);
+            } else if tag_of(element) == DATATYPE_TAG {
+                zero_in_fields(start, &*(element as *const DataType), true);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// These bytes must mean nothing.
+unsafe fn zero(start: usize, end: usize) {
+    if start < end {
+        // SAFETY: the caller's promise.
+        unsafe { (start as *mut u8).write_bytes(0, end - start) };
+    }
+}
