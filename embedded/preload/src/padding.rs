@@ -4,11 +4,12 @@
 //! The structs here are those of Julia 1.12's `julia.h`.
 
 use core::ffi::c_int;
+use core::ops::Range;
 
 use crate::lookup::Next;
 
-/// A tag below this is no address. It stands for a raw buffer or for one of Julia's own types.
-const FIRST_ADDRESS: usize = 1 << 32;
+/// Any other tag is no address, and stands for one of Julia's own types or for a raw buffer.
+const ADDRESSES: Range<usize> = 1 << 32..1 << 47;
 const DATATYPE_TAG: usize = 2 << 4;
 
 const HAS_PADDING: u16 = 1;
@@ -87,7 +88,10 @@ unsafe fn tag_of(object: usize) -> usize {
 pub unsafe fn zero_in_object(object: usize) {
     // SAFETY: a tag that is an address is that of the object's type.
     unsafe {
-        let tag @ FIRST_ADDRESS.. = tag_of(object) else { return };
+        let tag = tag_of(object);
+        if !ADDRESSES.contains(&tag) {
+            return;
+        }
         let kind = &*(tag as *const DataType);
         if kind.name == *MEMORY_NAME.get() {
             zero_in_memory(&*(object as *const Memory), kind);
