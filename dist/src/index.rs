@@ -272,7 +272,9 @@ impl Index {
         let seconds = self.builds.iter().filter_map(|build| build.download.as_ref()?.second_build);
         let checks = self.verdicts.iter().filter_map(|verdict| verdict.check);
         of_builds
-            .chain(seconds.flat_map(|second| [layout::record(second.record), layout::log(second.log)]))
+            .chain(
+                seconds.flat_map(|second| [layout::record(second.record), layout::log(second.log)]),
+            )
             .chain(of_images)
             .chain(checks.flat_map(|check| [layout::record(check.record), layout::log(check.log)]))
     }

@@ -15,7 +15,12 @@ const FIRST_RELEASE: &str = "0.1.0";
 
 /// Signs and stores the provenance of a passed build. Other records have none. `second` is the
 /// record of another machine's build of the same bytes, with its digest.
-pub(crate) fn publish(store: &Store, record: &Record, second: Option<(Digest, &Record)>, key: &SecretKey) -> Result<()> {
+pub(crate) fn publish(
+    store: &Store,
+    record: &Record,
+    second: Option<(Digest, &Record)>,
+    key: &SecretKey,
+) -> Result<()> {
     let (Some(job), Some(image)) = (record.build_job(), &record.image) else { return Ok(()) };
     let origin = &job.origin;
     let mut inputs = vec![

@@ -168,7 +168,14 @@ impl Publisher<'_> {
         results: &[CellResult],
         scratch: &Path,
     ) -> Result<Index> {
-        self.publish_with(Publication { staging, results, second_builds: &[], scratch, order: None, warn: &|_| {} })
+        self.publish_with(Publication {
+            staging,
+            results,
+            second_builds: &[],
+            scratch,
+            order: None,
+            warn: &|_| {},
+        })
     }
 
     /// Whatever would make it refuse is found before anything is written.

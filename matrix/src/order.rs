@@ -244,7 +244,8 @@ impl Order {
     /// The task that builds the image of `task` a second time, if one is wanted.
     pub fn second_build(&self, task: Task) -> Option<Task> {
         let decision = &self.build_item(task).build;
-        let is_wanted = matches!(decision, BuildDecision::Wanted(job) if job.options.second_opinion);
+        let is_wanted =
+            matches!(decision, BuildDecision::Wanted(job) if job.options.second_opinion);
         is_wanted.then(|| task.again())
     }
 

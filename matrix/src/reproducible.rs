@@ -71,7 +71,9 @@ impl TryFrom<String> for BuilderId {
     fn try_from(text: String) -> Result<Self, String> {
         let digits = text.trim().to_ascii_lowercase();
         if digits.len() != Self::DIGITS || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(format!("`{text}` names no builder. `jlkiln doctor` shows a machine's id."));
+            return Err(format!(
+                "`{text}` names no builder. `jlkiln doctor` shows a machine's id."
+            ));
         }
         Ok(Self(digits))
     }
@@ -99,7 +101,11 @@ pub fn claim(record: &Record) -> Digest {
 
 /// Why `record`, whose seal has been verified, does not count towards a second opinion. `first` is
 /// the build that it repeats, if it is the second. An empty list of `builders` allows any.
-pub fn objection(record: &Record, first: Option<&Record>, builders: &[BuilderId]) -> Option<String> {
+pub fn objection(
+    record: &Record,
+    first: Option<&Record>,
+    builders: &[BuilderId],
+) -> Option<String> {
     let Some(builder) = record.builder() else {
         return Some("its machine did not sign it. Upgrade jlkiln there".into());
     };

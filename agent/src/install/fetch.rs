@@ -87,7 +87,16 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
     let is_reproducible = image.recipe.is_some();
     let is_reproduced = choice.build.download.as_ref().is_some_and(|it| it.second_build.is_some());
     let Choice { difference, newer, is_untested, .. } = choice;
-    Ok(Fetched { receipt, folder, difference, was_installed, newer, is_untested, is_reproducible, is_reproduced })
+    Ok(Fetched {
+        receipt,
+        folder,
+        difference,
+        was_installed,
+        newer,
+        is_untested,
+        is_reproducible,
+        is_reproduced,
+    })
 }
 
 /// Whether the install came from this store, at this address or another.

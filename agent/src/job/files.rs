@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use jlkiln_dist::archive::{self, Listing};
 use jlkiln_dist::client::read_record;
 use jlkiln_dist::files::Scratch;
-use jlkiln_dist::{install, seal};
 use jlkiln_dist::store::{Body, Store, layout};
+use jlkiln_dist::{install, seal};
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::record::{Record, StoredRecord};
@@ -80,7 +80,8 @@ impl<'a> JobFiles<'a> {
 
     /// Returns the record as it is stored, which is without secrets.
     pub(super) fn put_record(&self, mut record: Record, log: &str) -> Result<StoredRecord> {
-        if record.image.is_some() && record.build_job().is_some_and(|it| it.options.second_opinion) {
+        if record.image.is_some() && record.build_job().is_some_and(|it| it.options.second_opinion)
+        {
             let clean = Redactor::clean_json(&record.to_bytes());
             record = serde_json::from_slice(&clean).map_err(std::io::Error::other)?;
             record.seal = Some(seal::sign(&record, &self.context.home.builder_key()?));

@@ -157,9 +157,7 @@ fn cell_state<'a>(order: &'a Order, answers: &'a Answers, task: Task) -> CellSta
 pub(super) fn cell_result(order: &Order, answers: &Answers, task: Task) -> CellResult {
     let cell = order.cell(task).expect("only a check has a cell").clone();
     match cell_state(order, answers, task) {
-        CellState::Unbuilt(reason) => {
-            CellResult::Untested { cell, reason, build: None }
-        }
+        CellState::Unbuilt(reason) => CellResult::Untested { cell, reason, build: None },
         CellState::BuildFailed(failed) => CellResult::BuildFailed { cell, build: failed.digest },
         CellState::RuledOut(advisory) => {
             CellResult::Unsupported { cell, reason: advisory.message.clone() }

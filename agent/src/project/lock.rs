@@ -192,7 +192,12 @@ impl Locked {
     }
 
     /// Version 0.1.0 pinned conda's Julia without the packages beside it.
-    fn with_libraries(&mut self, context: &Context, target: &Target, pin: JuliaPin) -> Result<JuliaPin> {
+    fn with_libraries(
+        &mut self,
+        context: &Context,
+        target: &Target,
+        pin: JuliaPin,
+    ) -> Result<JuliaPin> {
         if pin.build.is_none() || pin.platform != PLATFORM || !pin.libraries.is_empty() {
             return Ok(pin);
         }

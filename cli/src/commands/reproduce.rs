@@ -37,7 +37,10 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
             report.build,
             report.check,
             report.identical_files,
-            list("Differs, since the build was not a reproducible one", &report.expected_differences),
+            list(
+                "Differs, since the build was not a reproducible one",
+                &report.expected_differences
+            ),
             list("Differs", &report.differences),
         )
     });

@@ -165,7 +165,11 @@ impl Progress {
                 ];
                 for (what, reason) in notes {
                     if let Some(reason) = reason {
-                        state.verb("Note", Color::Cyan, &format!("It is {what}, because {reason}."));
+                        state.verb(
+                            "Note",
+                            Color::Cyan,
+                            &format!("It is {what}, because {reason}."),
+                        );
                     }
                 }
             }

@@ -26,8 +26,7 @@ const SERIES: [u32; 5] = [12, 10, 11, 13, 14];
 const WORKLOADS: [&str; 4] =
     ["precompile.jl", "workload.jl", "precompile_execution_file.jl", "build/precompile.jl"];
 
-const WORKLOAD_GPU: &str =
-    "# Run it on a GPU, so that the image also has the code that leads up to a kernel.\n\
+const WORKLOAD_GPU: &str = "# Run it on a GPU, so that the image also has the code that leads up to a kernel.\n\
      workload_gpu = true\n";
 
 #[derive(Clone, Copy, PartialEq, Eq)]

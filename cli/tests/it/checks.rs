@@ -66,8 +66,10 @@ fn what_a_program_leaves_behind_is_seen_under_each_isolation() {
     let world = shell_app::published("", "true");
     let run = |isolation: &str| {
         let mut command = world.command("home", "run P --store store --json");
-        let checks = Ran::of(command.env("JLKILN_ISOLATION", isolation)).exits(1).json()["checks"].take();
-        let record = world.read(&format!("store/records/{}.json", checks[0]["record"].as_str().unwrap()));
+        let checks =
+            Ran::of(command.env("JLKILN_ISOLATION", isolation)).exits(1).json()["checks"].take();
+        let record =
+            world.read(&format!("store/records/{}.json", checks[0]["record"].as_str().unwrap()));
         assert!(record.contains(&format!("\"isolation\": \"{isolation}\"")));
         assert_eq!(world.processes("sleep 62.25"), [""; 0]);
         verdict(&checks)
@@ -75,7 +77,10 @@ fn what_a_program_leaves_behind_is_seen_under_each_isolation() {
     for isolation in ["bubblewrap", "unshare", "environment"] {
         for (script, expected) in [
             ("setsid -f sleep 62.25 >/dev/null 2>&1", "fail detached-process"),
-            ("echo > \"$(dirname \"$(readlink /proc/$PPID/exe)\")/cache.txt\"", "fail read-only-depot"),
+            (
+                "echo > \"$(dirname \"$(readlink /proc/$PPID/exe)\")/cache.txt\"",
+                "fail read-only-depot",
+            ),
         ] {
             shell_app::write_project(&world, "", script);
             assert_eq!(run(isolation), expected, "{isolation}");

@@ -175,7 +175,8 @@ fn real_kernels_are_shipped_until_their_code_changes() {
     let world = World::new();
     world.copy("cli/tests/fixtures/Waves");
     let scripts = "workload = 'workload.jl'\nworkload_gpu = true\nsmoke = 'test/smoke.jl'";
-    let options = format!("kind = 'sysimage'\ninteractive = false\ncpu_target = 'generic'\n{scripts}");
+    let options =
+        format!("kind = 'sysimage'\ninteractive = false\ncpu_target = 'generic'\n{scripts}");
     world.config("Waves", "cuda = '12.9'", &options);
     let mut run = world.command("home", "run Waves --store store --require-all --verbose");
     Ran::of(run.env("JULIA_DEPOT_PATH", depot))

@@ -11,7 +11,8 @@ use crate::registry::{Registry, uuid};
 /// `command` as another user would run it, on a machine with another name, one core, no limit on the
 /// stack, a GPU driver, and other variables.
 fn elsewhere(world: &World, command: &Command) -> Command {
-    world.sh("mkdir -p driver && echo 'int cuInit;' | cc -shared -fPIC -xc - -o driver/libcuda.so.1
+    world
+        .sh("mkdir -p driver && echo 'int cuInit;' | cc -shared -fPIC -xc - -o driver/libcuda.so.1
               /sbin/ldconfig -X -C driver/cache -f /etc/ld.so.conf \"$PWD/driver\"");
     let mut other = Command::new("bwrap");
     other.args(["--dev-bind", "/", "/", "--unshare-user", "--uid", "1234", "--gid", "1234"]);
@@ -60,7 +61,10 @@ fn two_machines_build_the_same_bytes_and_the_program_is_as_random_as_ever() {
     let second = registry.command("far/home", "run far/checkout --store far/store --json");
     let second = Ran::of(&mut elsewhere(&world, &second)).exits(0).json();
     assert_eq!(archives(&first), archives(&second));
-    assert_eq!([0, 1, 2].map(|at| &first["builds"][at]["backend"]), ["chained", "chained", "native"]);
+    assert_eq!(
+        [0, 1, 2].map(|at| &first["builds"][at]["backend"]),
+        ["chained", "chained", "native"]
+    );
 
     let prefix = world.julia("1.12.5");
     let search = format!(
@@ -78,7 +82,8 @@ fn two_machines_build_the_same_bytes_and_the_program_is_as_random_as_ever() {
 
 fn assert_runs_as_usual(world: &World, name: &str) {
     world.run_as("user", &format!("fetch {name} {STORE}")).exits(0);
-    let [one, other] = [(); 2].map(|()| world.run_as("user", &format!("exec {name}")).exits(0).stdout);
+    let [one, other] =
+        [(); 2].map(|()| world.run_as("user", &format!("exec {name}")).exits(0).stdout);
     let value = |output: &str, name: &str| {
         output.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().to_owned()
     };
@@ -101,7 +106,10 @@ fn one_changed_byte_gives_another_archive(world: &World, registry: &Registry<'_>
 fn reproduce_names_the_file_and_the_package_that_differ() {
     let world = World::new();
     let outside = json!(world.path("outside"));
-    world.package("P", &format!("const READ = read({outside}, String)\njulia_main()::Cint = sizeof(READ) - 1"));
+    world.package(
+        "P",
+        &format!("const READ = read({outside}, String)\njulia_main()::Cint = sizeof(READ) - 1"),
+    );
     world.config("P", "", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
     world.write("outside", "1");
     world.run("run P --store store").exits(0);

@@ -79,7 +79,8 @@ fn an_image_is_signed_only_if_a_second_agent_builds_the_same_bytes() {
     assert_eq!(fetched.stderr_has("Reproduced").json()["reproduced"], true);
     assert_eq!(world.run_as("user", "exec it").stdout, "truthful\n");
     world.sh("grep -rq 'two machines built this archive' store/cells");
-    let payload = r#"grep -oh '"payload": *"[^"]*' store/attestations/* | cut -d'"' -f4 | base64 -d"#;
+    let payload =
+        r#"grep -oh '"payload": *"[^"]*' store/attestations/* | cut -d'"' -f4 | base64 -d"#;
     assert!(world.sh(payload).contains(second));
     world.run("gc --store store").exits(0);
     world.run(&format!("verify {STORE}")).exits(0);

@@ -136,7 +136,8 @@ extern "C" fn after_collection(reason: c_int) {
     let Some(in_use) = Page::at(task / PAGE_SIZE * PAGE_SIZE) else { return };
     in_use.settle_list(IN_USE);
 
-    let pages_of = |block: &AtomicUsize| (block.load(Relaxed)..).step_by(PAGE_SIZE).take(PAGES_IN_BLOCK);
+    let pages_of =
+        |block: &AtomicUsize| (block.load(Relaxed)..).step_by(PAGE_SIZE).take(PAGES_IN_BLOCK);
     for page in blocks().iter().flat_map(pages_of).filter_map(Page::at) {
         page.settle_list(UNUSED);
         if page.state().load(Relaxed) == IN_USE {

@@ -26,8 +26,11 @@ const QUICK: [Benchmark; 9] = [
 ];
 
 /// These take minutes, or need a project that the caller names, so they run only when asked for.
-const SLOW: [Benchmark; 3] =
-    [("sysimage", sysimage::alone), ("reproducible", sysimage::cost_of_reproducible), ("packagecompiler", sysimage::against_whole_images)];
+const SLOW: [Benchmark; 3] = [
+    ("sysimage", sysimage::alone),
+    ("reproducible", sysimage::cost_of_reproducible),
+    ("packagecompiler", sysimage::against_whole_images),
+];
 
 pub fn main(names: &[&str]) -> Result<()> {
     let all = || QUICK.iter().chain(&SLOW);

@@ -224,4 +224,3 @@ fn confine(job_context: JobContext<'_>, job: &BuildJob, workspace: &Workspace) -
     }
     Ok(sandbox)
 }
-

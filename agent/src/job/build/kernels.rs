@@ -41,7 +41,11 @@ pub(super) fn package(compiler: &mut Compiler<'_>, mut julia: Command) -> Result
     files::remove_tree(&cache_folder(&depot, &compiler.job.julia.version, PACKAGE.0))?;
     compiler.replace_depot(&mut julia, &[compiler.image_depot()]);
     compiler.set_threads(&mut julia, 1, 1);
-    if compiler.run_in(&compiler.writer_sandbox()?, &julia, &scratch)?.failure(Fallback::JULIA).is_some() {
+    if compiler
+        .run_in(&compiler.writer_sandbox()?, &julia, &scratch)?
+        .failure(Fallback::JULIA)
+        .is_some()
+    {
         compiler.log.line("The kernels are not shipped, and the build goes on.");
         return Ok(None);
     }

@@ -93,7 +93,11 @@ fn make_best_image(
 }
 
 /// A second opinion fails unless its `image` has the bytes of the first.
-fn require_agreement(job_context: JobContext<'_>, job: &BuildJob, image: &Image) -> Result<(), Stop> {
+fn require_agreement(
+    job_context: JobContext<'_>,
+    job: &BuildJob,
+    image: &Image,
+) -> Result<(), Stop> {
     let original = job.repeats.as_ref().filter(|_| job.options.second_opinion);
     let Some(original) = original.filter(|original| original.archive != image.archive) else {
         return Ok(());

@@ -56,7 +56,9 @@ impl<'a> Compiler<'a> {
             && cells.iter().any(|cell| self.host.machine.mismatch(cell).is_none());
         let given = job.repeats.as_ref().and_then(|original| original.recipe.trace.as_ref());
         match (&job.earlier_trace, given) {
-            _ if job.options.trim => return require_success(&self.run_warm(julia, Work::LoadOnly)?),
+            _ if job.options.trim => {
+                return require_success(&self.run_warm(julia, Work::LoadOnly)?);
+            }
             _ if has_gpu => return self.trace_on_gpu(julia),
             (Some(trace), _) => return self.take_gpu_trace(julia, trace),
             (None, Some(trace)) => self.take_trace(julia, trace)?,

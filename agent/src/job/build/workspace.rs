@@ -41,7 +41,8 @@ impl Workspace {
     /// project's own is used.
     fn take(context: &Context, job: &BuildJob, is_reproducible: bool) -> Result<Self> {
         let BuildJob { origin, options, .. } = job;
-        let mut settings = json!([job.julia.runtime, job.target.cuda, options.cpu_target, options.env]);
+        let mut settings =
+            json!([job.julia.runtime, job.target.cuda, options.cpu_target, options.env]);
         if is_reproducible {
             // Julia would take a cache that was made under others of these, and its bytes differ.
             let flags = (options.optimize, backend::tries_chained(options));
@@ -66,7 +67,11 @@ impl Workspace {
     }
 
     /// Takes a workspace, and puts the job's own files in it.
-    pub fn enter(job_context: JobContext<'_>, job: &BuildJob, is_reproducible: bool) -> Result<Self> {
+    pub fn enter(
+        job_context: JobContext<'_>,
+        job: &BuildJob,
+        is_reproducible: bool,
+    ) -> Result<Self> {
         let JobContext { context, files: job_files, .. } = job_context;
         let workspace = Self::take(context, job, is_reproducible)?;
         evict(context);

@@ -101,8 +101,9 @@ fn obtain_matching(
         let pin = JuliaPin { libraries: toolchain.pin.libraries, ..pin.clone() };
         Toolchain { prefix: toolchain.prefix, pin }
     };
-    if let Some(toolchain) =
-        present(context).into_iter().find(|t| t.pin.runtime == pin.runtime && will_do(t) && intact(t))
+    if let Some(toolchain) = present(context)
+        .into_iter()
+        .find(|t| t.pin.runtime == pin.runtime && will_do(t) && intact(t))
     {
         return Ok(as_pinned(toolchain));
     }
@@ -121,7 +122,8 @@ fn obtain_matching(
                     pin.version
                 )));
             }
-            let toolchain = install(context, origin, &Offer { libraries: libraries.into(), ..offer.clone() })?;
+            let toolchain =
+                install(context, origin, &Offer { libraries: libraries.into(), ..offer.clone() })?;
             if toolchain.pin.runtime == pin.runtime && will_do(&toolchain) {
                 return Ok(as_pinned(toolchain));
             }

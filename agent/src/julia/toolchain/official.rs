@@ -52,7 +52,8 @@ pub(super) fn offers(context: &Context, platform: Platform) -> Result<Vec<Offer>
         let url = file.url.replacen(SERVER, &server, 1);
         Some(Offer {
             version: version.parse().ok()?,
-            build: None, libraries: Vec::new(),
+            build: None,
+            libraries: Vec::new(),
             sha256: file.sha256.parse().ok()?,
             url,
             size: file.size,

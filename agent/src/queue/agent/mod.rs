@@ -224,7 +224,8 @@ impl<'a> Agent<'a> {
     /// Gives `subject` a turn, if this agent takes its jobs.
     fn consider(&mut self, subject: JobSubject) {
         let requirement = &subject.requirement;
-        let is_served = requirement.is_for(self.config.only, Some(&self.builder)) && self.capacity.serves(requirement);
+        let is_served = requirement.is_for(self.config.only, Some(&self.builder))
+            && self.capacity.serves(requirement);
         let is_known = self.subjects.iter().any(|(known, _)| *known == subject);
         if is_served && !is_known && self.allowed(&subject).is_some() {
             self.subjects.push_back((subject, None));

@@ -37,8 +37,7 @@ struct Headers {
 
 pub(super) fn copy(donor: &Donor, aliases: &Aliases, image_folder: &Path) -> Result<()> {
     let file = aliases.outside(&donor.file);
-    let unreadable =
-        || Error::Infrastructure(format!("{} is not a Julia image", file.display()));
+    let unreadable = || Error::Infrastructure(format!("{} is not a Julia image", file.display()));
     let (mut headers, heap) = read(fs::File::open(&file)?).ok_or_else(unreadable)?;
     let build_id = donor.build_id.to_le_bytes();
     let unused = heap.start + build_id.len() as u64..heap.end;

@@ -23,8 +23,12 @@ pub(super) fn build(
     let goal = super::goal(compiler.job);
     compiler.phase("precompile");
     compiler.warm(Compiler::julia_without_package_images)?;
-    let writer =
-        Writer { command: command(compiler)?, packages: compiler.packages(backend), chain: None, shards: 1 };
+    let writer = Writer {
+        command: command(compiler)?,
+        packages: compiler.packages(backend),
+        chain: None,
+        shards: 1,
+    };
     let scan = compiler.write(writer, goal)?.conclude(compiler, goal, warnings)?;
     Ok(Built { backend, fallback_reason: None, image: compiler.image(), donors: Vec::new(), scan })
 }

@@ -134,7 +134,12 @@ pub(super) fn blame(failure: &Failure) -> Option<Reason> {
 }
 
 /// Shows the build's folders at the same paths on every machine.
-pub(super) fn show_folders(sandbox: &mut Sandbox, workspace: &Workspace, julia: &Path, drivers: &Path) {
+pub(super) fn show_folders(
+    sandbox: &mut Sandbox,
+    workspace: &Workspace,
+    julia: &Path,
+    drivers: &Path,
+) {
     // An image's own name for its folder must be shorter than this one. See `runtime.jl`.
     sandbox.show_as(workspace.path(), &alias("build"), true);
     sandbox.show_as(julia, &julia_alias(), false);
