@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use crate::lookup::Next;
 
-/// Any other tag is no address, and stands for one of Julia's own types or for a raw buffer.
+/// Any other tag is no address, and stands for one of Julia's own types.
 const ADDRESSES: Range<usize> = 1 << 32..1 << 47;
 const DATATYPE_TAG: usize = 2 << 4;
 
@@ -86,10 +86,10 @@ unsafe fn tag_of(object: usize) -> usize {
 /// # Safety
 /// `object` must be a live Julia object, with nothing else running.
 pub unsafe fn zero_in_object(object: usize) {
-    // SAFETY: a tag that is an address is that of the object's type.
+    // SAFETY: a tag that is an address points to the object's type, or for a raw buffer to zeros.
     unsafe {
         let tag = tag_of(object);
-        if !ADDRESSES.contains(&tag) {
+        if !ADDRESSES.contains(&tag) || tag_of(tag) != DATATYPE_TAG {
             return;
         }
         let kind = &*(tag as *const DataType);
