@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use jlkiln_matrix::config::{Artifact, Kind};
+use jlkiln_matrix::config::{Artifact, Kind, Runners};
 use jlkiln_matrix::input::{BuildInput, ResolverInput};
 use jlkiln_matrix::job::Job;
 use jlkiln_matrix::lock::Lock;
@@ -283,4 +283,23 @@ fn a_build_whose_workload_wants_a_gpu_prefers_a_machine_of_its_gpu_cells() {
     assert_eq!(builder(&[&plain]), Ok(0));
     let matrices = jlkiln_matrix::config::Runners::default().matrices(&order).unwrap();
     assert_eq!(matrices.builds[0].labels, ["self-hosted", "debian-12", "gpu", "driver-550"]);
+}
+
+#[test]
+fn a_second_opinion_waits_for_the_first_build_and_asks_for_other_runners() {
+    let mut job = BUILT.record.build_job().unwrap().clone();
+    job.options.second_opinion = true;
+    let order = order(vec![(BuildDecision::Wanted(Box::new(job)), vec![open(CELL)])]);
+    let after = |first| Answers::from([(task("1"), AcceptedAnswer::Ran(first))]);
+    assert_eq!(ready(&order, &Answers::new()), "1");
+    assert_eq!(ready(&order, &after(failed())), "");
+    assert_eq!(ready(&order, &after(BUILT.clone())), "1.1 1.again");
+
+    let labels = |runners: Runners| {
+        let jobs = runners.matrices(&order).unwrap().checks;
+        jobs.into_iter().find(|job| job.tasks == "1.again").unwrap().labels
+    };
+    assert_eq!(labels(Runners::default()), ["ubuntu-24.04"]);
+    let named = Runners { second_opinion: vec!["auditor".into()], ..Runners::default() };
+    assert_eq!(labels(named), ["auditor"]);
 }

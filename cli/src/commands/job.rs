@@ -17,7 +17,8 @@ use crate::{github, signals};
 /// Run builds or checks of a staged order on this machine, and leave the results in staging
 #[derive(clap::Args)]
 pub struct Args {
-    /// As `stage` lists them: 3 is the third build, and 3.2 its second check
+    /// As `stage` lists them: 3 is the third build, 3.2 its second check, and 3.again its second
+    /// opinion
     #[arg(required = true, value_name = "TASK")]
     tasks: Vec<Task>,
     #[command(flatten)]

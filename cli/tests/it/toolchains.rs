@@ -134,3 +134,15 @@ fn a_package_that_is_both_a_dependency_and_a_weak_one_is_weak() {
     world.run("lock P").exits(0);
     assert!(!world.read("P/jlkiln.lock").contains("[[deps.Elsewhere]]"));
 }
+
+#[test]
+fn a_lock_without_the_libraries_of_condas_julia_still_holds_and_gains_them() {
+    let world = project("1.12.5");
+    world.run("lock P").exits(0);
+    let lock = world.read("P/jlkiln.lock");
+    assert!(lock.contains("libopenblas"), "{lock}");
+    world.sh("sed -i '/^libraries = /,/]$/d' P/jlkiln.lock && ! grep libopenblas P/jlkiln.lock");
+    world.run("lock P --locked").exits(0);
+    world.run("lock P").exits(0);
+    assert_eq!(world.read("P/jlkiln.lock"), lock);
+}
