@@ -17,6 +17,12 @@ const LOGS: &[(&str, &str, &str)] = &[
         "Waves",
         "LLVM ERROR: Cannot select: intrinsic %llvm.amdgcn.s.barrier\nError during loading of extension WavesExt of Waves, use",
     ),
+    (
+        "frozen-clock",
+        "",
+        "ERROR: jlkiln-preload: a package waits for the clock, which stands still",
+    ),
+    ("not-reproducible", "", "ERROR: jlkiln-preload: this kernel has no memfd_create"),
     ("gpu-intrinsic-leak-metal", "", "JIT session error: Symbols not found: [ _air.fast_sin.f32 ]"),
     (
         "gpu-runtime-symbols",

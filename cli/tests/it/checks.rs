@@ -86,7 +86,9 @@ fn what_a_program_leaves_behind_is_seen_under_each_isolation() {
             assert_eq!(run(isolation), expected, "{isolation}");
         }
     }
-    shell_app::write_project(&world, "", "yes $(seq -s x 200) | head -c 100000000");
+    // Julia leaves its stdout in a mode where a write may fail, so the script opens it anew.
+    let flood = "yes $(seq -s x 200) | head -c 100000000 > /proc/self/fd/1";
+    shell_app::write_project(&world, "", flood);
     assert_eq!(run("bubblewrap"), "fail output-flood");
     shell_app::write_project(&world, "", "echo this");
     world.write("P/jlkiln.toml", world.read("P/jlkiln.toml") + "expect = 'that'");

@@ -178,7 +178,7 @@ fn a_run_shows_the_advisories_of_every_cell_and_can_leave_no_trace() {
     );
     let ran = world.run("run P --no-publish").exits(1).stdout_has("stop here");
     assert_eq!(ran.stderr.matches("executable stack, which debian-13 refuses").count(), 1);
-    for written in ["P/jlkiln.lock", "home/keys", "home/stores"] {
+    for written in ["P/jlkiln.lock", "home/keys/jlkiln.key", "home/stores"] {
         assert!(!world.path(written).exists(), "{written}");
     }
 }

@@ -83,6 +83,9 @@ fn audit_reads_the_manifest_and_run_does_so_first() {
         "name = 'CUDA_Driver_jll'\nuuid = '4ee394cb-3365-5eb0-8335-949819d2adfc'\nversion = '13.1.0+2'",
     );
     world.config("App", "", "kind = 'app'");
+    world.run("audit App").exits(0).stdout_has("Repaired");
+    // The user's own setting wins over the repair.
+    world.write("App/LocalPreferences.toml", "[CUDA_Driver_jll]\ncompat = 'true'");
     assert_eq!(
         world.run("audit App --json").exits(1).json()["findings"][0]["cause"],
         "self-respawning-init"
