@@ -19,8 +19,11 @@ const FULL_ON_REQUEST: c_int = 1;
 const MADV_DONTNEED: usize = 4;
 const MADV_FREE: usize = 8;
 
-static SET_CALLBACK: Next<unsafe extern "C" fn(extern "C" fn(c_int), c_int)> =
-    Next::new(c"ijl_gc_set_cb_post_gc");
+type SetCallback = unsafe extern "C" fn(extern "C" fn(c_int), c_int);
+static CALL_BEFORE: Next<SetCallback> = Next::new(c"ijl_gc_set_cb_pre_gc");
+static CALL_AFTER: Next<SetCallback> = Next::new(c"ijl_gc_set_cb_post_gc");
+static ENABLE_FINALIZERS: Next<unsafe extern "C" fn(usize, c_int)> =
+    Next::new(c"ijl_gc_enable_finalizers");
 static CURRENT_TASK: Next<unsafe extern "C" fn() -> usize> = Next::new(c"ijl_get_current_task");
 static THREAD_COUNT: Next<&c_int> = Next::new(c"jl_n_threads");
 
@@ -52,7 +55,10 @@ pub fn note_block(address: usize) {
     BLOCKS[index].store(address.next_multiple_of(PAGE_SIZE), Relaxed);
     if index == 0 {
         // SAFETY: the collector is running, so Julia's runtime is there.
-        unsafe { SET_CALLBACK.get()(after_collection, 1) };
+        unsafe {
+            CALL_BEFORE.get()(before_collection, 1);
+            CALL_AFTER.get()(after_collection, 1);
+        }
     }
 }
 
@@ -124,7 +130,19 @@ unsafe fn zero_after_first_word(start: usize, size: usize) {
     unsafe { (start as *mut u8).add(8).write_bytes(0, size - 8) };
 }
 
+/// Finalizers would run before the next callback, and take cells that their pages still list as free.
+extern "C" fn before_collection(_: c_int) {
+    // SAFETY: a collection runs in a task.
+    unsafe { ENABLE_FINALIZERS.get()(CURRENT_TASK.get()(), 0) };
+}
+
 extern "C" fn after_collection(reason: c_int) {
+    zero_unused_memory(reason);
+    // SAFETY: this undoes the call above, and runs the finalizers where Julia would have.
+    unsafe { ENABLE_FINALIZERS.get()(CURRENT_TASK.get()(), 1) };
+}
+
+fn zero_unused_memory(reason: c_int) {
     // Each thread has its own list of pages in use, and only this one's can be found.
     if *THREAD_COUNT.get() != 1 {
         crate::stop("this Julia runs a second thread of its own");
