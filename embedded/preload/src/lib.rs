@@ -9,7 +9,7 @@
 //! | `random` | build ids, and whatever a package draws |
 //! | `heap`, `mappings` | the addresses of objects, and so `objectid` and the order of tables |
 //! | `collector` | what dead objects have left in the spare room of arrays |
-//! | `padding` | what the stack has left between the fields of objects |
+//! | `padding`, `constants` | what the stack has left between the fields of objects |
 //! | `libraries` | the addresses of the objects in loaded images |
 //! | `threads`, `statics` | which of LLVM's threads gets which address |
 //! | `input` | how a script is cut into reads |
@@ -25,6 +25,7 @@
 
 mod clock;
 mod collector;
+mod constants;
 mod file_times;
 mod glibc;
 mod gpu_driver;

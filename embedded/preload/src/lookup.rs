@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{processor, waiting};
+use crate::{constants, processor, waiting};
 
 const RTLD_NEXT: isize = -1;
 
@@ -73,5 +73,6 @@ unsafe extern "C" fn choose_dlsym(handle: isize, name: *const c_char) -> Dlsym {
 unsafe extern "C" fn stand_in(_handle: isize, name: *const c_char) -> usize {
     // SAFETY: `dlsym` was given a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-    processor::stand_in(name).or_else(|| waiting::stand_in(name)).unwrap_or(0)
+    let finders = [constants::stand_in, processor::stand_in, waiting::stand_in];
+    finders.iter().find_map(|find| find(name)).unwrap_or(0)
 }

@@ -78,21 +78,47 @@ impl Layout {
 
 /// # Safety
 /// `object` must be a Julia object.
-unsafe fn tag_of(object: usize) -> usize {
+pub unsafe fn tag_of(object: usize) -> usize {
     // SAFETY: the tag is in the word before it, above the collector's four bits.
     unsafe { *(object as *const usize).sub(1) & !15 }
+}
+
+/// `None` for one of Julia's own types, and for a raw buffer.
+///
+/// # Safety
+/// `object` must be a live Julia object.
+unsafe fn type_of(object: usize) -> Option<&'static DataType> {
+    // SAFETY: a tag that is an address points to the object's type, or for a raw buffer to zeros.
+    unsafe {
+        let tag = tag_of(object);
+        (ADDRESSES.contains(&tag) && tag_of(tag) == DATATYPE_TAG)
+            .then(|| &*(tag as *const DataType))
+    }
+}
+
+/// Zeroes all the padding of `object`, unless it refers to others.
+///
+/// # Safety
+/// `object` must be a live Julia object.
+pub unsafe fn zero_in_plain_data(object: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let Some(kind) = type_of(object)
+            && kind.layout.pointer_count == 0
+            && kind.layout.flags & HAS_PADDING != 0
+            && kind.name != *MEMORY_NAME.get()
+        {
+            zero_in_fields(object, kind, true);
+        }
+    }
 }
 
 /// # Safety
 /// `object` must be a live Julia object, with nothing else running.
 pub unsafe fn zero_in_object(object: usize) {
-    // SAFETY: a tag that is an address points to the object's type, or for a raw buffer to zeros.
+    // SAFETY: the caller's promise.
     unsafe {
-        let tag = tag_of(object);
-        if !ADDRESSES.contains(&tag) || tag_of(tag) != DATATYPE_TAG {
-            return;
-        }
-        let kind = &*(tag as *const DataType);
+        let Some(kind) = type_of(object) else { return };
         if kind.name == *MEMORY_NAME.get() {
             zero_in_memory(&*(object as *const Memory), kind);
         } else {

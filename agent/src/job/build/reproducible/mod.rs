@@ -30,7 +30,7 @@ use crate::julia::{drivers, pkg};
 use crate::{Context, Error, Result};
 
 /// What every cache and image is written under, in the place of the builder's own.
-const VARIABLES: [(&str, &str); 7] = [
+const VARIABLES: [(&str, &str); 8] = [
     ("PATH", "/usr/local/bin:/usr/bin:/bin"),
     ("LANG", "C.UTF-8"),
     ("TZ", "UTC"),
@@ -40,6 +40,8 @@ const VARIABLES: [(&str, &str); 7] = [
     // An idle Julia spins until so much time has passed, and none does.
     ("JULIA_THREAD_SLEEP_THRESHOLD", "0"),
     ("CUDA_VISIBLE_DEVICES", ""),
+    // CUDA_Driver_jll would probe the driver in two other processes, which end in either order.
+    ("JULIA_CUDA_USE_COMPAT", "false"),
 ];
 /// 1 January 2000, where the clock stands too.
 const FILE_TIME: Duration = Duration::from_secs(946_684_800);
