@@ -85,3 +85,10 @@ fn cancelling_ends_the_tree() {
     assert_eq!(report.ending, Ending::Cancelled);
     assert!(!Path::new("/proc").join(id.trim()).exists());
 }
+
+#[test]
+fn a_child_inherits_only_its_three_streams() {
+    let _inheritable = rustix::io::dup(std::io::stdin()).unwrap();
+    let (_, listed) = shell("ls /proc/$$/fd; true", &limits(), &Cancel::default());
+    assert_eq!(listed, "0\n1\n2\n");
+}

@@ -9,7 +9,7 @@ use crate::harness::{QUICK, Ran, STORE, World, verdict};
 use crate::registry::{Registry, uuid};
 
 /// `command` as another user would run it, on a machine with another name, one core, no limit on the
-/// stack, a GPU driver, and other variables.
+/// stack, a GPU driver, more open files, and other variables.
 fn elsewhere(world: &World, command: &Command) -> Command {
     world
         .sh("mkdir -p driver && echo 'int cuInit;' | cc -shared -fPIC -xc - -o driver/libcuda.so.1
@@ -19,7 +19,12 @@ fn elsewhere(world: &World, command: &Command) -> Command {
     other.arg("--ro-bind").arg(world.path("driver/cache")).arg("/etc/ld.so.cache");
     other.args(["--unshare-uts", "--hostname", "another-builder"]);
     let one_core = "taskset -c $(taskset -cp $$ | grep -o '[0-9]*$')";
-    other.args(["sh", "-c", &format!("ulimit -s hard; umask 077; exec {one_core} \"$@\""), "sh"]);
+    other.args([
+        "sh",
+        "-c",
+        &format!("ulimit -s hard; umask 077; exec 5</dev/null 6</dev/null; exec {one_core} \"$@\""),
+        "sh",
+    ]);
     other.arg(command.get_program()).args(command.get_args()).current_dir(world.path(""));
     other.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     other.env("TZ", "Asia/Tokyo").env("PATH", format!("/nowhere:{}", env!("PATH")));

@@ -33,6 +33,7 @@ pub(crate) fn split(lifeline: RawFd, status: RawFd) -> io::Result<()> {
                 libc::sigprocmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
                 // So that a program that signals its own group does not hit the keeper.
                 libc::setpgid(0, 0);
+                pass_on_only_streams();
                 Ok(())
             }
             child => {
@@ -45,6 +46,19 @@ pub(crate) fn split(lifeline: RawFd, status: RawFd) -> io::Result<()> {
                 }
                 keep(child, libc::signalfd(-1, &exits, 0))
             }
+        }
+    }
+}
+
+/// What jlkiln itself inherited is none of the child's business. It would also shift the numbers of
+/// the child's own descriptors, and Julia writes one of those into an image.
+fn pass_on_only_streams() {
+    // SAFETY: these calls only mark descriptors. Kernels before 5.11 refuse the first.
+    unsafe {
+        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) != 0 {
+            (3..4096).for_each(|descriptor| {
+                _ = libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC)
+            });
         }
     }
 }
