@@ -8,23 +8,31 @@ inputs:
   command:
     description: >-
       `run` does everything on this runner. `stage`, `job` and `publish` spread it over runners, and `submit` and
-      `publish` over agents. `install` only puts jlkiln on the PATH.
+      `publish` over agents. `fetch` installs a published image. `install` only puts jlkiln on the PATH.
     default: run
   directory:
     description: The Julia project
     default: .
   store:
-    description: Where images are published, such as s3://bucket/prefix
+    description: Where images are published, such as github://owner/repository or s3://bucket/prefix. For `fetch`, the address of its site
   staging:
     description: A private store through which sources, images and results travel between machines
   order:
     description: For `job` and `publish`, the output of `stage` or `submit`
   tasks:
     description: For `job`, the `tasks` of an entry in `builds` or `checks`
+  results:
+    description: For `job`, a folder that gets a copy of its results, to carry to the next job
+  name:
+    description: For `fetch`, the artifact, or NAME@VERSION, or NAME@DIGEST
+  julia:
+    description: For `fetch`, the Julia that the image must be for
+  cuda:
+    description: For `fetch`, the toolkit that the image must be for
   signing-key:
     description: For `run` and `publish`, the text of the private key
   key:
-    description: For `stage` and `submit`, the file of the store's public key. Default, jlkiln.pub in the project
+    description: For `stage` and `submit`, the file of the store's public key. Default, jlkiln.pub in the project. For `fetch`, such a file or its fingerprint
   aws-role:
     description: "An AWS role to assume through OIDC, again whenever it expires. The job needs `id-token: write`"
   server:
@@ -48,7 +56,7 @@ inputs:
     description: Fail if any cell stays untested
     default: "false"
   token:
-    description: "For the check run, which needs `checks: write`"
+    description: "For the check run, which needs `checks: write`. To publish to GitHub, it needs `contents: write` and `pages: write`"
     default: ${{ github.token }}
   version:
     description: The release of jlkiln, or `source` to build the Action's own source with cargo. Default, the Action's own release
@@ -62,7 +70,7 @@ outputs:
     description: From `stage` and `submit`, the id of the order
     value: ${{ steps.linux.outputs.order || steps.windows.outputs.order }}
   builds:
-    description: From `stage`, a JSON list of jobs, each with `name`, `labels` and `tasks`
+    description: From `stage`, a JSON list of jobs, each with `name`, `labels`, `tasks`, `id` and `builds`
     value: ${{ steps.linux.outputs.builds || steps.windows.outputs.builds }}
   checks:
     description: The same for the checks
@@ -70,6 +78,18 @@ outputs:
   conclusion:
     description: From `run` and `publish`, `success`, `failure`, or `neutral` if a cell stayed untested
     value: ${{ steps.linux.outputs.conclusion || steps.windows.outputs.conclusion }}
+  path:
+    description: From `fetch`, the folder of the install
+    value: ${{ steps.linux.outputs.path || steps.windows.outputs.path }}
+  digest:
+    description: From `fetch`, the SHA-256 digest of its archive
+    value: ${{ steps.linux.outputs.digest || steps.windows.outputs.digest }}
+  sysimage:
+    description: From `fetch`, the file to pass to `julia --sysimage`
+    value: ${{ steps.linux.outputs.sysimage || steps.windows.outputs.sysimage }}
+  julia:
+    description: From `fetch`, the Julia that goes with that sysimage
+    value: ${{ steps.linux.outputs.julia || steps.windows.outputs.julia }}
 
 # Inputs reach the scripts through `env` alone. Installing is a step of its own, so that it sees no secret.
 runs:
@@ -109,6 +129,10 @@ runs:
         JLKILN_ACTION_STAGING: ${{ inputs.staging }}
         JLKILN_ACTION_ORDER: ${{ inputs.order }}
         JLKILN_ACTION_TASKS: ${{ inputs.tasks }}
+        JLKILN_ACTION_RESULTS: ${{ inputs.results }}
+        JLKILN_ACTION_NAME: ${{ inputs.name }}
+        JLKILN_ACTION_JULIA: ${{ inputs.julia }}
+        JLKILN_ACTION_CUDA: ${{ inputs.cuda }}
         JLKILN_ACTION_KEY: ${{ inputs.key }}
         JLKILN_ACTION_SERVER: ${{ inputs.server }}
         JLKILN_ACTION_CA: ${{ inputs.ca }}
@@ -133,6 +157,10 @@ runs:
         JLKILN_ACTION_STAGING: ${{ inputs.staging }}
         JLKILN_ACTION_ORDER: ${{ inputs.order }}
         JLKILN_ACTION_TASKS: ${{ inputs.tasks }}
+        JLKILN_ACTION_RESULTS: ${{ inputs.results }}
+        JLKILN_ACTION_NAME: ${{ inputs.name }}
+        JLKILN_ACTION_JULIA: ${{ inputs.julia }}
+        JLKILN_ACTION_CUDA: ${{ inputs.cuda }}
         JLKILN_ACTION_KEY: ${{ inputs.key }}
         JLKILN_ACTION_SERVER: ${{ inputs.server }}
         JLKILN_ACTION_CA: ${{ inputs.ca }}

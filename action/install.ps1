@@ -1,6 +1,5 @@
 # Gets jlkiln for action.yml, and names it in the output `program`. install.sh is the same for Linux.
 $ErrorActionPreference = 'Stop'
-$ProgressPreference = 'SilentlyContinue'
 
 function Fail([string] $Message) {
     [Console]::Error.WriteLine("error: $Message")
@@ -24,16 +23,6 @@ if (-not $releases -and $env:JLKILN_ACTION_REPOSITORY) {
 }
 $folder = (New-Item -ItemType Directory -Path (Join-Path $env:RUNNER_TEMP "jlkiln-$([IO.Path]::GetRandomFileName())")).FullName
 
-function Get-ReleaseFile([string] $Name) {
-    $file = Join-Path $folder $Name
-    try {
-        Invoke-WebRequest -UseBasicParsing -Uri "$releases/v$version/$Name" -OutFile $file
-    } catch {
-        Fail "$Name cannot be downloaded from $releases/v$version. Check the input ``version``, or set it to ``source``."
-    }
-    $file
-}
-
 if ($env:JLKILN_ACTION_BINARY) {
     $found = Get-Command -CommandType Application -ErrorAction SilentlyContinue $env:JLKILN_ACTION_BINARY
     if (-not $found) { Fail 'the input `binary` names no program.' }
@@ -47,23 +36,16 @@ if ($env:JLKILN_ACTION_BINARY) {
     $program = [IO.Path]::Combine($folder, 'bin', 'jlkiln.exe')
 } else {
     if ($version -notmatch '^[0-9][0-9A-Za-z.+-]*$') { Fail 'the input `version` must be a release such as 0.1.0, or `source`.' }
-    [Net.ServicePointManager]::SecurityProtocol = [Net.ServicePointManager]::SecurityProtocol -bor [Net.SecurityProtocolType]::Tls12
-    $name = "jlkiln-$version-x86_64-pc-windows-msvc"
-    $archive = Get-ReleaseFile "$name.tar.gz"
-    $expected = $env:JLKILN_ACTION_SHA256
-    if (-not $expected) {
-        $expected = "$(Get-Content -LiteralPath (Get-ReleaseFile "$name.sha256") | Where-Object { $_.Contains("$name.tar.gz") })"
+    $env:JLKILN_BIN = $folder
+    $env:JLKILN_VERSION = $version
+    $env:JLKILN_RELEASES = $releases
+    $env:JLKILN_SHA256 = $env:JLKILN_ACTION_SHA256
+    try {
+        & (Join-Path $PSScriptRoot 'get.ps1')
+    } catch {
+        Fail "$_ Check the input ``version``, or set it to ``source``."
     }
-    # Get-FileHash is missing when PowerShell 5.1 inherits the module path of a later one.
-    $digest = [Security.Cryptography.SHA256]::Create().ComputeHash([IO.File]::ReadAllBytes($archive))
-    if ($expected -notmatch [BitConverter]::ToString($digest).Replace('-', '')) {
-        Fail "$name.tar.gz does not have the expected checksum, so it was not run."
-    }
-    # Git's tar would take the drive letter of a full path for a host.
-    Set-Location -LiteralPath $folder
-    tar -xzf "$name.tar.gz" "$name/jlkiln.exe"
-    if ($LASTEXITCODE -ne 0) { Fail "$name.tar.gz cannot be unpacked." }
-    $program = [IO.Path]::Combine($folder, $name, 'jlkiln.exe')
+    $program = Join-Path $folder 'jlkiln.exe'
 }
 
 Add-Line $env:GITHUB_OUTPUT "program=$program"

@@ -22,22 +22,9 @@ elif [ "$version" = source ] || [ -z "$releases" ]; then
     program=$folder/bin/jlkiln
 else
     [[ $version =~ ^[0-9][0-9A-Za-z.+-]*$ ]] || fail "the input \`version\` must be a release such as 0.1.0, or \`source\`."
-    [ "$(uname -s)" = Linux ] || fail "jlkiln runs on Linux and Windows."
-    name=jlkiln-$version-$(uname -m)-unknown-linux-gnu
-    download() {
-        curl --fail --silent --show-error --location --retry 3 --output "$folder/$1" "$releases/v$version/$1" ||
-            fail "$1 cannot be downloaded from $releases/v$version. Check the input \`version\`, or set it to \`source\`."
-    }
-    download "$name.tar.gz"
-    expected=${JLKILN_ACTION_SHA256:-}
-    if [ -z "$expected" ]; then
-        download "$name.sha256"
-        expected=$(grep -F "$name.tar.gz" "$folder/$name.sha256" || true)
-    fi
-    actual=$(sha256sum <"$folder/$name.tar.gz")
-    [[ ${expected,,} == *"${actual%% *}"* ]] || fail "$name.tar.gz does not have the expected checksum, so it was not run."
-    tar -xzf "$folder/$name.tar.gz" -C "$folder" "$name/jlkiln"
-    program=$folder/$name/jlkiln
+    JLKILN_BIN=$folder JLKILN_VERSION=$version JLKILN_RELEASES=$releases JLKILN_SHA256=${JLKILN_ACTION_SHA256:-} \
+        PATH=$PATH:$folder sh "$source_folder/action/get.sh" || fail "Check the input \`version\`, or set it to \`source\`."
+    program=$folder/jlkiln
 fi
 
 echo "program=$program" >>"$GITHUB_OUTPUT"

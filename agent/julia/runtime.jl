@@ -20,6 +20,8 @@ const TRIMMED = hasfield(Base.JLOptions, :trim) && Base.JLOptions().trim != 0
 
 const SEPARATOR = Sys.iswindows() ? '\\' : '/'
 
+TRIMMED || Base.include(@__MODULE__, joinpath(@__DIR__, "staleness.jl"))
+
 function __init__()::Nothing
     require_own_julia()
     @static TRIMMED || run_probe_if_asked()
@@ -30,6 +32,8 @@ function __init__()::Nothing
         restore_held_methods()
         add_to_load_path(root * SEPARATOR * "project")
         move_package_origins(root)
+        SETTINGS.is_app || warn_if_stale(root)
+        @static Sys.iswindows() || hold_install(root)
     end
     @static Sys.iswindows() || redirect_build_paths(image, root)
     @static TRIMMED || begin_starting(image)
@@ -157,6 +161,14 @@ function make_writable(place::Ptr{UInt8}, size::Int)::Bool
     return ccall(:mprotect, Cint, (Ptr{UInt8}, Csize_t, Cint), place - lead, lead + size, PROT_READ_WRITE) == 0
 end
 
+"Take the lock that keeps an update from removing this install, for as long as the process lives."
+function hold_install(root::String)::Nothing
+    descriptor = open_descriptor(root * "/jlkiln-bundle.json")
+    descriptor >= 0 && ccall(:flock, Cint, (Cint, Cint), descriptor, LOCK_SHARED_NONBLOCKING)
+    return nothing
+end
+
+const LOCK_SHARED_NONBLOCKING = Cint(5)
 const PROT_READ_WRITE = Cint(3)
 const RTLD_LAZY = Cint(1)
 const RTLD_NOLOAD = Cint(4)

@@ -103,7 +103,8 @@ impl Context {
     /// A store whose transfers end when this context is cancelled.
     pub fn open_store(&self, location: &str) -> Result<Store> {
         let interrupt = Interrupt(Arc::clone(&self.cancel.0));
-        Ok(Store::open_with(location, &Settings { interrupt, s3: self.s3.clone() })?)
+        let settings = Settings { interrupt, s3: self.s3.clone(), ..Settings::from_environment() };
+        Ok(Store::open_with(location, &settings)?)
     }
 
     pub(crate) fn sandbox(&self) -> Sandbox {

@@ -8,7 +8,7 @@ use jlkiln_matrix::record::Record;
 use jlkiln_matrix::{Blob, Digest, Status};
 
 use crate::client::read_record_and_blob;
-use crate::index::{self, BuildEntry, CheckEntry, Download, SecondBuild, Verdict};
+use crate::index::{self, BuildDetails, BuildEntry, CheckEntry, Download, SecondBuild, Verdict};
 use crate::publish::CellResult;
 use crate::store::{Store, layout};
 use crate::{Refusal, Result};
@@ -153,6 +153,7 @@ fn build_entry(digest: Digest, record: &Record) -> Option<BuildEntry> {
         kind: job.options.kind,
         julia: job.julia.version.clone(),
         log: record.log.sha256,
+        details: BuildDetails::of(record),
         download: record.image.as_ref().map(|image| Download {
             archive: image.archive.blob,
             tree_sha1: image.archive.tree_sha1.clone(),

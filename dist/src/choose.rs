@@ -7,16 +7,20 @@ use jlkiln_matrix::machine::Machine;
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::version::{JuliaRequest, Toolkit};
 use jlkiln_matrix::{Status, spelling};
+use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
 #[doc(hidden)]
 pub use crate::compat::choose::*;
 use crate::index::{BuildEntry, Download};
+use crate::pin::Pin;
 use crate::table::{Row, TableEntry};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ImageRequest {
     pub name: String,
+    pub pin: Option<Pin>,
     pub julia: Option<JuliaRequest>,
     pub cuda: Option<Toolkit>,
     /// Go back past a revoked image, or one that does not fit this machine.
@@ -38,14 +42,20 @@ pub struct Choice<'a> {
     pub is_untested: bool,
 }
 
-/// A retired cell among `rows` is never chosen, but a failure in it still counts against its image.
+/// A retired cell among `rows` is chosen only for a pin, but a failure in it always counts against its
+/// image.
 pub fn choose<'a>(
     rows: &[Row<'a>],
     machine: &Machine,
     request: &ImageRequest,
 ) -> Result<Choice<'a>, Refusal> {
-    let named = || rows.iter().filter(|row| row.cell.artifact.eq_ignore_ascii_case(&request.name));
-    if named().all(|row| row.is_retired) {
+    let is_named = |row: &&Row<'a>| row.cell.artifact.eq_ignore_ascii_case(&request.name);
+    let named: Vec<&Row<'a>> = rows.iter().filter(is_named).collect();
+    if let (Some(pin), false) = (&request.pin, named.is_empty()) {
+        let narrowed = pin.narrow(&named, &request.name)?;
+        return choose_among(&Vec::from_iter(&narrowed), machine, request);
+    }
+    if named.iter().all(|row| row.is_retired) {
         let shown = rows.iter().filter(|row| !row.is_retired);
         let names: BTreeSet<&str> = shown.map(|row| row.cell.artifact.as_str()).collect();
         let hint = spelling::hint(&request.name, names);
@@ -54,8 +64,18 @@ pub fn choose<'a>(
             request.name
         )));
     }
+    choose_among(&named, machine, request)
+}
+
+/// `rows` are those of one artifact.
+fn choose_among<'a>(
+    rows: &[&Row<'a>],
+    machine: &Machine,
+    request: &ImageRequest,
+) -> Result<Choice<'a>, Refusal> {
     // An image that failed on a machine like this one is not rescued by a pass somewhere else.
-    let failed_here: BTreeSet<_> = named()
+    let failed_here: BTreeSet<_> = rows
+        .iter()
         .filter(|row| machine.mismatch(row.cell).is_none())
         .flat_map(|row| row.failed_builds(|status| !offered(status, request)))
         .collect();
@@ -68,7 +88,7 @@ pub fn choose<'a>(
     };
     let mut fits = Vec::new();
     let mut misses = Vec::new();
-    for row in named().filter(|row| !row.is_retired) {
+    for &row in rows.iter().filter(|row| !row.is_retired) {
         let history = if request.earlier { &row.history[..] } else { &[] };
         let mut earlier = row.last_good.iter().chain(history.iter().rev());
         let unchecked = row.unchecked_image().filter(|_| request.untested);

@@ -9,7 +9,7 @@ use jlkiln_matrix::{Blob, Digest};
 
 use crate::error::parse_versioned;
 use crate::files::FileLock;
-use crate::index::Index;
+use crate::index::{BuildDetails, Index};
 use crate::keys::PublicKey;
 use crate::seen::SeenStores;
 use crate::store::{Store, layout};
@@ -29,6 +29,11 @@ pub(crate) fn read_record_and_blob(store: &Store, digest: Digest) -> Result<(Rec
         parse_versioned(&key, &bytes, record::FORMAT)?,
         Blob { sha256: digest, size: bytes.len() as u64 },
     ))
+}
+
+/// The key that this machine last saw sign the store at `location`.
+pub fn remembered_key(location: &str, memory_file: &Path) -> Result<Option<PublicKey>> {
+    Ok(SeenStores::read(memory_file)?.sole_key_at(location))
 }
 
 /// A store whose index is signed, current, and the one that was expected.
@@ -61,6 +66,20 @@ impl<'a> Client<'a> {
             seen.write(memory_file)?;
         }
         Ok(Self { store, index: signed.index, keys: signed.keys })
+    }
+
+    /// The index, with the version of each image of the artifact `name`. The first release left that
+    /// in the records.
+    pub fn index_with_versions(&self, name: &str) -> Result<Index> {
+        let mut index = self.index.clone();
+        for build in &mut index.builds {
+            let is_wanted =
+                build.download.is_some() && build.target.artifact.eq_ignore_ascii_case(name);
+            if is_wanted && build.details.is_none() {
+                build.details = BuildDetails::of(&read_record(self.store, build.record)?);
+            }
+        }
+        Ok(index)
     }
 
     /// Reads every object that the index lists. Returns how many there are, and what is wrong with
@@ -107,7 +126,7 @@ impl<'a> Client<'a> {
     }
 }
 
-fn no_index(store: &Store) -> Error {
+pub(crate) fn no_index(store: &Store) -> Error {
     match store.denial(layout::INDEX) {
         Some(denial) => Error::Denied(format!(
             "{store} does not let this client read {}: {denial}. Check the address, and that \

@@ -95,6 +95,9 @@ pub enum Refusal {
     UnsafeArchive(String),
     #[error("{0}")]
     NothingFits(String),
+    /// The store cannot hold an object of this size.
+    #[error("{0}")]
+    TooLarge(String),
 }
 
 /// Reads a JSON document that starts with a `format` number, unless a later release wrote it.

@@ -10,7 +10,7 @@ use jlkiln_matrix::{Digest, Status};
 
 use crate::index::{self, Index};
 use crate::publish::Publisher;
-use crate::store::{Body, Listed, Store, layout};
+use crate::store::{Body, Changes, Listed, Store, layout};
 use crate::table::{self, Row, TableEntry};
 use crate::{Error, Result, files};
 
@@ -138,14 +138,16 @@ impl Publisher<'_> {
         if dry_run {
             return Ok(garbage);
         }
+        let changes = Changes::new(self.store);
         for object in &garbage.objects {
             if started.elapsed() > COLLECTION_LIFETIME / 2 {
                 return Err(Error::Unavailable(
                     "gc stopped so that publishers can go on. Run it again.".into(),
                 ));
             }
-            self.store.delete(&object.key)?;
+            changes.delete(&object.key)?;
         }
+        changes.finish()?;
         Ok(garbage)
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::job::JobId;
 use jlkiln_matrix::plan::{Cell, Target};
-use jlkiln_matrix::record::Isolation;
+use jlkiln_matrix::record::{Isolation, Record, Startup};
 use jlkiln_matrix::version::{Glibc, Version};
 use jlkiln_matrix::{Blob, Digest, Status};
 use serde::{Deserialize, Serialize};
@@ -76,6 +76,42 @@ pub struct BuildEntry {
     pub log: Digest,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub download: Option<Download>,
+    /// The first release left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<BuildDetails>,
+}
+
+/// What the table shows of a build, so that it needs no record for that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuildDetails {
+    /// The project's own version, if it is a package.
+    pub version: Option<Version>,
+    pub commit: Option<String>,
+    pub seconds: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub startup: Option<Startup>,
+}
+
+impl BuildDetails {
+    pub fn of(record: &Record) -> Option<Self> {
+        let job = record.build_job()?;
+        Some(Self {
+            version: job.project_version().cloned(),
+            commit: job.origin.commit.clone(),
+            seconds: record.seconds,
+            startup: record.image.as_ref().and_then(|image| image.startup),
+        })
+    }
+}
+
+impl BuildEntry {
+    pub fn version(&self) -> Option<&Version> {
+        self.details.as_ref()?.version.as_ref()
+    }
+
+    pub fn commit(&self) -> Option<&str> {
+        self.details.as_ref()?.commit.as_deref()
+    }
 }
 
 /// A passed build's archive, and what it asks of a machine.
@@ -147,6 +183,9 @@ pub struct Revocation {
     pub archive: Digest,
     pub reason: String,
     pub sequence: u64,
+    /// The first release left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Timestamp>,
 }
 
 /// A key's statement that another key now signs this store.

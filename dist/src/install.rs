@@ -8,9 +8,11 @@ use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::project::Package;
 use jlkiln_matrix::record::Bundle;
+use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Digest, config};
 use serde::{Deserialize, Serialize};
 
+use crate::choose::ImageRequest;
 #[doc(hidden)]
 pub use crate::compat::install::*;
 use crate::error::{parse_versioned, read_own_file};
@@ -71,6 +73,23 @@ pub struct Receipt {
     /// The publisher's reason, once a `fetch` has seen that the image was revoked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revoked: Option<String>,
+    /// The project's version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<Version>,
+    /// What the user asked for, which an update asks for again. The first release left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<ImageRequest>,
+}
+
+impl Receipt {
+    /// The first release noted it only among the packages.
+    pub fn project_version(&self) -> Option<&Version> {
+        let developed = self.bundle.roots.iter().find(|package| package.path.is_some());
+        match &self.request {
+            Some(_) => self.version.as_ref(),
+            None => developed?.version.as_ref(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +108,19 @@ impl Installs {
     pub fn new(installs: &Path, name: &str) -> Result<Self> {
         config::check_name(name).map_err(Error::Invalid)?;
         Ok(Self(installs.join(name.to_ascii_lowercase())))
+    }
+
+    /// The name of each artifact that has an install in `installs`, in order.
+    pub fn names(installs: &Path) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in files::optional(fs::read_dir(installs))?.into_iter().flatten() {
+            let entry = entry?;
+            if entry.path().join(RECEIPT).exists() {
+                names.extend(entry.file_name().into_string());
+            }
+        }
+        names.sort();
+        Ok(names)
     }
 
     /// Keeps other installers of this artifact out.
@@ -117,17 +149,41 @@ impl Installs {
     /// from.
     pub fn commit(&self, receipt: &Receipt) -> Result<()> {
         files::replace(&self.0.join(RECEIPT), &serde_json::to_vec(receipt).expect("plain data"))?;
-        for entry in fs::read_dir(&self.0)? {
-            let folder = entry?.path();
-            let unused = || {
-                FileLock::try_take(&folder.join(Bundle::FILE_NAME)).is_ok_and(|lock| lock.is_some())
-            };
-            if folder.is_dir() && folder != self.folder(receipt.archive) && unused() {
-                // Renamed first, so that a half-removed folder is never taken for an install.
-                let doomed = folder.with_extension("old");
-                let _ = fs::rename(&folder, &doomed).and_then(|()| fs::remove_dir_all(&doomed));
+        for folder in self.folders()? {
+            if folder != self.folder(receipt.archive) && !is_in_use(&folder) {
+                let _ = discard(&folder);
             }
         }
         Ok(())
     }
+
+    /// Removes every install, unless a program is running from one. Says whether it did.
+    pub fn remove(&self) -> Result<bool> {
+        let folders = self.folders()?;
+        if folders.iter().any(|folder| is_in_use(folder)) {
+            return Ok(false);
+        }
+        for folder in folders {
+            discard(&folder)?;
+        }
+        files::optional(fs::remove_file(self.0.join(RECEIPT)))?;
+        Ok(true)
+    }
+
+    fn folders(&self) -> Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(&self.0)?.map(|entry| Ok(entry?.path()));
+        let mut folders = entries.collect::<Result<Vec<_>>>()?;
+        folders.retain(|path| path.is_dir());
+        Ok(folders)
+    }
+}
+
+fn is_in_use(folder: &Path) -> bool {
+    !FileLock::try_take(&folder.join(Bundle::FILE_NAME)).is_ok_and(|lock| lock.is_some())
+}
+
+/// It is renamed first, so that a half-removed folder is never taken for an install.
+fn discard(folder: &Path) -> std::io::Result<()> {
+    let doomed = folder.with_extension("old");
+    fs::rename(folder, &doomed).and_then(|()| fs::remove_dir_all(&doomed))
 }

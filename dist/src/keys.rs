@@ -10,10 +10,11 @@ use ed25519_dalek::pkcs8::{
 };
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use fs_err as fs;
-use jlkiln_matrix::Digest;
+use jlkiln_matrix::{Digest, text};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, files};
+use crate::store::{Store, layout};
+use crate::{Error, Refusal, Result, files};
 
 const MAX_KEY_FILE: u64 = 64 << 10;
 
@@ -50,6 +51,25 @@ impl PublicKey {
             .map_err(|reason| Error::Invalid(format!("{}: {reason}", path.display())))
     }
 
+    /// The key with this fingerprint, from the copy in `store`. The store need not be trusted.
+    pub fn from_store(store: &Store, fingerprint: Digest) -> Result<Self> {
+        for name in [layout::public_key(fingerprint), layout::PUBLIC_KEY.into()] {
+            let Some((bytes, _)) = store.get(&name, MAX_KEY_FILE)? else { continue };
+            let key = Self::try_from(text::decode(&bytes)).ok();
+            if let Some(key) = key.filter(|key| key.fingerprint() == fingerprint) {
+                return Ok(key);
+            }
+        }
+        if !store.exists(layout::INDEX)? {
+            return Err(crate::client::no_index(store));
+        }
+        Err(Refusal::BadSignature { what: "the index".into(), key: fingerprint.short() }.into())
+    }
+
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(self.0.as_bytes())
+    }
+
     pub fn to_pem(&self) -> String {
         self.0.to_public_key_pem(LineEnding::LF).expect("an Ed25519 key always encodes")
     }
@@ -63,7 +83,7 @@ impl PublicKey {
 /// A short fingerprint.
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Digest::of(self.0.as_bytes()).short())
+        f.write_str(&self.fingerprint().short())
     }
 }
 

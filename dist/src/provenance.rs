@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::dsse::Envelope;
 use crate::keys::{PublicKey, SecretKey};
-use crate::store::{Body, Store, layout};
+use crate::store::{Body, Changes, Store, layout};
 use crate::{Refusal, Result};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
@@ -16,7 +16,7 @@ const FIRST_RELEASE: &str = "0.1.0";
 /// Signs and stores the provenance of a passed build. Other records have none. `second` is the
 /// record of another machine's build of the same bytes, with its digest.
 pub(crate) fn publish(
-    store: &Store,
+    changes: &Changes<'_>,
     record: &Record,
     second: Option<(Digest, &Record)>,
     key: &SecretKey,
@@ -100,7 +100,7 @@ pub(crate) fn publish(
         },
     });
     let envelope = Envelope::sign(PAYLOAD_TYPE, &statement, key);
-    store.put(&layout::attestation(image.archive.blob.sha256), Body::Bytes(&envelope.to_bytes()))
+    changes.put(&layout::attestation(image.archive.blob.sha256), Body::Bytes(&envelope.to_bytes()))
 }
 
 pub(crate) fn verify(store: &Store, archive: Digest, key: &PublicKey) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::garbage::Reservation;
 use crate::index::{self, Identity, Index, Verdict};
 use crate::keys::SecretKey;
 pub use crate::merge::OrderInfo;
-use crate::store::{self, Body, Condition, Store, layout};
+use crate::store::{self, Body, Changes, Condition, Store, layout};
 use crate::{Error, Refusal, Result, files, matrices, merge, provenance, site};
 
 pub const DEFAULT_VALID_DAYS: u32 = 90;
@@ -128,6 +128,7 @@ impl Publisher<'_> {
     /// Fails unless the store can be written, and honours write conditions. Worth calling before a
     /// long build.
     pub fn check_store(&self) -> Result<()> {
+        self.store.check_suitable()?;
         let key = format!("{}probe-{}", layout::PENDING, files::random_id());
         self.store.put(&key, Body::Bytes(b"[1]"))?;
         // A publisher that cannot read would take the store for empty.
@@ -218,6 +219,11 @@ impl Publisher<'_> {
         batch: &Batch<'_>,
         objects: &HashMap<String, Blob>,
     ) -> Result<()> {
+        let changes = Changes::new(self.store);
+        if let Some(address) = self.store.downloads_address()? {
+            let downloads = serde_json::json!({ "format": 1, "address": address });
+            changes.put(layout::DOWNLOADS, Body::Bytes(downloads.to_string().as_bytes()))?;
+        }
         for (key, blob) in objects {
             if !staging.exists(key)? {
                 // A reused result is in the store already, unless `gc` has taken it since.
@@ -226,11 +232,11 @@ impl Publisher<'_> {
                 }
             } else if let Some(folder) = staging.local_path() {
                 staging.verify(key, *blob)?;
-                self.store.put(key, Body::File(&folder.join(key)))?;
+                changes.put(key, Body::File(&folder.join(key)))?;
             } else {
                 let copy = scratch.join(blob.sha256.to_string());
                 staging.download(key, *blob, &copy, &|_| {})?;
-                self.store.put(key, Body::File(&copy))?;
+                changes.put(key, Body::File(&copy))?;
                 fs_err::remove_file(copy)?;
             }
         }
@@ -241,10 +247,10 @@ impl Publisher<'_> {
             // It is being reused, and the provenance that it has names its second build.
             let is_vouched_for = second.is_none() && record.seal.is_some();
             if !is_vouched_for && staging.exists(&layout::record(build.record))? {
-                provenance::publish(self.store, record, second, self.key)?;
+                provenance::publish(&changes, record, second, self.key)?;
             }
         }
-        Ok(())
+        changes.finish()
     }
 
     /// Applies `change`, which says whether it changed anything, and signs the result with

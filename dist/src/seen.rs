@@ -76,6 +76,15 @@ impl SeenStores {
         Ok(())
     }
 
+    /// `None` also if stores of several publishers have been seen at `location`.
+    pub fn sole_key_at(&self, location: &str) -> Option<PublicKey> {
+        let mut known = self.stores.iter().filter(|seen| seen.locations.contains(location));
+        match (known.next(), known.next()) {
+            (Some(seen), None) => seen.keys.last().copied(),
+            _ => None,
+        }
+    }
+
     fn find_or_add(&mut self, id: &str, key: PublicKey) -> &mut Seen {
         let known = self.stores.iter().position(|seen| seen.id == id && seen.keys.contains(&key));
         let position = known.unwrap_or_else(|| {

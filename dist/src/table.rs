@@ -66,6 +66,9 @@ pub struct CellSummary<'a> {
     pub size: Option<u64>,
     /// The download that is on offer though the cell does not pass.
     pub last_good_archive: Option<String>,
+    /// The project's version and commit.
+    pub version: Option<&'a Version>,
+    pub commit: Option<&'a str>,
 }
 
 impl<'a> Row<'a> {
@@ -82,6 +85,14 @@ impl<'a> Row<'a> {
             row.last_good = last_good.copied();
         }
         row
+    }
+
+    /// The row as it would be if only the builds that are `wanted` had been made. A cell that has
+    /// left the matrix still offers those.
+    pub(crate) fn narrowed(&self, wanted: impl Fn(&BuildEntry) -> bool) -> Option<Self> {
+        let mut history = self.history.clone();
+        history.retain(|entry| entry.build.is_some_and(&wanted));
+        (!history.is_empty()).then(|| Self::new(self.cell, history, false))
     }
 
     /// The newest image, if it was never checked in this cell and is not revoked.
@@ -122,6 +133,8 @@ impl<'a> Row<'a> {
             sha256: archive.map(|blob| blob.sha256),
             size: archive.map(|blob| blob.size),
             last_good_archive: last_good.map(|download| layout::archive(download.archive.sha256)),
+            version: build.and_then(BuildEntry::version),
+            commit: build.and_then(BuildEntry::commit),
         }
     }
 }

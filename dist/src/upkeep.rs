@@ -9,7 +9,7 @@ pub use crate::garbage::Garbage;
 use crate::index::{self, Index, Revocation};
 use crate::keys::SecretKey;
 use crate::publish::Publisher;
-use crate::store::{Body, layout};
+use crate::store::{Body, Changes, layout};
 use crate::{Error, Result, provenance, table};
 
 impl Publisher<'_> {
@@ -62,6 +62,7 @@ impl Publisher<'_> {
                 archive,
                 reason: reason.into(),
                 sequence,
+                time: Some(index::now()),
             }));
             Ok(true)
         })?;
@@ -89,8 +90,13 @@ impl Publisher<'_> {
             layout::ROTATIONS,
             Body::Bytes(&serde_json::to_vec(&rotations).expect("plain data")),
         )?;
+        // A store that an earlier release wrote does not have it yet.
+        let retired = self.key.public();
+        let pem = retired.to_pem();
+        self.store.put(&layout::public_key(retired.fingerprint()), Body::Bytes(pem.as_bytes()))?;
         let mut signed = HashSet::new();
         self.update(next, |index| {
+            let changes = Changes::new(self.store);
             for build in &index.builds {
                 let is_offered = build.download.is_some() && index.revocation_of(build).is_none();
                 if !is_offered || !signed.insert(build.record) {
@@ -99,9 +105,9 @@ impl Publisher<'_> {
                 let record = read_record(self.store, build.record)?;
                 let second = build.download.as_ref().and_then(|it| Some(it.second_build?.record));
                 let repeated = second.map(|digest| read_record(self.store, digest)).transpose()?;
-                provenance::publish(self.store, &record, second.zip(repeated.as_ref()), next)?;
+                provenance::publish(&changes, &record, second.zip(repeated.as_ref()), next)?;
             }
-            Ok(true)
+            changes.finish().map(|()| true)
         })
     }
 }

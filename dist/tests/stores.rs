@@ -1,4 +1,4 @@
-//! One suite, run against a folder and against real MinIO.
+//! One suite, run against a folder, real MinIO and a GitHub on loopback.
 
 use std::net::TcpListener;
 use std::sync::atomic::Ordering;
@@ -11,6 +11,7 @@ use jlkiln_dist::publish::Publisher;
 use jlkiln_dist::store::{Body, Condition, Store, layout};
 use jlkiln_dist::{Error, files, table};
 use jlkiln_matrix::Status;
+use jlkiln_testkit::github::GitHub;
 use jlkiln_testkit::results::{Results, cell, failure, publisher};
 use jlkiln_testkit::s3::{self, BUCKET, S3Server};
 use jlkiln_testkit::web::{self, Server, curl};
@@ -44,31 +45,34 @@ fn objects_behave(store: &Store) {
     let copy = folder.path().join("copy");
     let bytes: Vec<u8> = (0..40_000_000u32).map(|n| (n % 251) as u8).collect();
     std::fs::write(&big, &bytes).unwrap();
-    store.put("a/big", Body::File(&big)).unwrap();
+    store.put("archives/big", Body::File(&big)).unwrap();
     for leftover in [&bytes[..1000], b"not the start"] {
         std::fs::write(copy.with_extension("part"), leftover).unwrap();
-        store.download("a/big", files::hash_file(&big).unwrap(), &copy, &|_| {}).unwrap();
+        store.download("archives/big", files::hash_file(&big).unwrap(), &copy, &|_| {}).unwrap();
         assert!(std::fs::read(&copy).unwrap() == bytes);
     }
+    let listed = |folder| {
+        let objects = store.list(folder).unwrap().into_iter();
+        objects.map(|object| format!("{} {}", object.key, object.size)).collect::<Vec<_>>()
+    };
+    store.put("a/raw", Body::Bytes(b"\xff\0")).unwrap();
+    assert_eq!(store.get("a/raw", 9).unwrap().unwrap().0, b"\xff\0");
     store.delete("a/b").unwrap();
-    assert_eq!(
-        store
-            .list("a/")
-            .unwrap()
-            .iter()
-            .map(|object| (&object.key[..], object.size))
-            .collect::<Vec<_>>(),
-        [("a/big", 40_000_000)]
-    );
+    store.delete("a/b").unwrap();
+    assert_eq!([listed("a/"), listed("archives/")], [["a/raw 2"], ["archives/big 40000000"]]);
 }
 
 fn racing_publishers_lose_nothing(store: &Store) {
+    race([store; 8], 20);
+}
+
+fn race(stores: [&Store; 8], rounds: usize) {
     let key = SecretKey::generate();
     std::thread::scope(|scope| {
-        for racer in 0..8 {
+        for (racer, store) in stores.into_iter().enumerate() {
             let key = &key;
             scope.spawn(move || {
-                for round in 0..20 {
+                for round in 0..rounds {
                     let mut results = Results::default();
                     results.pass(&cell(&format!("app{racer} debian-12 1.12")), &format!("{round}"));
                     results.publish(&publisher(store, key)).unwrap();
@@ -76,11 +80,15 @@ fn racing_publishers_lose_nothing(store: &Store) {
             });
         }
     });
+    let store = stores[0];
     let index = verified(store, &key);
-    assert_eq!((index.sequence, index.builds.len(), index.verdicts.len()), (160, 160, 160));
+    assert_eq!(
+        [index.sequence as usize, index.builds.len(), index.verdicts.len()],
+        [8 * rounds; 3]
+    );
     let table: serde_json::Value =
         serde_json::from_slice(&store.get("table.json", 1 << 20).unwrap().unwrap().0).unwrap();
-    assert_eq!(table["sequence"], 160, "the site shows the last index");
+    assert_eq!(table["sequence"], index.sequence, "the site shows the last index");
 }
 
 fn upkeep_keeps_what_is_needed(store: &Store) {
@@ -154,6 +162,17 @@ fn minio_passes_the_suite_and_serves_the_right_headers() {
             && headers("index.json").contains("cache-control: no-cache")
     );
     assert!(headers("archives/claimed").contains("immutable"));
+}
+
+#[test]
+fn github_passes_the_suite() {
+    let github = GitHub::start();
+    github.state().calls_left = 100_000;
+    publisher(&github.store("objects", "write"), &SecretKey::generate()).check_store().unwrap();
+    objects_behave(&github.store("objects", "write"));
+    upkeep_keeps_what_is_needed(&github.store("upkeep", "write"));
+    // Each has a connection of its own, so that they race for the branch too.
+    race([(); 8].map(|()| github.store("race", "write")).each_ref(), 3);
 }
 
 #[test]

@@ -253,7 +253,9 @@ impl Subject<'_> {
                 "Julia {} has a library that asks for an executable stack, which {} refuses.",
                 self.julia, self.cell.os
             ),
-            advice: "Use a newer patch release of Julia.".into(),
+            advice: "jlkiln mends each Julia that it downloads. One that was installed in another \
+                     way needs a newer patch release."
+                .into(),
             source: Some("https://github.com/JuliaLang/julia/issues/57250".into()),
             ..Finding::default()
         })

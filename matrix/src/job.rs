@@ -13,6 +13,7 @@ use crate::plan::{Cell, Target};
 use crate::project::Package;
 use crate::record::StoredRecord;
 use crate::reproducible::Original;
+use crate::version::Version;
 use crate::{Digest, Finding};
 
 /// Equal ids mean equal inputs, so the result of one job stands for the other.
@@ -145,6 +146,13 @@ impl BuildJob {
     /// The cells of which a machine must match one, to run the workload on its GPU.
     pub fn workload_cells(&self) -> &[Cell] {
         if self.options.workload_gpu { &self.gpu_cells } else { &[] }
+    }
+
+    /// `None` for a project that is not a package.
+    pub fn project_version(&self) -> Option<&Version> {
+        let mut packages = self.packages.iter().chain(&self.roots);
+        let is_project = |it: &&Package| it.name == self.origin.project && it.path.is_some();
+        packages.find(is_project)?.version.as_ref()
     }
 
     pub fn input(&self, input: BuildInput<'_>) -> Option<Digest> {

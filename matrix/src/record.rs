@@ -200,6 +200,16 @@ pub struct Image {
     /// Why it is not, where that was preferred.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub irreproducible_reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub startup: Option<Startup>,
+}
+
+/// The seconds that Julia took to start and to load the packages, once, on the machine that built.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Startup {
+    pub image: f64,
+    /// With every package precompiled.
+    pub stock: f64,
 }
 
 impl Image {

@@ -1,6 +1,6 @@
 //! From an order to GitHub's job matrices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -22,6 +22,10 @@ pub struct RunnerJob {
     pub labels: Vec<String>,
     /// With spaces between them.
     pub tasks: String,
+    /// Its first task, which no other job has.
+    pub id: String,
+    /// The ids of the jobs that build its images, with commas between them.
+    pub builds: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -58,6 +62,26 @@ impl Runners {
         [vec!["self-hosted".into()], labels(os, gpu), self.labels.clone()].concat()
     }
 
+    /// `None` if no runner is asked.
+    fn labels_of(&self, order: &Order, task: Task) -> Option<Vec<String>> {
+        if task == task.again() {
+            return Some(self.second_opinion_labels());
+        }
+        if !self.only_hosted {
+            return Some(self.labels(order.system(task), order.cell_to_match(task)));
+        }
+        let system = match order.cell(task) {
+            Some(cell) if cell.needs_gpu() => None,
+            Some(cell) => self.hosted.iter().find(|os| **os == cell.os),
+            None => {
+                let platform = order.build_item(task).target.platform;
+                let hosted = self.hosted.iter().filter(|os| os.platform() == platform);
+                hosted.min_by_key(|os| os.age())
+            }
+        };
+        system.map(|os| vec![os.to_string()])
+    }
+
     /// GitHub gives each job on its own runners a new machine.
     fn second_opinion_labels(&self) -> Vec<String> {
         if self.second_opinion.is_empty() {
@@ -71,11 +95,7 @@ impl Runners {
     pub fn matrices(&self, order: &Order) -> Result<Matrices, TooManyRunners> {
         let mut groups: BTreeMap<(bool, Vec<String>), Vec<Task>> = BTreeMap::new();
         for task in order.tasks() {
-            let labels = if task == task.again() {
-                self.second_opinion_labels()
-            } else {
-                self.labels(order.system(task), order.cell_to_match(task))
-            };
+            let Some(labels) = self.labels_of(order, task) else { continue };
             // A second build waits for the first, as a check does.
             groups.entry((task != task.its_build(), labels)).or_default().push(task);
         }
@@ -87,16 +107,29 @@ impl Runners {
             share += 1;
         }
         let mut matrices = Matrices::default();
+        // Builds come first, so each check finds the job of its build here.
+        let mut job_ids: BTreeMap<Task, String> = BTreeMap::new();
         for ((is_check, labels), tasks) in groups {
             let list = if is_check { &mut matrices.checks } else { &mut matrices.builds };
-            list.extend(tasks.chunks(share).map(|tasks| RunnerJob {
-                name: match tasks.len() - 1 {
-                    0 => order.describe(tasks[0]),
-                    more => format!("{}, and {more} more", order.describe(tasks[0])),
-                },
-                labels: labels.clone(),
-                tasks: tasks.iter().map(Task::to_string).collect::<Vec<_>>().join(" "),
-            }));
+            for tasks in tasks.chunks(share) {
+                let id = tasks[0].to_string();
+                let builds: BTreeSet<&str> = tasks
+                    .iter()
+                    .filter_map(|it| job_ids.get(&it.its_build()))
+                    .map(String::as_str)
+                    .collect();
+                list.push(RunnerJob {
+                    name: match tasks.len() - 1 {
+                        0 => order.describe(tasks[0]),
+                        more => format!("{}, and {more} more", order.describe(tasks[0])),
+                    },
+                    labels: labels.clone(),
+                    tasks: tasks.iter().map(Task::to_string).collect::<Vec<_>>().join(" "),
+                    id: id.clone(),
+                    builds: Vec::from_iter(builds).join(","),
+                });
+                job_ids.extend(tasks.iter().map(|task| (*task, id.clone())));
+            }
         }
         Ok(matrices)
     }

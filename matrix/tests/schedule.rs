@@ -303,3 +303,22 @@ fn a_second_opinion_waits_for_the_first_build_and_asks_for_other_runners() {
     let named = Runners { second_opinion: vec!["auditor".into()], ..Runners::default() };
     assert_eq!(labels(named), ["auditor"]);
 }
+
+#[test]
+fn with_only_hosted_runners_no_job_waits_for_another_machine() {
+    let gpu = "app ubuntu-24.04 1.12 12.9";
+    let mut job = BUILT.record.build_job().unwrap().clone();
+    job.options.workload_gpu = true;
+    job.gpu_cells = vec![cell(gpu)];
+    let order = order(vec![
+        (BuildDecision::Wanted(Box::new(job)), vec![open(gpu)]),
+        (wanted(), vec![open(CELL), open("app ubuntu-24.04 1.12")]),
+    ]);
+    let hosted = vec![cell(gpu).os];
+    let matrices =
+        Runners { hosted, only_hosted: true, ..Runners::default() }.matrices(&order).unwrap();
+    let jobs = matrices.builds.iter().chain(&matrices.checks);
+    let jobs: Vec<String> =
+        jobs.map(|it| format!("{} [{}] {}", it.id, it.builds, it.labels.join(" "))).collect();
+    assert_eq!(jobs, ["1 [] ubuntu-24.04", "2 [] ubuntu-24.04", "2.2 [2] ubuntu-24.04"]);
+}

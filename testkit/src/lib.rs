@@ -2,6 +2,7 @@
 //!
 //! The `jlkiln` program never links this crate, so no made-up result can be published by it.
 
+pub mod github;
 pub mod nats;
 pub mod results;
 pub mod s3;

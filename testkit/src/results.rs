@@ -7,14 +7,15 @@ use jlkiln_dist::index::{self, Index};
 use jlkiln_dist::keys::SecretKey;
 use jlkiln_dist::publish::{CellResult, OrderInfo, Publication, Publisher};
 use jlkiln_dist::store::{Body, Store, layout};
-use jlkiln_matrix::config::{Artifact, Kind};
+use jlkiln_matrix::config::{Artifact, CheckOptions, Kind};
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::job::{BuildJob, CheckJob, Job, Origin};
 use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
 use jlkiln_matrix::machine::{Gpu, Machine};
 use jlkiln_matrix::plan::Cell;
-use jlkiln_matrix::record::{self, Bundle, Image, Isolation, Record};
-use jlkiln_matrix::version::{Capability, Glibc, Version};
+use jlkiln_matrix::project::Package;
+use jlkiln_matrix::record::{self, Bundle, Image, Isolation, Record, Startup};
+use jlkiln_matrix::version::{Capability, Driver, Glibc, Version};
 use jlkiln_matrix::{Blob, Digest, Finding, Status};
 use tempfile::TempDir;
 
@@ -68,6 +69,13 @@ pub struct Results {
     pub glibc: Glibc,
     /// The isolation that the next jobs run under.
     pub isolation: Isolation,
+    /// The project's version in the next builds, and how quickly they start.
+    pub version: Option<Version>,
+    pub startup: Option<Startup>,
+    /// What the next checks run the app with.
+    pub arguments: Vec<String>,
+    /// The driver of the next jobs' machines, in the place of the cell's own.
+    pub driver: Option<Driver>,
 }
 
 impl Default for Results {
@@ -79,6 +87,10 @@ impl Default for Results {
             outcomes: Vec::new(),
             glibc: Glibc(2, 17),
             isolation: Isolation::Bubblewrap,
+            version: None,
+            startup: None,
+            arguments: Vec::new(),
+            driver: None,
         }
     }
 }
@@ -120,7 +132,10 @@ impl Results {
             job,
             status: if failure.is_some() { Status::Fail } else { Status::Pass },
             findings: failure.into_iter().collect(),
-            machine: machine(cell),
+            machine: Machine {
+                driver: self.driver.clone().or(machine(cell).driver),
+                ..machine(cell)
+            },
             isolation: self.isolation,
             jlkiln: Some(env!("CARGO_PKG_VERSION").into()),
             finished: index::now(),
@@ -161,7 +176,7 @@ impl Results {
         };
         let mut listing = Listing::from([
             (
-                format!("bin/{name}"),
+                format!("bin/{name}{}", if cell.os.platform().is_windows() { ".cmd" } else { "" }),
                 Content::Script(format!("#!/bin/sh\necho {says}\nexec \"$@\"\n")),
             ),
             (
@@ -193,7 +208,11 @@ impl Results {
             inputs: [("the source of Example".into(), archive.blob.sha256)].into(),
             fresh: false,
             roots: Vec::new(),
-            packages: Vec::new(),
+            packages: Vec::from_iter(self.version.clone().map(|version| Package {
+                version: Some(version),
+                path: Some("../dev/Example".into()),
+                ..Package::stdlib("Example", "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04")
+            })),
             code: Default::default(),
             gpu_cells: Vec::new(),
             earlier_trace: None,
@@ -211,6 +230,7 @@ impl Results {
             recipe: None,
             irreproducible_reason: None,
             gpu_trace: None,
+            startup: self.startup,
         };
         Built { record: self.stage(cell, Job::Build(Box::new(job)), None, Some(image)), archive }
     }
@@ -220,7 +240,10 @@ impl Results {
             cell: cell.clone(),
             build: built.record,
             archive: built.archive.clone(),
-            options: Artifact::new(&cell.artifact, Kind::App).check_options(),
+            options: CheckOptions {
+                args: self.arguments.clone(),
+                ..Artifact::new(&cell.artifact, Kind::App).check_options()
+            },
             files: built.archive.clone(),
             checker: Digest::of(""),
         };

@@ -26,12 +26,14 @@ impl Server {
     pub fn folder(folder: &Path) -> Self {
         let folder = folder.to_owned();
         Self::start(move |request| {
-            let key = request.url().trim_start_matches('/').to_owned();
+            let key = request.url().split('?').next().unwrap_or_default()[1..].to_owned();
+            // Like many hosts, it names no charset.
+            let content_type = jlkiln_dist::store::layout::content_type(&key).split(';').next();
             match std::fs::read(folder.join(&key)) {
                 Ok(bytes) => reply(
                     request,
                     200,
-                    &[("Content-Type", jlkiln_dist::store::layout::content_type(&key))],
+                    &[("Content-Type", content_type.unwrap_or_default())],
                     bytes,
                 ),
                 Err(_) => reply(request, 404, &[], ""),

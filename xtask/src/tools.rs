@@ -21,12 +21,13 @@ const DEBIAN: [(&str, &str); 9] = [
     (wine::C_COMPILER, "gcc-mingw-w64-x86-64-win32"),
 ];
 /// Programs, each with its conda-forge package.
-const CONDA: [(&str, &str); 5] = [
+const CONDA: [(&str, &str); 6] = [
     ("act", "act"),
     ("actionlint", "actionlint"),
     ("cosign", "cosign"),
     ("garage", "garage"),
     ("minio", "minio-server"),
+    ("pwsh", "powershell"),
 ];
 
 fn missing<'a>(wanted: &[(&str, &'a str)]) -> Vec<&'a str> {

@@ -86,6 +86,18 @@ impl Home {
         self.0.join("installs")
     }
 
+    /// For each artifact, links that lead to whatever is installed now.
+    pub(crate) fn links(&self) -> PathBuf {
+        self.0.join("current")
+    }
+
+    /// Where the launchers of apps go. The install scripts put jlkiln itself there.
+    pub fn launchers(&self) -> PathBuf {
+        let is_usual = cfg!(unix) && variable_path("JLKILN_HOME").is_none();
+        let usual = std::env::home_dir().filter(|_| is_usual).map(|home| home.join(".local/bin"));
+        variable_path("JLKILN_BIN").or(usual).unwrap_or_else(|| self.0.join("bin"))
+    }
+
     /// What this machine remembers of the stores that it has read.
     pub fn seen_stores(&self) -> PathBuf {
         self.0.join("seen-stores.json")

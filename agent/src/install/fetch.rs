@@ -3,11 +3,13 @@
 use jlkiln_dist::choose::{Choice, ImageRequest, choose};
 use jlkiln_dist::client::{Client, read_record};
 use jlkiln_dist::install::{self, Installs, Receipt};
+use jlkiln_dist::pin::Pin;
 use jlkiln_dist::store::layout;
 use jlkiln_dist::{Refusal, table};
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::text;
 
+use super::{StablePaths, launcher, links};
 use crate::host::tree;
 use crate::julia::toolchain;
 use crate::{Context, Event, Result, host};
@@ -24,12 +26,17 @@ pub struct Fetched {
     pub is_reproducible: bool,
     /// Whether a second machine built the same bytes.
     pub is_reproduced: bool,
+    /// The command that starts an app, if it got one.
+    pub launcher: Option<std::path::PathBuf>,
 }
 
 /// An earlier install stays current until the new one is whole.
 pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> Result<Fetched> {
     note_revocation(context, client, &request.name)?;
-    let rows = table::all_rows(&client.index);
+    let needs_versions = matches!(request.pin, Some(Pin::Version(_)));
+    let completed =
+        needs_versions.then(|| client.index_with_versions(&request.name)).transpose()?;
+    let rows = table::all_rows(completed.as_ref().unwrap_or(&client.index));
     let choice = choose(&rows, &host::host().machine, request)?;
     let record = read_record(client.store, choice.build.record)?;
     let (Some(job), Some(image)) = (record.build_job(), &record.image) else {
@@ -76,6 +83,8 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         code: job.code.clone(),
         keys: client.keys.clone(),
         revoked: None,
+        version: job.project_version().cloned(),
+        request: Some(request.clone()),
     };
     if let Ok(Some(former)) = installs.current()
         && !is_from(&former, client)
@@ -83,7 +92,17 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         let (name, store) = (&request.name, &former.store);
         context.warn(format_args!("this replaces the `{name}` that came from {store}."));
     }
+    // An editor may start the image at any moment, so its path moves before the old one goes.
+    let linked = StablePaths::point_at(context, &receipt);
     installs.commit(&receipt)?;
+    let launcher = linked.and_then(|_| match receipt.bundle.kind {
+        Kind::App => launcher::write(context, &receipt.bundle.name),
+        Kind::Sysimage => launcher::remove(context, &receipt.bundle.name).map(|()| None),
+    });
+    let launcher = launcher.unwrap_or_else(|error| {
+        context.warn(format_args!("only `jlkiln exec` can start it: {error}"));
+        None
+    });
     let is_reproducible = image.recipe.is_some();
     let is_reproduced = choice.build.download.as_ref().is_some_and(|it| it.second_build.is_some());
     let Choice { difference, newer, is_untested, .. } = choice;
@@ -96,6 +115,7 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         is_untested,
         is_reproducible,
         is_reproduced,
+        launcher,
     })
 }
 
@@ -116,6 +136,8 @@ fn note_revocation(context: &Context, client: &Client<'_>, name: &str) -> Result
         && let Some(revocation) = client.index.revocation(receipt.archive)
     {
         installs.commit(&Receipt { revoked: Some(revocation.reason.clone()), ..receipt })?;
+        // An editor would go on starting it.
+        links::remove(context, name)?;
     }
     Ok(())
 }

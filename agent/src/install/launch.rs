@@ -47,23 +47,11 @@ pub fn prepare_launch(
     arguments: &[OsString],
     allow_stale: bool,
 ) -> Result<Launch> {
-    if let Some(reason) = &receipt.revoked {
-        return Err(Error::Refused(format!(
-            "the installed `{0}` was revoked by its publisher ({reason}). Run `jlkiln fetch {0}` \
-             once there is a new one, or add `--earlier` to take the one before.",
-            receipt.bundle.name
-        )));
-    }
+    refuse_revoked(receipt)?;
     let installs = Installs::new(&context.home.installs(), &receipt.bundle.name)?;
     let in_use = installs.hold(receipt.archive)?;
 
-    let julia = match (&receipt.julia, receipt.bundle.kind) {
-        (_, Kind::App) => None,
-        (Some(known), _) if toolchain::stamp(&known.prefix).as_ref() == Some(&known.stamp) => {
-            Some(known.prefix.clone())
-        }
-        _ => Some(toolchain::obtain(context, &receipt.bundle.julia)?.prefix),
-    };
+    let julia = own_julia(context, receipt)?;
     match receipt.bundle.kind {
         _ if allow_stale => {}
         Kind::Sysimage => staleness::refuse(receipt, arguments)?,
@@ -71,11 +59,37 @@ pub fn prepare_launch(
     }
     let mut command = command(&installs.folder(receipt.archive), &receipt.bundle, julia.as_deref());
     command.args(arguments);
+    if receipt.bundle.kind == Kind::Sysimage {
+        // The image then does not compare itself with the project again.
+        command.env("JLKILN_COMPARED", "1");
+    }
     // An app of today sees to this itself.
     if receipt.bundle.kind == Kind::Sysimage || receipt.bundle.jlkiln.is_none() {
         avoid_other_julias(&mut command);
     }
     Ok(Launch { command, in_use })
+}
+
+/// The prefix of a sysimage's Julia. One that was removed or replaced is installed again.
+pub(super) fn own_julia(context: &Context, receipt: &Receipt) -> Result<Option<PathBuf>> {
+    Ok(match (&receipt.julia, receipt.bundle.kind) {
+        (_, Kind::App) => None,
+        (Some(known), _) if toolchain::stamp(&known.prefix).as_ref() == Some(&known.stamp) => {
+            Some(known.prefix.clone())
+        }
+        _ => Some(toolchain::obtain(context, &receipt.bundle.julia)?.prefix),
+    })
+}
+
+pub fn refuse_revoked(receipt: &Receipt) -> Result<()> {
+    if let Some(reason) = &receipt.revoked {
+        return Err(Error::Refused(format!(
+            "the installed `{0}` was revoked by its publisher ({reason}). Run `jlkiln fetch {0}` \
+             once there is a new one, or add `--earlier` to take the one before.",
+            receipt.bundle.name
+        )));
+    }
+    Ok(())
 }
 
 /// On a cluster, `module load julia` names a Julia in these variables. It would take the place of

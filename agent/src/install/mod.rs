@@ -1,8 +1,13 @@
-//! A user's side: installing a published image, and starting it.
+//! A user's side: installing a published image, starting it, and removing it.
 
 mod fetch;
 mod launch;
+mod launcher;
+mod links;
 mod staleness;
+mod upkeep;
 
 pub use self::fetch::{Fetched, fetch};
-pub use self::launch::{Launch, prepare_launch};
+pub use self::launch::{Launch, prepare_launch, refuse_revoked};
+pub use self::links::StablePaths;
+pub use self::upkeep::{installed, names, uninstall, update};

@@ -76,16 +76,16 @@ pub(crate) fn refuse(
     draft.finish(job, Some(failure), &host::host(), Duration::ZERO, files)
 }
 
-impl RecordDraft {
-    /// Stops the job if any of `findings` is an error, and otherwise keeps them as warnings.
-    fn add_findings(&mut self, findings: Vec<Finding>) -> Result<(), Stop> {
-        if first_error(&findings).is_some() {
-            return Err(Stop::Failed(findings.into()));
-        }
-        self.warnings.extend(findings);
-        Ok(())
+/// Stops the job if any of `findings` is an error, and otherwise keeps them among its `warnings`.
+fn add_findings(warnings: &mut Vec<Finding>, findings: Vec<Finding>) -> Result<(), Stop> {
+    if first_error(&findings).is_some() {
+        return Err(Stop::Failed(findings.into()));
     }
+    warnings.extend(findings);
+    Ok(())
+}
 
+impl RecordDraft {
     fn finish(
         self,
         job: Job,

@@ -55,6 +55,7 @@ const FILES: &[(&str, &str)] = embed![
     "runtime.jl",
     "smoke.jl",
     "smoke_kernel.jl",
+    "staleness.jl",
     "warm.jl",
 ];
 

@@ -1,8 +1,8 @@
 //! Signing an order's answers into the store.
 
-use jlkiln_dist::Error as StoreError;
 use jlkiln_dist::index::Index;
 use jlkiln_dist::publish::{CellResult, OrderInfo, Publication, Publisher};
+use jlkiln_dist::{Error as StoreError, Refusal};
 use jlkiln_matrix::order::Task;
 use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
 
@@ -12,8 +12,8 @@ use crate::{Context, Error, Result};
 /// Publishes the cells of `builds`, and those that a rule excludes. A store that is away is waited
 /// for.
 ///
-/// A build whose files are missing or damaged in staging gets that as its answer, and stops no
-/// other.
+/// A build whose files are missing or damaged in staging, or too large for the store, gets that as its
+/// answer, and stops no other.
 pub(super) fn builds(
     context: &Context,
     staged: &StagedOrder<'_>,
@@ -44,6 +44,9 @@ pub(super) fn builds(
     }
     for &build in builds {
         match sign(answers, &[build]) {
+            Err(Error::Store(StoreError::Refused(Refusal::TooLarge(reason)))) => {
+                answers.insert(build, AcceptedAnswer::Broken(reason));
+            }
             Err(Error::Store(StoreError::Refused(fault))) => {
                 let reason = format!("its files were damaged in staging: {fault}");
                 answers.insert(build, AcceptedAnswer::Broken(reason));

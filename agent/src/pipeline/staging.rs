@@ -1,5 +1,6 @@
 //! The store in which jobs find their files and leave their results, unsigned.
 
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -29,24 +30,44 @@ pub struct Staging<'a> {
     /// Holds the results of earlier runs.
     published: Option<&'a Store>,
     pub scratch: Scratch,
+    /// Gets a copy of each result and answer, for a staging folder that is carried from machine to
+    /// machine.
+    copies: Option<Store>,
 }
 
 fn answer_key(order: Digest, job: JobId) -> String {
     format!("answers/{order}-{job}.json")
 }
 
+fn time_key(order: Digest) -> String {
+    format!("times/{order}.json")
+}
+
 impl<'a> Staging<'a> {
     /// Staging for one run on one machine.
     pub fn temporary(context: &Context, published: Option<&'a Store>) -> Result<Self> {
         let scratch = context.home.scratch()?;
-        Ok(Self { store: Store::folder(&scratch.join("staging"))?, published, scratch })
+        let store = Store::folder(&scratch.join("staging"))?;
+        Ok(Self { store, published, scratch, copies: None })
     }
 
     /// Staging that the machines of a farm share.
     pub fn shared(context: &Context, location: &str, published: Option<&'a Store>) -> Result<Self> {
         let parent = context.open_store(location)?;
+        if parent.is_always_public() {
+            return Err(Error::Usage(format!(
+                "staging must be private, and anyone can read {parent}. \
+                 Name a folder or an s3:// address."
+            )));
+        }
         let store = context.open_store(&format!("{parent}/{}", layout::STAGING))?;
-        Ok(Self { store, published, scratch: context.home.scratch()? })
+        Ok(Self { store, published, scratch: context.home.scratch()?, copies: None })
+    }
+
+    /// From now on, what this machine adds also goes to `folder`, in the same layout.
+    pub fn copy_results_to(&mut self, folder: &Path) -> Result<()> {
+        self.copies = Some(Store::folder(&folder.join(layout::STAGING))?);
+        Ok(())
     }
 
     pub(super) fn is_temporary(&self) -> bool {
@@ -62,6 +83,9 @@ impl<'a> Staging<'a> {
     pub(super) fn receive(&self, context: &Context, files: &JobFiles<'_>) -> Result<()> {
         for object in files.results.list("")? {
             let file = files.results_folder().join(&object.key);
+            if let Some(copies) = &self.copies {
+                copies.put(&object.key, Body::File(&file))?;
+            }
             context.patiently(|| Ok(self.store.put_moving(&object.key, &file)?))?;
         }
         Ok(())
@@ -162,7 +186,14 @@ impl<'a> Staging<'a> {
 
     /// Returns the order's id.
     pub(super) fn put_order(&self, order: &Order) -> Result<Digest> {
-        self.put_document("order", order)
+        let id = self.put_document("order", order)?;
+        // A folder's files get new times when it is carried to another machine.
+        if self.store.local_path().is_some()
+            && let Some(time) = self.listed_order_time(id)?
+        {
+            self.store.put(&time_key(id), Body::Bytes(&wire::encode(&time)))?;
+        }
+        Ok(id)
     }
 
     pub fn order(&self, id: Digest) -> Result<Order> {
@@ -171,6 +202,13 @@ impl<'a> Staging<'a> {
 
     /// When the order was last staged, by the store's clock. `None` if the store does not say.
     pub(super) fn order_time(&self, id: Digest) -> Result<Option<Timestamp>> {
+        match self.store.get(&time_key(id), MAX_DOCUMENT_SIZE)? {
+            Some((bytes, _)) => wire::decode(&time_key(id), &bytes).map(Some),
+            None => self.listed_order_time(id),
+        }
+    }
+
+    fn listed_order_time(&self, id: Digest) -> Result<Option<Timestamp>> {
         let key = format!("orders/{id}.json");
         match self.store.list("orders/") {
             Ok(orders) => Ok(orders.into_iter().find(|it| it.key == key).map(|it| it.modified)),
@@ -188,7 +226,10 @@ impl<'a> Staging<'a> {
     }
 
     pub(super) fn put_answer(&self, order: Digest, job: JobId, answer: &Answer) -> Result<()> {
-        Ok(self.store.put(&answer_key(order, job), Body::Bytes(&wire::encode(answer)))?)
+        for store in self.copies.iter().chain([&self.store]) {
+            store.put(&answer_key(order, job), Body::Bytes(&wire::encode(answer)))?;
+        }
+        Ok(())
     }
 
     pub(super) fn answer(&self, order: Digest, job: JobId) -> Result<Option<Answer>> {

@@ -1,5 +1,6 @@
 //! The options that several commands share, and their defaults.
 
+pub mod images;
 pub mod orders;
 pub mod queue;
 pub mod stores;

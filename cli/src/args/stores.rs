@@ -9,6 +9,7 @@ use jlkiln_dist::files::{self, FileLock};
 use jlkiln_dist::keys::{self, PublicKey, SecretKey};
 use jlkiln_dist::publish::Publisher;
 use jlkiln_dist::store::Store;
+use jlkiln_matrix::Digest;
 use jlkiln_matrix::config::Publish;
 
 use crate::output::Output;
@@ -41,12 +42,13 @@ pub fn project_here(named: Option<&String>) -> Result<Option<Project>> {
 
 #[derive(clap::Args)]
 pub struct ReadArgs {
-    /// A folder, s3://bucket/prefix or https:// address [default: the store of the project in this
-    /// folder]
+    /// An https:// address, a folder, s3://bucket/prefix or github://owner/repository [default: the
+    /// store of the project in this folder]
     #[arg(long, env = "JLKILN_STORE")]
     pub store: Option<String>,
-    /// The publisher's public key [default: this machine's own]
-    #[arg(long, value_name = "PUBLIC_KEY_FILE", env = "JLKILN_PUBLIC_KEY_FILE")]
+    /// The file of the publisher's public key, or its fingerprint as sha256:DIGITS [default: this
+    /// machine's own]
+    #[arg(long, value_name = "KEY", env = "JLKILN_PUBLIC_KEY_FILE")]
     key: Option<PathBuf>,
     /// Refuse any store but the one with this id, and forget which one was at this address before
     #[arg(long, value_name = "ID")]
@@ -58,19 +60,44 @@ impl ReadArgs {
         open(context, self.store.as_deref(), project_here(self.store.as_ref())?.as_ref())
     }
 
-    pub fn named_key(&self) -> Result<Option<PublicKey>> {
-        Ok(self.key.as_deref().map(PublicKey::load).transpose()?)
+    /// The fingerprint of the key that was named, in either way.
+    pub fn named_fingerprint(&self) -> Result<Option<Digest>> {
+        match (self.given_fingerprint()?, &self.key) {
+            (None, Some(file)) => Ok(Some(PublicKey::load(file)?.fingerprint())),
+            (given, _) => Ok(given),
+        }
     }
 
-    pub fn client<'a>(&self, context: &Context, store: &'a Store) -> Result<Client<'a>> {
+    fn given_fingerprint(&self) -> Result<Option<Digest>> {
+        let digits = self.key.as_ref().and_then(|key| key.to_str()?.trim().strip_prefix("sha256:"));
+        digits.map(str::parse).transpose().map_err(|reason| {
+            Error::Usage(format!("the key's fingerprint is not whole: {reason}. Copy it again."))
+        })
+    }
+
+    fn key(&self, context: &Context, store: &Store) -> Result<PublicKey> {
+        if let Some(fingerprint) = self.given_fingerprint()? {
+            return Ok(PublicKey::from_store(store, fingerprint)?);
+        }
         let own = keys::public_path(&context.home.default_key());
         let file = self.key.as_ref().or(own.exists().then_some(&own)).ok_or_else(|| {
             Error::Usage(
-                "no key is named. Get the publisher's public key, and pass it as `--key FILE`."
+                "no key is named. Pass the publisher's public key as `--key FILE`, \
+                 or copy the command from the store's site."
                     .into(),
             )
         })?;
-        let key = PublicKey::load(file)?;
+        Ok(PublicKey::load(file)?)
+    }
+
+    /// Whether the options and this folder leave the store and its key open.
+    pub fn names_nothing(&self) -> Result<bool> {
+        let is_unnamed = self.store.is_none() && self.key.is_none() && self.store_id.is_none();
+        Ok(is_unnamed && project_here(None)?.is_none())
+    }
+
+    pub fn client<'a>(&self, context: &Context, store: &'a Store) -> Result<Client<'a>> {
+        let key = self.key(context, store)?;
         context.home.prepare()?;
         Ok(Client::open(store, &key, self.store_id.as_deref(), &context.home.seen_stores())?)
     }
@@ -78,7 +105,8 @@ impl ReadArgs {
 
 #[derive(clap::Args)]
 pub struct WriteArgs {
-    /// A folder or s3://bucket/prefix [default: `publish.store`, or a folder in JLKILN_HOME]
+    /// A folder, s3://bucket/prefix or github://owner/repository [default: `publish.store`, or a
+    /// folder in JLKILN_HOME]
     #[arg(long, env = "JLKILN_STORE")]
     pub store: Option<String>,
     /// The private key [default: the text of JLKILN_SIGNING_KEY, or this machine's own key]
@@ -196,6 +224,13 @@ fn own_key(context: &Context, output: &Output, create: bool) -> Result<SecretKey
 }
 
 impl SignedStore {
+    /// Has the store's host serve what was written. That is safe by now, so a fault is a warning.
+    pub fn deploy(&self, output: &Output) {
+        if let Err(error) = self.store.deploy() {
+            output.progress.warn(&format!("the store is written, but {error}"));
+        }
+    }
+
     pub fn publisher(&self) -> Publisher<'_> {
         Publisher {
             store: &self.store,

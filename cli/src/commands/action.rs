@@ -11,16 +11,17 @@ use crate::output::Output;
 pub struct Args {}
 
 /// Each command, with the inputs that it needs and then those that it may have.
-const COMMANDS: [(&str, &[&str], &[&str]); 5] = [
+const COMMANDS: [(&str, &[&str], &[&str]); 6] = [
     ("run", &["store"], &["directory", "locked", "force", "recheck", "require-all", "patience"]),
     ("stage", &["staging"], &["directory", "store", "key", "locked", "force", "recheck"]),
-    ("job", &["staging", "order", "tasks"], &["patience"]),
+    ("job", &["staging", "order", "tasks"], &["patience", "results"]),
     (
         "submit",
         &["staging", "server"],
         &["directory", "store", "key", "ca", "patience", "locked", "force", "recheck"],
     ),
     ("publish", &["staging", "order", "store"], &["directory", "require-all", "patience"]),
+    ("fetch", &["name", "store", "key"], &["julia", "cuda"]),
 ];
 const SWITCHES: [&str; 4] = ["locked", "force", "recheck", "require-all"];
 
@@ -53,7 +54,7 @@ pub fn run(_: &Args, output: &Output) -> Result<ExitCode> {
         required.iter().chain(*optional).filter_map(|name| Some((*name, input(name)?)))
     {
         match (name, value.to_lowercase().as_str()) {
-            ("directory", _) => positional.push(value),
+            ("directory" | "name", _) => positional.push(value),
             ("tasks", _) => positional.extend(value.split_whitespace().map(String::from)),
             _ if !SWITCHES.contains(&name) => options.push(format!("--{name}={value}")),
             (_, "true") => options.push(format!("--{name}")),

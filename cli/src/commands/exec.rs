@@ -4,7 +4,7 @@ use jlkiln_agent::{Error, Result, install};
 use jlkiln_dist::install::{Installs, Receipt};
 use jlkiln_dist::store::Store;
 
-use super::fetch;
+use crate::args::images::ImageArgs;
 use crate::args::stores::project_here;
 use crate::exit::ExitCode;
 use crate::output::Output;
@@ -12,10 +12,12 @@ use crate::signals;
 
 /// Start an installed app, or Julia with an installed sysimage. It is fetched first if need be
 #[derive(clap::Args)]
-#[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    image: fetch::Args,
+    wanted: ImageArgs,
+    /// Start what is installed, whichever store and key are named, and never fetch
+    #[arg(long)]
+    offline: bool,
     /// Start a sysimage even if the project in use has other versions or sources of its packages
     #[arg(long)]
     allow_stale: bool,
@@ -25,7 +27,7 @@ pub struct Args {
 }
 
 /// Whether the install is the image that the options, or the project in this folder, stand for.
-fn is_wanted(receipt: &Receipt, image: &fetch::Args, installs: &Installs) -> Result<bool> {
+fn is_wanted(receipt: &Receipt, image: &ImageArgs, installs: &Installs) -> Result<bool> {
     let is_from_store = match &image.store.store {
         // The store may have a successor by now.
         Some(store) => {
@@ -33,12 +35,19 @@ fn is_wanted(receipt: &Receipt, image: &fetch::Args, installs: &Installs) -> Res
         }
         None => !is_name_of_another_project_here(receipt),
     };
-    let key = image.store.named_key()?;
+    let is_signer = |named| receipt.keys.iter().any(|key| key.fingerprint() == named);
+    let key = image.store.named_fingerprint()?;
     Ok(is_from_store
-        && key.is_none_or(|key| receipt.keys.is_empty() || receipt.keys.contains(&key))
+        && key.is_none_or(|key| receipt.keys.is_empty() || is_signer(key))
+        && fits(receipt, image)
+        && installs.folder(receipt.archive).exists())
+}
+
+fn fits(receipt: &Receipt, image: &ImageArgs) -> bool {
+    let pin = image.image.pin.as_ref();
+    pin.is_none_or(|pin| pin.matches(receipt.project_version(), receipt.archive))
         && image.julia.as_ref().is_none_or(|julia| julia.matches(&receipt.bundle.julia.version))
         && image.cuda.is_none_or(|cuda| receipt.bundle.cuda == Some(cuda))
-        && installs.folder(receipt.archive).exists())
 }
 
 /// Whether the package in this folder builds an artifact of this name, and is not in the install.
@@ -53,18 +62,29 @@ fn is_name_of_another_project_here(receipt: &Receipt) -> bool {
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let context = output.context()?;
-    let image = &args.image;
-    let installs = Installs::new(&context.home.installs(), &image.name)?;
-    let receipt = match installs.current()? {
-        Some(receipt) if is_wanted(&receipt, image, &installs)? => receipt,
-        _ if image.store.store.is_none() && project_here(None)?.is_none() => {
+    let wanted = &args.wanted;
+    let name = &wanted.image.name;
+    let installs = Installs::new(&context.home.installs(), name)?;
+    let current = installs.current()?;
+    // A pin is looked for in the store that the install came from.
+    let has_store = || -> Result<bool> {
+        let is_remembered = current.is_some() && wanted.image.pin.is_some();
+        Ok(wanted.store.store.is_some() || is_remembered || project_here(None)?.is_some())
+    };
+    let receipt = match &current {
+        Some(receipt) if args.offline && fits(receipt, wanted) => receipt.clone(),
+        Some(receipt) if is_wanted(receipt, wanted, &installs)? => receipt.clone(),
+        _ if args.offline || !has_store()? => {
             return Err(Error::Usage(format!(
-                "`{0}` is not installed, or not as these options ask. \
-                 Run `jlkiln fetch {0} --store STORE --key FILE`.",
-                image.name
+                "`{name}` is not installed, or not as these options ask. \
+                 Run `jlkiln fetch {name} --store STORE --key KEY`."
             )));
         }
-        _ => fetch::install(image, &context, output)?.receipt,
+        _ => {
+            let fetched = wanted.fetch(&context)?;
+            output.show_fit(&fetched);
+            fetched.receipt
+        }
     };
     let launch = install::prepare_launch(&context, &receipt, &args.arguments, args.allow_stale)?;
     output.progress.clear();
@@ -72,8 +92,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let error = launch.replace_this_process();
     let folder = installs.folder(receipt.archive);
     Err(Error::Infrastructure(format!(
-        "cannot start `{}`: {error}. Delete {} and fetch it again.",
-        image.name,
+        "cannot start `{name}`: {error}. Delete {} and fetch it again.",
         folder.display()
     )))
 }

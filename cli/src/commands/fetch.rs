@@ -1,89 +1,52 @@
-use jlkiln_agent::install::{Fetched, fetch};
-use jlkiln_agent::{Context, Result};
-use jlkiln_dist::choose::ImageRequest;
-use jlkiln_matrix::version::{JuliaRequest, Toolkit};
-use serde_json::json;
+use std::path::Path;
 
-use crate::args::stores::ReadArgs;
+use jlkiln_agent::install::Fetched;
+use jlkiln_agent::{Result, host};
+
+use crate::args::images::ImageArgs;
 use crate::exit::ExitCode;
-use crate::output::Output;
+use crate::github::{self, Workflow};
+use crate::output::{Output, fetched};
 
 /// Verify and install the image that fits this machine, with the Julia that it needs
 #[derive(clap::Args)]
 pub struct Args {
-    /// The artifact
-    pub name: String,
     #[command(flatten)]
-    pub store: ReadArgs,
-    /// Take an image for this Julia [default: the newest that passed]
-    #[arg(long)]
-    pub julia: Option<JuliaRequest>,
-    /// Take an image for this toolkit [default: the newest that fits]
-    #[arg(long)]
-    pub cuda: Option<Toolkit>,
-    /// Take an earlier image if the newest that passed was revoked, or does not fit
-    #[arg(long)]
-    earlier: bool,
-    /// Take an image that both passed and failed
-    #[arg(long)]
-    allow_flaky: bool,
-    /// Take the newest image even if no machine has checked it, so that it may not work
-    #[arg(long)]
-    allow_untested: bool,
-}
-
-pub fn install(args: &Args, context: &Context, output: &Output) -> Result<Fetched> {
-    let store = args.store.store(context)?;
-    let request = ImageRequest {
-        name: args.name.clone(),
-        julia: args.julia.clone(),
-        cuda: args.cuda,
-        earlier: args.earlier,
-        flaky: args.allow_flaky,
-        untested: args.allow_untested,
-    };
-    let fetched = fetch(context, &args.store.client(context, &store)?, &request)?;
-    let cell = &fetched.receipt.cell;
-    match &fetched.difference {
-        _ if fetched.is_untested => {
-            context.warn(format_args!("{cell} is untested, and may not work."))
-        }
-        None => output.progress.say("Tested", format_args!("on exactly this combination: {cell}")),
-        Some(difference) => output.progress.say(
-            "Compatible",
-            format_args!("but not tested here. It passed as {cell}, and {difference}"),
-        ),
-    }
-    if fetched.is_reproduced {
-        output.progress.say("Reproduced", "to the byte, by a second machine");
-    }
-    if let Some(newer) = &fetched.newer {
-        context
-            .warn(format_args!("this is an earlier image. The status of the newest is {newer}."));
-    }
-    Ok(fetched)
+    wanted: ImageArgs,
+    #[command(flatten)]
+    github: github::Flag,
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
-    let fetched = install(args, &output.context()?, output)?;
-    let Fetched { receipt, folder, difference, was_installed, newer, is_untested, .. } = fetched;
-    let value = json!({
-        "name": args.name,
-        "path": folder,
-        "cell": receipt.cell,
-        "exact": difference.is_none() && !is_untested,
-        "untested": is_untested,
-        "reproducible": fetched.is_reproducible,
-        "reproduced": fetched.is_reproduced,
-        "difference": difference,
-        "newer": newer,
-        "cached": was_installed,
-        "sha256": receipt.archive,
-        "julia": receipt.bundle.julia.version,
-    });
-    let state = if was_installed { "is up to date" } else { "is installed" };
-    output.data(&value, || {
-        format!("{0} {state} in {1}\nNext: jlkiln exec {0}\n", args.name, folder.display())
+    let name = &args.wanted.image.name;
+    let workflow = args.github.workflow()?;
+    let fetched = args.wanted.fetch(&output.context()?)?;
+    output.show_fit(&fetched);
+    if let Some(workflow) = workflow {
+        set_outputs(&workflow, &fetched)?;
+    }
+    output.data(&fetched::to_json(name, &fetched), || {
+        let mut text = fetched::describe(name, &fetched) + &format!("Next: jlkiln exec {name}\n");
+        if let Some(launcher) = &fetched.launcher {
+            let own_name = &fetched.receipt.bundle.name;
+            let is_on_path = host::program(own_name).is_some();
+            let command = if is_on_path { Path::new(own_name) } else { launcher };
+            text += &format!("      or {}\n", command.display());
+        }
+        text
     });
     Ok(ExitCode::Success)
+}
+
+fn set_outputs(workflow: &Workflow, fetched: &Fetched) -> Result<()> {
+    let Fetched { receipt, folder, launcher, .. } = fetched;
+    let platform = receipt.bundle.julia.platform;
+    workflow.set_output("path", &folder.to_string_lossy())?;
+    workflow.set_output("digest", &receipt.archive.to_string())?;
+    if let Some(julia) = &receipt.julia {
+        workflow.set_output("sysimage", &folder.join(platform.image_path()).to_string_lossy())?;
+        workflow
+            .set_output("julia", &julia.prefix.join(platform.julia_path()).to_string_lossy())?;
+    }
+    launcher.as_deref().and_then(Path::parent).map_or(Ok(()), |folder| workflow.add_to_path(folder))
 }

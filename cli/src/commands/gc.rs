@@ -20,8 +20,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
-    let garbage =
-        args.store.open_existing(output)?.publisher().collect_garbage(args.keep, args.dry_run)?;
+    let signed = args.store.open_existing(output)?;
+    let garbage = signed.publisher().collect_garbage(args.keep, args.dry_run)?;
+    if !args.dry_run {
+        signed.deploy(output);
+    }
     let keys: Vec<&str> = garbage.objects.iter().map(|object| object.key.as_str()).collect();
     let bytes: u64 = garbage.objects.iter().map(|object| object.size).sum();
     let value = json!({

@@ -16,7 +16,11 @@ use crate::scaffold::{self, Route};
 pub struct Args {
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Send the jobs to agents through a queue, and not to GitHub's runners
+    /// Publish to S3, and not to the repository's Releases and Pages. This also writes the bucket's
+    /// and the roles' policies
+    #[arg(long)]
+    s3: bool,
+    /// Send the jobs to agents through a queue, and not to GitHub's runners. This implies --s3
     #[arg(long)]
     queue: bool,
     /// The Action that the workflow uses, such as a fork, or a commit to pin
@@ -43,17 +47,26 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         .git(&["rev-parse", "--show-toplevel"])
         .and_then(|top| Path::new(&top).real_path().ok());
     let top = top.filter(|top| folder.starts_with(top)).unwrap_or_else(|| folder.clone());
-    let route = if args.queue { Route::Queue } else { Route::Runners };
+    let route = match (args.queue, args.s3) {
+        (true, _) => Route::Queue,
+        (false, true) => Route::S3,
+        (false, false) => Route::GitHub,
+    };
     let (name, workflow) = scaffold::workflow(
         &project,
         folder.strip_prefix(&top).unwrap_or(folder),
         route,
         &args.action,
     );
-    let files = [
-        (folder.join(config::FILE_NAME), scaffold::config(&project, &host::host().machine)?),
-        (top.join(".github").join("workflows").join(name), workflow),
+    let config = scaffold::config(&project, &host::host().machine, route)?;
+    let github = top.join(".github");
+    let mut files = vec![
+        (folder.join(config::FILE_NAME), config),
+        (github.join("workflows").join(format!("{name}.yml")), workflow),
     ];
+    if route != Route::GitHub {
+        files.push((github.join(format!("{name}-aws.json")), scaffold::aws::template(&project)));
+    }
     let mut created = Vec::new();
     let mut kept = Vec::new();
     for (path, text) in &files {

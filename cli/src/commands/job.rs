@@ -26,6 +26,9 @@ pub struct Args {
     /// A root file system of another distribution, to serve its cells too. May be repeated
     #[arg(long, value_name = "DIR")]
     root: Vec<PathBuf>,
+    /// Also leave the results here, to be merged into another copy of a staging folder
+    #[arg(long, value_name = "DIR")]
+    results: Option<PathBuf>,
     #[command(flatten)]
     patience: PatienceArg,
     #[command(flatten)]
@@ -38,7 +41,10 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let hosts = host::hosts(&args.root)?;
     args.github.workflow_to_build()?;
     signals::cancel_on_interrupt(&context)?;
-    let staging = Staging::shared(&context, &args.order.staging.location, None)?;
+    let mut staging = Staging::shared(&context, &args.order.staging.location, None)?;
+    if let Some(folder) = &args.results {
+        staging.copy_results_to(folder)?;
+    }
     let staged = StagedOrder::open(&staging, args.order.order)?;
 
     let mut code = ExitCode::Success;

@@ -19,11 +19,18 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         std::path::absolute(args.file.clone().unwrap_or(output.context()?.home.default_key()))?;
     let key = SecretKey::generate();
     let public = key.save(&private)?;
+    let fingerprint = format!("sha256:{}", key.public().fingerprint());
     output.data(
-        &json!({ "private_key": private, "public_key": public, "id": key.public().to_string() }),
+        &json!({
+            "private_key": private,
+            "public_key": public,
+            "id": key.public().to_string(),
+            "fingerprint": fingerprint,
+        }),
         || {
             format!(
-                "Private key: {} (keep it secret)\nPublic key:  {} (give it to your users)\n",
+                "Private key: {} (keep it secret)\nPublic key:  {} (give it to your users)\n\
+                 Fingerprint: {fingerprint}\n",
                 private.display(),
                 public.display()
             )

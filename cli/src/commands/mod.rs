@@ -14,7 +14,9 @@ mod gc;
 mod init;
 mod job;
 mod keygen;
+mod list;
 mod lock;
+mod path;
 mod plan;
 mod publish;
 mod renew;
@@ -26,6 +28,8 @@ mod schema;
 mod stage;
 mod status;
 mod submit;
+mod uninstall;
+mod update;
 mod verify;
 
 use jlkiln_agent::Result;
@@ -52,6 +56,10 @@ pub enum Command {
     Status(status::Args),
     Fetch(fetch::Args),
     Exec(exec::Args),
+    List(list::Args),
+    Update(update::Args),
+    Path(path::Args),
+    Uninstall(uninstall::Args),
     Verify(verify::Args),
     Keygen(keygen::Args),
     Renew(renew::Args),
@@ -85,6 +93,10 @@ impl Command {
             Self::Status(args) => status::run(args, output),
             Self::Fetch(args) => fetch::run(args, output),
             Self::Exec(args) => exec::run(args, output),
+            Self::List(args) => list::run(args, output),
+            Self::Update(args) => update::run(args, output),
+            Self::Path(args) => path::run(args, output),
+            Self::Uninstall(args) => uninstall::run(args, output),
             Self::Verify(args) => verify::run(args, output),
             Self::Keygen(args) => keygen::run(args, output),
             Self::Renew(args) => renew::run(args, output),

@@ -23,6 +23,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let owned = args.store.open_existing(output)?;
     let publisher = owned.publisher();
     let index = next.as_ref().map_or_else(|| publisher.renew(), |next| publisher.rotate(next))?;
+    owned.deploy(output);
     let key = next.as_ref().unwrap_or(publisher.key).public().to_string();
     output
         .data(&json!({ "sequence": index.sequence, "expires": index.expires, "key": key }), || {

@@ -22,7 +22,9 @@ pub struct Args {
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     // The reason may well be a token that leaked.
     let reason = Redactor::default().clean(&args.reason);
-    let archives = args.store.open_existing(output)?.publisher().revoke(&args.what, &reason)?;
+    let signed = args.store.open_existing(output)?;
+    let archives = signed.publisher().revoke(&args.what, &reason)?;
+    signed.deploy(output);
     output.data(&json!({ "revoked": archives }), || {
         let list: String = archives.iter().map(|archive| format!("Revoked {archive}\n")).collect();
         format!("{list}Next: `jlkiln gc` removes their files and sources from the store.\n")

@@ -1,7 +1,6 @@
 //! Running as a step of a GitHub workflow: its outputs and summary, and the verdict on its commit.
 
 mod annotations;
-mod api;
 mod report;
 
 use std::io::Write;
@@ -95,6 +94,11 @@ impl Workflow {
             .as_str()
             .map(String::from)
             .or_else(|| variable("GITHUB_SHA"))
+    }
+
+    /// The job's later steps find the programs in `folder`.
+    pub fn add_to_path(&self, folder: &Path) -> Result<()> {
+        Ok(append("GITHUB_PATH", &format!("{}\n", folder.display()))?)
     }
 
     pub fn set_output(&self, name: &str, value: &str) -> Result<()> {

@@ -1,17 +1,19 @@
 //! A run's result, on the commit and in the step's summary.
 
 use std::fmt::Write;
+use std::time::Instant;
 
 use jlkiln_agent::pipeline::RunSummary;
 use jlkiln_agent::project::Project;
+use jlkiln_dist::github::{Api, Method, PATIENCE};
 use jlkiln_dist::index::Index;
 use jlkiln_dist::site::markdown;
+use jlkiln_dist::store::GitHubSettings;
 use jlkiln_dist::table::{self, Row};
 use jlkiln_matrix::Status;
 use serde_json::json;
 
 use super::annotations::{self, Annotation};
-use super::api::{Api, Method};
 use super::{MAX_FILE_ENTRY, Workflow, append, variable};
 use crate::exit::ExitCode;
 use crate::output::progress::Progress;
@@ -122,7 +124,7 @@ impl Workflow {
     /// Makes a check run, or a commit status if the token allows only that. Returns whether the
     /// notes were sent.
     fn send(&self, report: &CommitReport<'_>, notes: &[Annotation]) -> Result<bool, String> {
-        let api = Api::from_environment()?;
+        let api = api()?;
         let commit = self.commit().ok_or("GITHUB_SHA is not set")?;
         let name = format!("jlkiln: {}", report.name);
         let title = report.title();
@@ -136,20 +138,31 @@ impl Workflow {
             "conclusion": report.conclusion(),
             "output": output(batches.next().unwrap_or_default()),
         });
-        let created = match api.send(Method::Post, "check-runs", &run) {
+        let created = match api.send(Method::POST, "/check-runs", &run) {
             Ok(created) => created,
             Err(failure) if failure.is_refusal() => {
                 return set_status(&api, &commit, &name, report).map(|()| false);
             }
             Err(failure) => return Err(failure.reason),
         };
-        let path = format!("check-runs/{}", created["id"]);
+        let path = format!("/check-runs/{}", created["id"]);
         for batch in batches {
             let body = json!({ "output": output(batch) });
-            api.send(Method::Patch, &path, &body).map_err(|failure| failure.reason)?;
+            api.send(Method::PATCH, &path, &body).map_err(|failure| failure.reason)?;
         }
         Ok(true)
     }
+}
+
+/// The whole report is worth no more waiting than one call of a store.
+fn api() -> Result<Api, String> {
+    let required = |name: &str| variable(name).ok_or_else(|| format!("{name} is not set"));
+    let token = Some(required("GITHUB_TOKEN")?);
+    let repository = required("GITHUB_REPOSITORY")?;
+    let settings = GitHubSettings { api: Some(required("GITHUB_API_URL")?), token };
+    let mut api = Api::new(&settings, &repository)?;
+    api.deadline = Some(Instant::now() + PATIENCE);
+    Ok(api)
 }
 
 fn set_status(
@@ -165,7 +178,7 @@ fn set_status(
         "description": report.title(),
         "target_url": page_of_run(),
     });
-    let sent = api.send(Method::Post, &format!("statuses/{commit}"), &status);
+    let sent = api.send(Method::POST, &format!("/statuses/{commit}"), &status);
     sent.map(drop).map_err(|failure| format!("{}. Give the job `checks: write`.", failure.reason))
 }
 

@@ -42,6 +42,7 @@ impl Conclusion<'_> {
         mut summary: RunSummary,
         index: &Index,
     ) -> Result<ExitCode> {
+        self.signed.deploy(output);
         self.remember_store(context, index)?;
         let rows = rows_of(&summary, index);
         mark_flaky(&mut summary, &rows);
@@ -51,7 +52,7 @@ impl Conclusion<'_> {
             store_id: &index.store.id,
             public_key: &self.signed.public_key_file,
         };
-        output.data(&json, || self.describe(output, &summary, &rows));
+        output.data(&json, || self.describe(output, &summary, &rows, index));
         let code = show_errors(output, &summary, self.require_all);
         if let Some(workflow) = self.workflow {
             let report = CommitReport {
@@ -77,21 +78,32 @@ impl Conclusion<'_> {
         })
     }
 
-    fn describe(&self, output: &Output, summary: &RunSummary, rows: &[Row<'_>]) -> String {
+    fn describe(
+        &self,
+        output: &Output,
+        summary: &RunSummary,
+        rows: &[Row<'_>],
+        index: &Index,
+    ) -> String {
         let store = &self.signed.store;
-        let mut text = output.jobs(summary, Some(store));
+        let address =
+            if store.is_always_public() { index.store.url.clone() } else { store.to_string() };
+        let mut text = output.jobs(summary, Some(&address));
         text += &super::table(&rows.iter().map(Row::summary).collect::<Vec<_>>());
         let never_tested = rows.iter().filter(|row| row.current.status == Status::Untested).count();
         if untested(summary) > never_tested {
             text += "Cells that were not run show their earlier verdict.\n";
         }
-        format!("{text}\nTable: {store}/index.html\nNext:  {}\n", self.next_step(summary))
+        format!(
+            "{text}\nTable: {address}/index.html\nNext:  {}\n",
+            self.next_step(summary, &address)
+        )
     }
 
-    fn next_step(&self, summary: &RunSummary) -> String {
+    fn next_step(&self, summary: &RunSummary, address: &str) -> String {
         if let Some(passed) = summary.checks.iter().find(|check| check.status == Status::Pass) {
             let name = &passed.subject.artifact;
-            let store = quoted(&self.signed.store.to_string());
+            let store = quoted(address);
             let key = quoted(&self.signed.public_key_file.to_string_lossy());
             format!("jlkiln fetch {name} --store {store} --key {key}\n       jlkiln exec {name}")
         } else if summary.checks.iter().any(|check| check.status.is_negative()) {

@@ -4,7 +4,6 @@ use std::fmt::{Display, Write};
 
 use console::style;
 use jlkiln_agent::pipeline::{JobSummary, RunSummary};
-use jlkiln_dist::store::Store;
 use jlkiln_matrix::{Finding, text};
 
 use super::Output;
@@ -36,14 +35,14 @@ impl Output {
         text
     }
 
-    /// What is worth saying about each job that ran. `logs` is the store that has their logs.
-    pub fn jobs(&self, summary: &RunSummary, logs: Option<&Store>) -> String {
+    /// What is worth saying about each job that ran. `logs` is the address of the store that has their logs.
+    pub fn jobs(&self, summary: &RunSummary, logs: Option<&str>) -> String {
         let builds = summary.builds.iter().map(|build| self.job(build, logs));
         let checks = summary.checks.iter().map(|check| self.job(check, logs));
         format!("\n{}", builds.chain(checks).collect::<String>())
     }
 
-    fn job<T: Display>(&self, job: &JobSummary<T>, logs: Option<&Store>) -> String {
+    fn job<T: Display>(&self, job: &JobSummary<T>, logs: Option<&str>) -> String {
         let mut findings = job.findings.clone();
         // Each repaired method has a warning, for which one line below stands in.
         findings.retain(|it| it.is_error() || it.method.is_none() || self.verbose);

@@ -1,6 +1,7 @@
 //! All that the program prints: data on stdout, for people or as JSON, and progress on stderr.
 
 pub mod conclusion;
+pub mod fetched;
 mod findings;
 pub mod log;
 pub mod progress;

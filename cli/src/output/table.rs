@@ -52,6 +52,7 @@ pub fn table(cells: &[CellSummary<'_>]) -> String {
         let cell = summary.cell;
         [
             cell.artifact.clone(),
+            optional(summary.version),
             cell.os.to_string(),
             summary.julia_version.map_or_else(|| cell.julia.to_string(), ToString::to_string),
             optional(cell.cuda),
@@ -64,7 +65,7 @@ pub fn table(cells: &[CellSummary<'_>]) -> String {
         ]
     };
     columns(
-        ["Artifact", "System", "Julia", "CUDA", "Driver", "Status", "Size", "Note"],
+        ["Artifact", "Version", "System", "Julia", "CUDA", "Driver", "Status", "Size", "Note"],
         &cells.iter().map(row).collect::<Vec<_>>(),
     )
 }

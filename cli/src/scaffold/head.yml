@@ -1,10 +1,20 @@
 # Before the first run:
-# 1. Run `jlkiln keygen ~/jlkiln.key`. Commit ~/jlkiln.pub beside Project.toml. Put the text of the private key in the
-#    secret JLKILN_SIGNING_KEY of an environment called jlkiln-publish, and limit that to the branch below.
-# 2. Set the variables JLKILN_STORE, such as s3://bucket/images, and JLKILN_STAGING, a private s3:// address.
-# 3. For AWS, set the variables AWS_REGION, JLKILN_BUILD_ROLE (may write staging and read the store) and
-#    JLKILN_PUBLISH_ROLE (may write both). Both roles trust GitHub's OIDC provider, so no AWS key is stored.
-# 4. %MACHINES%
+# 1. Make a key. Give this workflow its private half, and commit the other beside Project.toml:
+#      jlkiln keygen ~/jlkiln.key
+#      gh secret set JLKILN_SIGNING_KEY < ~/jlkiln.key
+#      cp ~/jlkiln.pub .
+#    For more safety, keep the secret in the environment jlkiln-publish, and limit that to the branch below.
+#if github
+# 2. Push. Then, under Settings and Pages, deploy from the branch gh-pages. The repository must be public.
+#    To publish to S3 instead, set the variables that `jlkiln init --s3` names.
+#end
+#if s3
+# 2. Make the bucket and the roles, and set each output of the stack as a variable of the same name, in capitals
+#    with underscores: AWS_REGION, JLKILN_STORE, JLKILN_STAGING, JLKILN_BUILD_ROLE and JLKILN_PUBLISH_ROLE.
+#      aws cloudformation deploy --stack-name %NAME% --capabilities CAPABILITY_IAM \
+#        --template-file .github/%NAME%-aws.json --parameter-overrides Bucket=NAME
+#end
+# 3. %MACHINES%
 name: %NAME%
 
 # No pull request starts this workflow: its code would run on your machines, and its images would be published.

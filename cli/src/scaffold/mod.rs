@@ -1,5 +1,6 @@
 //! The files that `init` writes, fitted to a project.
 
+pub mod aws;
 mod bounds;
 
 use std::path::Path;
@@ -31,8 +32,27 @@ const WORKLOAD_GPU: &str = "# Run it on a GPU, so that the image also has the co
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
-    Runners,
+    /// Through GitHub's runners, to Releases and Pages.
+    GitHub,
+    /// Through GitHub's runners, to S3.
+    S3,
+    /// Through agents, to S3.
     Queue,
+}
+
+/// Leaves out the lines from `#if NAME` to `#end`, unless NAME is `wanted`.
+fn select(template: &str, wanted: &str) -> String {
+    let mut is_kept = true;
+    let mut text = String::new();
+    for line in template.lines() {
+        match line.strip_prefix("#if ") {
+            Some(name) => is_kept = name == wanted,
+            None if line == "#end" => is_kept = true,
+            None if is_kept => text += &format!("{line}\n"),
+            None => {}
+        }
+    }
+    text
 }
 
 /// Puts each value in the place of `%NAME%`, in one pass, so that no value is taken for a name.
@@ -76,13 +96,18 @@ fn has_entry_point(project: &Project) -> bool {
     project.folder.toml.uuid.is_some() && texts.any(|text| text.lines().any(defines_it))
 }
 
-pub fn config(project: &Project, machine: &Machine) -> Result<String> {
+pub fn config(project: &Project, machine: &Machine, route: Route) -> Result<String> {
     let off_unless = |holds: bool| if holds { String::new() } else { "# ".into() };
     let exists = |file: &&str| project.folder.path.join(file).is_file();
     let uses_cuda = project.cuda_use().is_some();
     let is_app = has_entry_point(project);
     let workload = WORKLOADS.into_iter().find(exists);
     let is_hosted = HOSTED.contains(&machine.os.to_string().as_str());
+    // `stage` runs on this one, so a config that lists no system stands for it.
+    let mut hosted = vec![json!(HOSTED[1]).to_string()];
+    if is_hosted && machine.os.to_string() != HOSTED[1] {
+        hosted.push(json!(machine.os).to_string());
+    }
     let check = fill(
         if is_app { include_str!("app.toml") } else { include_str!("sysimage.toml") },
         &[("SMOKE", off_unless(exists(&"test/smoke.jl")))],
@@ -90,6 +115,9 @@ pub fn config(project: &Project, machine: &Machine) -> Result<String> {
     Ok(fill(
         include_str!("jlkiln.toml"),
         &[
+            // A job for a system that GitHub has no machines of would wait for a day.
+            ("IF_OS", off_unless(is_hosted || route == Route::Queue)),
+            ("IF_ONLY_HOSTED", off_unless(uses_cuda && route != Route::Queue)),
             ("OS", machine.os.to_string()),
             ("JULIA", format!("1.{}", julia(project)?)),
             ("IF_CUDA", off_unless(uses_cuda)),
@@ -101,19 +129,20 @@ pub fn config(project: &Project, machine: &Machine) -> Result<String> {
             ("GPU_NOTE", if uses_cuda && workload.is_some() { WORKLOAD_GPU } else { "" }.into()),
             ("WORKLOAD", workload.unwrap_or(WORKLOADS[0]).into()),
             ("CHECK", check.trim_end().into()),
-            ("HOSTED", if is_hosted { machine.os.to_string() } else { HOSTED[1].into() }),
+            ("HOSTED", hosted.join(", ")),
         ],
     ))
 }
 
-/// The workflow's file name and text. `folder` is the project's place in its repository.
-pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) -> (String, String) {
+fn default_branch(project: &Project) -> String {
     let default = project
         .git(&["symbolic-ref", "--short", "refs/remotes/origin/HEAD"])
         .map(|name| name.replacen("origin/", "", 1));
-    let branch = default
-        .or_else(|| project.git(&["symbolic-ref", "--short", "HEAD"]))
-        .unwrap_or("main".into());
+    default.or_else(|| project.git(&["symbolic-ref", "--short", "HEAD"])).unwrap_or("main".into())
+}
+
+/// The workflow's name and text. `folder` is the project's place in its repository.
+pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) -> (String, String) {
     let folder = with_slashes(folder);
     let is_queue = route == Route::Queue;
     // A repository may hold several projects, each with a workflow of its own.
@@ -127,10 +156,19 @@ pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) ->
         if is_queue { include_str!("queue.yml") } else { include_str!("runners.yml") },
         include_str!("publish.yml"),
     ];
+    let (store, staging) = match route {
+        Route::S3 | Route::Queue => ("vars.JLKILN_STORE".into(), "vars.JLKILN_STAGING"),
+        Route::GitHub => (
+            format!("vars.JLKILN_STORE || format('github://{{0}}/{name}', github.repository)"),
+            "vars.JLKILN_STAGING || format('{0}/staging', runner.temp)",
+        ),
+    };
     // A JSON string is a YAML one too.
     let values = [
+        ("STORE", format!("${{{{ {store} }}}}")),
+        ("STAGING", format!("${{{{ {staging} }}}}")),
         ("NAME", name.clone()),
-        ("BRANCH", json!(branch).to_string()),
+        ("BRANCH", json!(default_branch(project)).to_string()),
         ("ACTION", json!(action).to_string()),
         ("DIRECTORY", json!(if folder.is_empty() { "." } else { &folder }).to_string()),
         ("NEEDS", if is_queue { "plan" } else { "plan, build, check" }.into()),
@@ -140,10 +178,11 @@ pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) ->
                 "Set the variable JLKILN_NATS_SERVER and the secret JLKILN_NATS_CREDENTIALS, \
                  and start the agents."
             } else {
-                "Give each self-hosted runner the labels that `jlkiln doctor` shows on it."
+                "If you have self-hosted runners, give each the labels that `jlkiln doctor` shows on it."
             }
             .into(),
         ),
     ];
-    (format!("{name}.yml"), fill(&template.concat(), &values))
+    let template = select(&template.concat(), if route == Route::GitHub { "github" } else { "s3" });
+    (name, fill(&template, &values))
 }

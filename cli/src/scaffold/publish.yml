@@ -6,18 +6,32 @@
     environment: jlkiln-publish
     permissions:
       checks: write
+#if github
+      contents: write
+      pages: write
+#end
+#if s3
       contents: read
+#end
       id-token: write
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+#if github
+      - if: vars.JLKILN_STAGING == ''
+        uses: actions/download-artifact@v4
+        with:
+          pattern: jlkiln-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/staging
+#end
       - uses: %ACTION%
         with:
           command: publish
           directory: %DIRECTORY%
           order: ${{ needs.plan.outputs.order }}
-          store: ${{ vars.JLKILN_STORE }}
-          staging: ${{ vars.JLKILN_STAGING }}
+          store: %STORE%
+          staging: %STAGING%
           aws-role: ${{ vars.JLKILN_PUBLISH_ROLE }}
           signing-key: ${{ secrets.JLKILN_SIGNING_KEY }}

@@ -1,3 +1,6 @@
+#if github
+  # Sources, images and results go from job to job as artifacts, so that only `publish` need write to the repository.
+#end
   plan:
     runs-on: ubuntu-24.04
     permissions:
@@ -16,9 +19,19 @@
         with:
           command: stage
           directory: %DIRECTORY%
-          store: ${{ vars.JLKILN_STORE }}
-          staging: ${{ vars.JLKILN_STAGING }}
+          store: %STORE%
+          staging: %STAGING%
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
+#if github
+      - if: vars.JLKILN_STAGING == ''
+        uses: actions/upload-artifact@v4
+        with:
+          name: jlkiln-order
+          path: ${{ runner.temp }}/staging
+          compression-level: 0
+          retention-days: 7
+          overwrite: true
+#end
 
   build:
     name: build ${{ matrix.job.name }}
@@ -32,13 +45,34 @@
     permissions:
       id-token: write
     steps:
+#if github
+      - if: vars.JLKILN_STAGING == ''
+        uses: actions/download-artifact@v4
+        with:
+          pattern: jlkiln-order
+          merge-multiple: true
+          path: ${{ runner.temp }}/staging
+#end
       - uses: %ACTION%
         with:
           command: job
           order: ${{ needs.plan.outputs.order }}
           tasks: ${{ matrix.job.tasks }}
-          staging: ${{ vars.JLKILN_STAGING }}
+          staging: %STAGING%
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
+#if github
+          results: ${{ runner.temp }}/results
+#end
+#if github
+      - if: ${{ !cancelled() && vars.JLKILN_STAGING == '' }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: jlkiln-${{ matrix.job.id }}
+          path: ${{ runner.temp }}/results
+          compression-level: 0
+          retention-days: 7
+          overwrite: true
+#end
 
   check:
     name: check ${{ matrix.job.name }}
@@ -52,11 +86,32 @@
     permissions:
       id-token: write
     steps:
+#if github
+      - if: vars.JLKILN_STAGING == ''
+        uses: actions/download-artifact@v4
+        with:
+          pattern: jlkiln-{${{ matrix.job.builds }},order}
+          merge-multiple: true
+          path: ${{ runner.temp }}/staging
+#end
       - uses: %ACTION%
         with:
           command: job
           order: ${{ needs.plan.outputs.order }}
           tasks: ${{ matrix.job.tasks }}
-          staging: ${{ vars.JLKILN_STAGING }}
+          staging: %STAGING%
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
+#if github
+          results: ${{ runner.temp }}/results
+#end
+#if github
+      - if: ${{ !cancelled() && vars.JLKILN_STAGING == '' }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: jlkiln-${{ matrix.job.id }}
+          path: ${{ runner.temp }}/results
+          compression-level: 0
+          retention-days: 7
+          overwrite: true
+#end
 

@@ -59,6 +59,7 @@ fn sysimage(version: &str, options: &str) -> (World, Value, PathBuf) {
     );
     let page = world.sh("cat store/cells/*.html");
     assert!(page.contains("<dt>Backend</dt><dd>chained</dd>"), "{page}");
+    assert!(page.contains("stock Julia: ") && page.contains("<small>0.1.0 "), "{page}");
 
     let image = unpack(&world, &build).join("lib/julia/sys.so");
     let prefix = world.julia(version);

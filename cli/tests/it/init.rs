@@ -24,7 +24,11 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
     world.write("plain env/Project.toml", "");
     world.run("init Solver").exits(0).stdout_has("Created");
     Ran::of(world.command("home", "init --queue").current_dir(world.path("plain env"))).exits(0);
+    world.write("bucket/Project.toml", "");
+    world.sh("git remote add origin git@github.com:owner/Solver.jl.git");
+    world.run("init bucket --s3").exits(0);
     lint(&world.path(""));
+    assert_only_the_publisher_writes(&world);
 
     let build = &world.run("plan Solver --json").exits(0).json()["builds"][0];
     assert_eq!(
@@ -33,6 +37,7 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
     );
     assert!(world.read("Solver/jlkiln.toml").contains("\nworkload = \"precompile.jl\""));
     assert!(world.read("Solver/jlkiln.toml").contains("\nworkload_gpu = true\n"));
+    assert!(world.read("Solver/jlkiln.toml").contains("\nonly_hosted = true\n"));
     assert!(world.read("plain env/jlkiln.toml").contains("\nkind = \"sysimage\""));
     for (name, directory) in [("Solver", "Solver"), ("plain-env", "plain env")] {
         let workflow = world.read(&format!(".github/workflows/jlkiln-{name}.yml"));
@@ -58,6 +63,25 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
             && world.read("Solver/jlkiln.toml").contains("12.8")
     );
     world.run("init all").exits(2).stderr_has("no Project.toml");
+}
+
+fn assert_only_the_publisher_writes(world: &World) {
+    let workflow = world.read(".github/workflows/jlkiln-Solver.yml");
+    let (before, publish) = workflow.split_once("\n  publish:").unwrap();
+    assert!(!before.contains("contents: write") && !before.contains("secrets."));
+    assert!(publish.contains("contents: write") && publish.contains("github://{0}/jlkiln-Solver"));
+    assert!(!world.read(".github/workflows/jlkiln-bucket.yml").contains("contents: write"));
+
+    let template: serde_json::Value =
+        serde_json::from_str(&world.read(".github/jlkiln-bucket-aws.json")).unwrap();
+    let defaults =
+        ["Owner", "Repository", "Branch"].map(|it| &template["Parameters"][it]["Default"]);
+    assert_eq!(defaults, ["owner", "Solver.jl", "trunk"]);
+    let role = &template["Resources"]["BuildRole"]["Properties"];
+    for statement in role["Policies"][0]["PolicyDocument"]["Statement"].as_array().unwrap() {
+        let reaches_store = statement["Resource"].to_string().contains("/images/");
+        assert!(!reaches_store || statement["Action"] == serde_json::json!(["s3:GetObject"]));
+    }
 }
 
 #[test]

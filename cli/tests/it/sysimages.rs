@@ -125,6 +125,10 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
         .exits(0)
         .stdout_has("false");
 
+    let openlibm = world.julia("1.12.5").join("lib/julia/libopenlibm.so");
+    let stack = world.sh(&format!("readelf -lW '{}' | grep GNU_STACK", openlibm.display()));
+    assert!(stack.contains(" RW "), "glibc 2.41 refuses an executable stack: {stack}");
+
     let neighbour = world.julia("1.12.2");
     let mut on_a_cluster = world.command("user", "exec it -- -E VERSION");
     on_a_cluster
@@ -158,12 +162,17 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
 
     world.copy("cli/tests/fixtures/Leaky");
     world.run_as("user", "exec it -- --project=Elsewhere -e 1").exits(0);
+    assert_eq!(as_an_editor_starts_it(&world, "Elsewhere"), "");
     world.edit("Leaky/src/Leaky.jl", "42", "43");
+    assert!(as_an_editor_starts_it(&world, "Elsewhere").contains("sources of Leaky than"));
     world
         .run_as("user", "exec it -- --project=Elsewhere -e 1")
         .exits(1)
         .stderr_has("Leaky: src/Leaky.jl");
-    world.run_as("user", "exec it --allow-stale -- --project=Elsewhere -e 1").exits(0);
+    world
+        .run_as("user", "exec it --allow-stale -- --project=Elsewhere -e 1")
+        .exits(0)
+        .stderr_lacks("WARNING");
     world.write("other/Project.toml", "");
     world.write(
         "other/Manifest.toml",
@@ -172,4 +181,19 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     Ran::of(world.command("user", "exec it -- -e 1").current_dir(world.path("other")))
         .exits(1)
         .stderr_has("Greeting: the manifest has 1.1.0");
+    assert!(as_an_editor_starts_it(&world, "other").contains("sources of Greeting than"));
+}
+
+/// What Julia says when it is started by the lines for VS Code. Nothing may be compiled for that.
+fn as_an_editor_starts_it(world: &World, project: &str) -> String {
+    let lines =
+        world.run_as("user", "path it --editors").exits(0).stdout_has("installkernel").stdout;
+    let settings: String = lines.lines().filter(|line| line.contains("\"julia.")).collect();
+    let settings = format!("{{{}}}", settings.trim_end_matches(','));
+    let settings: serde_json::Value = serde_json::from_str(&settings).unwrap();
+    let mut julia = std::process::Command::new(settings["julia.executablePath"].as_str().unwrap());
+    julia.arg(settings["julia.additionalArgs"][0].as_str().unwrap());
+    julia.args([&format!("--project={project}"), "--trace-compile=stderr", "-e", "1"]);
+    julia.env("JULIA_DEPOT_PATH", world.path("user-depot")).current_dir(world.path(""));
+    Ran::of(&mut julia).exits(0).stderr_lacks("precompile(").stderr
 }

@@ -10,7 +10,9 @@ use fs_err as fs;
 use jlkiln_matrix::{Blob, Digest, text};
 use sha2::{Digest as _, Sha256};
 
-pub use self::portable::{RealPath, copy_tree, is_executable, link, rename, with_slashes};
+pub use self::portable::{
+    RealPath, copy_tree, is_executable, link, point_at_folder, rename, with_slashes,
+};
 
 /// Replaces `path` in one step with what `fill` writes, or leaves it as it was.
 pub fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {

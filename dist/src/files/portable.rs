@@ -58,6 +58,25 @@ pub fn link(target: &Path, link: &Path) -> io::Result<()> {
     return super::optional(copy_tree(&link.with_file_name("").join(target), link)).map(drop);
 }
 
+/// Makes `link` lead to the absolute path `folder`, in the place of whatever it led to. On Windows it
+/// is a junction, which any user may make.
+pub fn point_at_folder(link: &Path, folder: &Path) -> io::Result<()> {
+    if fs::read_link(link).is_ok_and(|target| dunce::simplified(&target) == folder) {
+        return Ok(());
+    }
+    link.parent().map_or(Ok(()), fs::create_dir_all)?;
+    #[cfg(unix)]
+    {
+        let fresh = link.with_added_extension(super::random_id());
+        fs::os::unix::fs::symlink(folder, &fresh).and_then(|()| fs::rename(&fresh, link))
+    }
+    #[cfg(windows)]
+    {
+        super::optional(fs::remove_dir(link))?;
+        junction::create(folder, link)
+    }
+}
+
 /// Makes `target` a writable copy of the file, link or folder `source`.
 pub fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
     let metadata = fs::symlink_metadata(source)?;

@@ -7,9 +7,9 @@ use jlkiln_matrix::{Digest, Status};
 use serde::Serialize;
 use url::Url;
 
+use super::Site;
 use crate::index::Download;
 use crate::store::layout;
-use crate::table::Row;
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -29,8 +29,10 @@ struct Source {
 }
 
 /// Pkg cannot tell distributions or drivers apart, so an image is listed only if no cell speaks
-/// against it. `address` is where users read the store.
-pub(super) fn render(rows: &[Row<'_>], retired: &[Row<'_>], address: &str) -> String {
+/// against it.
+pub(super) fn render(site: &Site<'_>) -> String {
+    let Site { rows, retired, index, .. } = site;
+    let address = &index.store.url;
     let mut entries: Vec<_> = rows.iter().filter_map(|row| row.last_good).collect();
     entries.sort_by_key(|entry| entry.verdict.sequence);
     let doubted: BTreeSet<_> =
@@ -46,19 +48,21 @@ pub(super) fn render(rows: &[Row<'_>], retired: &[Row<'_>], address: &str) -> St
     let base = Url::from_file_path(address).map_or_else(|()| address.to_owned(), String::from);
     let mut bindings: BTreeMap<String, Vec<Binding<'_>>> = BTreeMap::new();
     for ((name, platform), download) in newest {
-        bindings.entry(name).or_default().push(binding(platform, download, &base));
+        let archive = download.archive.sha256;
+        let beside = || format!("{base}/{}", layout::archive(archive));
+        let url = site.remote_address(archive).unwrap_or_else(beside);
+        bindings.entry(name).or_default().push(binding(platform, download, url));
     }
     let body = toml::to_string(&bindings).expect("plain data");
     format!("# Written by jlkiln. Each entry passed wherever it was checked.\n\n{body}")
 }
 
-fn binding<'a>(platform: Platform, download: &'a Download, base: &str) -> Binding<'a> {
+fn binding(platform: Platform, download: &Download, url: String) -> Binding<'_> {
     let (os, arch, libc) = match platform {
         Platform::LinuxX64 => ("linux", "x86_64", Some("glibc")),
         Platform::LinuxArm64 => ("linux", "aarch64", Some("glibc")),
         Platform::WindowsX64 => ("windows", "x86_64", None),
     };
-    let sha256 = download.archive.sha256;
-    let source = Source { url: format!("{base}/{}", layout::archive(sha256)), sha256 };
+    let source = Source { url, sha256: download.archive.sha256 };
     Binding { git_tree_sha1: &download.tree_sha1, os, arch, libc, lazy: true, download: [source] }
 }

@@ -1,10 +1,11 @@
 //! One cell: its verdict, the evidence, the real machine, and its history.
 
 use jlkiln_matrix::record::Record;
-use jlkiln_matrix::{Digest, Status, project, text};
+use jlkiln_matrix::{Digest, Status, text};
 use serde_json::{Value, json};
 
-use super::{Site, mark, page_of};
+use super::download::short_commit;
+use super::{Site, differences, figures, mark, page_of, words};
 use crate::client::{MAX_LOG_SIZE, read_record};
 use crate::store::layout;
 use crate::table::{Row, TableEntry};
@@ -23,56 +24,86 @@ fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-impl Site<'_> {
-    pub(super) fn write_cell_page(&self, row: &Row<'_>) -> Result<()> {
-        let TableEntry { verdict, status, note, .. } = row.current;
-        let built = self.record(verdict.build)?;
-        let checked = self.record(verdict.check.map(|check| check.record))?;
-        let decisive = match status {
-            Status::Untested => None,
-            _ => checked.as_ref().or(built.as_ref()),
-        };
-        let findings: Vec<_> =
-            checked.iter().chain(&built).flat_map(|record| &record.findings).collect();
-        let last_pass = row.history.iter().rev().find(|entry| entry.verdict.status == Status::Pass);
-        let passed = match last_pass {
-            Some(pass) if status.is_negative() => self.record(pass.verdict.build)?,
-            _ => None,
-        };
-        let download = row.last_good.and_then(|entry| entry.download().zip(entry.build));
-        let second = row.current.download().and_then(|download| download.second_build);
+/// The records behind one verdict.
+struct Records {
+    build: Option<Record>,
+    check: Option<Record>,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn write_cell_page(&self, row: &Row<'a>) -> Result<()> {
+        let status = row.current.status;
+        let entry = words::decisive_entry(row);
+        let verdict = entry.verdict;
+        let records = self.records(&entry)?;
+        let Records { build, check } = &records;
+        let decisive = check.as_ref().or(build.as_ref()).filter(|_| status != Status::Untested);
+        let findings: Vec<_> = check.iter().chain(build).flat_map(|it| &it.findings).collect();
+        let second = entry.download().and_then(|download| download.second_build);
         let second = second.map(|second| second.record);
-        let cuda = row.cell.cuda.map(|cuda| format!(" --cuda {cuda}")).unwrap_or_default();
+        let changes = match verdict.status.is_negative() {
+            true => self.changes_since_pass(row, &records)?,
+            false => None,
+        };
         let page = json!({
             "cell": row.cell,
+            "kind": entry.build.map(|build| build.kind),
             "title": row.cell.to_string(),
             "status": status,
             "mark": mark(status),
-            "note": note,
+            "meaning": words::meaning(status),
+            "note": words::note(row),
+            "revoked": self.revocation(&row.current),
             "findings": &findings[..findings.len().min(FINDINGS_SHOWN)],
             "more_findings": findings.len().saturating_sub(FINDINGS_SHOWN),
-            "download": download.map(|(download, build)| json!({
-                "archive": layout::archive(download.archive.sha256),
-                "attestation": layout::attestation(download.archive.sha256),
-                "sha256": download.archive.sha256,
-                "size": text::size(download.archive.size),
-                "glibc": download.glibc,
-                "reproduced": download.second_build.is_some(),
-                "fetch": format!(
-                    "jlkiln fetch {} --julia {}{cuda} {}",
-                    row.cell.artifact,
-                    build.julia,
-                    self.store_arguments(),
-                ),
-            })),
-            "check": checked.as_ref().zip(verdict.check).map(|(record, check)| run(record, check.record)),
-            "build": built.as_ref().zip(verdict.build).map(|(record, digest)| run(record, digest)),
+            "download": row.last_good.and_then(|entry| self.describe_download(entry.build?)),
+            "nearest": self.nearest_image(row),
+            "check": check.as_ref().zip(verdict.check).map(|(record, check)| run(record, check.record)),
+            "ran": check.as_ref().and_then(what_was_run),
+            "build": build.as_ref().zip(verdict.build).map(|(record, digest)| run(record, digest)),
             "second_build": self.record(second)?.zip(second).map(|(record, digest)| run(&record, digest)),
             "log": decisive.map(|record| self.log_tail(record)).transpose()?,
-            "changes": passed.as_ref().zip(built.as_ref()).map(|(then, now)| changed_pins(then, now)),
+            "changes": changes,
             "history": row.history.iter().rev().take(HISTORY_LENGTH).map(past).collect::<Vec<_>>(),
         });
         self.render(&page_of(row.cell), "cell.html", &page)
+    }
+
+    fn revocation(&self, entry: &TableEntry<'_>) -> Option<Value> {
+        let revocation = self.index.revocation_of(entry.build?)?;
+        let date = revocation.time.map(|time| time.strftime("%Y-%m-%d").to_string());
+        Some(json!({ "date": date, "sha256": revocation.archive, "reason": revocation.reason }))
+    }
+
+    fn nearest_image(&self, row: &Row<'a>) -> Option<Value> {
+        if row.last_good.is_some() {
+            return None;
+        }
+        let choice = self.nearest.to(row.cell)?;
+        Some(json!({
+            "title": choice.cell.to_string(),
+            "page": page_of(choice.cell),
+            "download": self.describe_download(choice.build),
+        }))
+    }
+
+    /// `None` if the cell has never passed.
+    fn changes_since_pass(&self, row: &Row<'_>, now: &Records) -> Result<Option<Vec<String>>> {
+        let last_pass = row.history.iter().rfind(|entry| entry.verdict.status == Status::Pass);
+        let Some(then) = last_pass.map(|entry| self.records(entry)).transpose()? else {
+            return Ok(None);
+        };
+        let (Some(old_build), Some(new_build)) = (&then.build, &now.build) else { return Ok(None) };
+        let mut lines = differences::of_builds(old_build, new_build);
+        if let (Some(old_check), Some(new_check)) = (&then.check, &now.check) {
+            lines.extend(differences::of_checks(old_check, new_check));
+        }
+        Ok(Some(lines))
+    }
+
+    fn records(&self, entry: &TableEntry<'_>) -> Result<Records> {
+        let check = entry.verdict.check.map(|check| check.record);
+        Ok(Records { build: self.record(entry.verdict.build)?, check: self.record(check)? })
     }
 
     fn record(&self, digest: Option<Digest>) -> Result<Option<Record>> {
@@ -105,37 +136,34 @@ fn run(record: &Record, digest: Digest) -> Value {
         "builder": record.builder(),
         "workload_gpu": record.image.as_ref().and_then(|it| Some(&it.gpu_trace.as_ref()?.gpu)),
         "repaired": record.image.as_ref().map(|image| image.repaired.len()),
-        "seconds": format!("{:.1}", record.seconds),
+        "time": figures::duration(record.seconds),
         "memory": text::size(record.peak_memory),
         "record": layout::record(digest),
         "log": layout::log(record.log.sha256),
     })
 }
 
+fn what_was_run(check: &Record) -> Option<Value> {
+    let job = check.check_job()?;
+    let arguments: String =
+        job.options.args.iter().map(|it| format!(" {}", text::quoted(it))).collect();
+    Some(
+        json!({ "smoke": job.options.smoke, "arguments": arguments, "expect": job.options.expect }),
+    )
+}
+
+/// A verdict keeps the status that it had, whatever was learnt later.
 fn past(entry: &TableEntry<'_>) -> Value {
     let verdict = entry.verdict;
     json!({
         "time": verdict.time.strftime("%Y-%m-%d %H:%M").to_string(),
-        "status": entry.status,
-        "mark": mark(entry.status),
-        "note": entry.note,
-        "julia": entry.build.map(|build| &build.julia),
+        "status": verdict.status,
+        "mark": mark(verdict.status),
+        "note": words::past_note(entry),
+        "is_revoked": entry.is_revoked,
+        "version": entry.build.and_then(|build| build.version()),
+        "commit": entry.build.and_then(short_commit),
+        "digest": entry.download().map(|download| download.archive.sha256.short()),
         "log": verdict.check.map(|check| check.log).or(entry.build.map(|build| build.log)).map(layout::log),
     })
-}
-
-fn changed_pins(then: &Record, now: &Record) -> Vec<String> {
-    let (Some(then), Some(now)) = (then.build_job(), now.build_job()) else { return Vec::new() };
-    let mut lines = Vec::new();
-    if then.julia.version != now.julia.version {
-        lines.push(format!("Julia {} → {}", then.julia.version, now.julia.version));
-    }
-    if let (Some(old), Some(new)) = (&then.origin.commit, &now.origin.commit)
-        && old != new
-    {
-        lines.push(format!("commit {} → {}", text::clip(old, 12), text::clip(new, 12)));
-    }
-    lines.extend(project::differences(&then.packages, &now.packages));
-    lines.extend(jlkiln_matrix::lock::drift(&then.inputs, &now.inputs));
-    lines
 }

@@ -20,14 +20,11 @@ impl Site<'_> {
             sequence: u64,
             cells: &'a [CellSummary<'a>],
         }
-        let cells: Vec<CellSummary<'_>> = self.rows.iter().map(Row::summary).collect();
+        let cells: Vec<CellSummary<'_>> = self.rows.iter().map(|row| row.summary()).collect();
         let table = Table { format: FORMAT, sequence: self.index.sequence, cells: &cells };
         self.put("table.json", &serde_json::to_string(&table).expect("plain data"))?;
         self.put("table.md", &markdown(&cells))?;
-        self.put(
-            "Artifacts.toml",
-            &super::artifacts::render(&self.rows, &self.retired, &self.index.store.url),
-        )?;
+        self.put("Artifacts.toml", &super::artifacts::render(self))?;
         for rows in self.rows.chunk_by(|a, b| a.cell.artifact == b.cell.artifact) {
             if changed_artifacts.contains(rows[0].cell.artifact.as_str()) {
                 self.write_badge(rows)?;
@@ -36,7 +33,7 @@ impl Site<'_> {
         Ok(())
     }
 
-    fn write_badge(&self, rows: &[Row<'_>]) -> Result<()> {
+    fn write_badge(&self, rows: &[&Row<'_>]) -> Result<()> {
         let name = &rows[0].cell.artifact;
         let statuses = || {
             rows.iter()

@@ -3,11 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jlkiln_matrix::text;
+use jlkiln_matrix::os::Os;
+use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::version::Driver;
+use jlkiln_matrix::{cuda, text};
 use serde_json::{Value, json};
 
-use super::{Site, mark, page_of};
+use super::download::short_commit;
+use super::{Site, mark, page_of, words};
 use crate::Result;
+use crate::index::BuildEntry;
 use crate::table::Row;
 
 /// Keeps a page well under a megabyte.
@@ -24,23 +29,26 @@ fn choices<T: Ord + ToString>(values: impl Iterator<Item = T>) -> Vec<String> {
 
 impl Site<'_> {
     pub(super) fn write_front_pages(&self) -> Result<()> {
-        let mut rows: Vec<&Row<'_>> = self.rows.iter().collect();
+        let mut rows: Vec<&Row<'_>> = self.rows.clone();
         rows.sort_by_key(|row| {
             (
                 &row.cell.artifact,
                 std::cmp::Reverse((&row.cell.julia, row.cell.cuda, &row.cell.driver)),
             )
         });
+        let filters = filters(&rows);
+        let drivers = rows.iter().filter_map(|row| row.cell.driver.as_ref()).collect();
         let count = rows.len().div_ceil(CELLS_PER_PAGE).max(1);
         for number in 1..=count {
             let rows =
                 &rows[(number - 1) * CELLS_PER_PAGE..rows.len().min(number * CELLS_PER_PAGE)];
+            let artifacts = rows.chunk_by(|a, b| a.cell.artifact == b.cell.artifact);
             let page = json!({
-                "artifacts": rows.chunk_by(|a, b| a.cell.artifact == b.cell.artifact).map(artifact).collect::<Vec<_>>(),
-                "filters": filters(rows),
+                "artifacts": artifacts.map(|rows| self.artifact(rows, &drivers)).collect::<Vec<_>>(),
+                "filters": filters,
+                "legend": words::legend(),
                 "pages": (1..=count).map(page_name).collect::<Vec<_>>(),
                 "number": number,
-                "arguments": self.store_arguments(),
                 "signed": self.index.signed.strftime("%Y-%m-%d %H:%M UTC").to_string(),
                 "expires": self.index.expires.strftime("%Y-%m-%d").to_string(),
             });
@@ -48,11 +56,35 @@ impl Site<'_> {
         }
         Ok(())
     }
+
+    fn artifact(&self, rows: &[&Row<'_>], drivers: &BTreeSet<&Driver>) -> Value {
+        let systems: BTreeSet<_> = rows.iter().map(|row| &row.cell.os).collect();
+        let lines = rows.chunk_by(|a, b| {
+            let [a, b] = [a.cell, b.cell];
+            (&a.julia, a.cuda, &a.driver) == (&b.julia, b.cuda, &b.driver)
+        });
+        let offered = || rows.iter().filter_map(|row| row.last_good?.build);
+        let has_image_for =
+            |is_windows| offered().any(|it| it.target.platform.is_windows() == is_windows);
+        // The figures are those of the image that most users get.
+        let foremost = offered().max_by_key(|it| (it.version(), &it.julia, it.target.cuda));
+        let download = foremost.and_then(|build| self.describe_download(build));
+        json!({
+            "name": rows[0].cell.artifact,
+            "kind": rows.iter().find_map(|row| row.current.build).map(|build| build.kind),
+            "lines": lines.map(|rows| line(rows, &systems, drivers, foremost)).collect::<Vec<_>>(),
+            "systems": systems,
+            "download": download,
+            "on_linux": has_image_for(false),
+            "on_windows": has_image_for(true),
+        })
+    }
 }
 
 fn filters(rows: &[&Row<'_>]) -> Vec<Value> {
     let cells = || rows.iter().map(|row| row.cell);
     let axes = [
+        ("artifact", "Image", choices(cells().map(|cell| &cell.artifact))),
         ("os", "System", choices(cells().map(|cell| &cell.os))),
         ("julia", "Julia", choices(cells().map(|cell| &cell.julia))),
         ("cuda", "CUDA", choices(cells().filter_map(|cell| cell.cuda))),
@@ -64,34 +96,49 @@ fn filters(rows: &[&Row<'_>]) -> Vec<Value> {
     axes.into_iter().map(filter).collect()
 }
 
-fn artifact(rows: &[&Row<'_>]) -> Value {
-    let systems: BTreeSet<_> = rows.iter().map(|row| &row.cell.os).collect();
-    let lines = rows.chunk_by(|a, b| {
-        (&a.cell.julia, a.cell.cuda, &a.cell.driver) == (&b.cell.julia, b.cell.cuda, &b.cell.driver)
-    });
-    let lines = lines.map(|line| {
-        let by_system: BTreeMap<_, _> = line.iter().map(|row| (&row.cell.os, row)).collect();
-        let square = |row: &&&Row<'_>| {
-            let status = row.current.status;
-            let note = row.current.note.map(|note| text::clip(note, 80));
-            json!({ "status": status, "mark": mark(status), "page": page_of(row.cell), "note": note })
-        };
-        let cell = line[0].cell;
-        let built = line.iter().filter_map(|row| row.current.build).map(|build| &build.julia);
-        let versions = choices(built);
-        json!({
-            "julia": cell.julia,
-            "version": if versions.len() == 1 { versions[0].clone() } else { cell.julia.to_string() },
-            "cuda": cell.cuda,
-            "driver": cell.driver,
-            "squares": systems.iter().map(|os| by_system.get(os).map(square)).collect::<Vec<_>>(),
-        })
-    });
+fn line(
+    rows: &[&Row<'_>],
+    systems: &BTreeSet<&Os>,
+    drivers: &BTreeSet<&Driver>,
+    foremost: Option<&BuildEntry>,
+) -> Value {
+    let cell = rows[0].cell;
+    let by_system: BTreeMap<_, _> = rows.iter().map(|row| (&row.cell.os, *row)).collect();
+    let squares = systems.iter().map(|os| by_system.get(os).map(|row| square(row, foremost)));
+    let versions = choices(rows.iter().filter_map(|row| Some(&row.current.build?.julia)));
     json!({
-        "name": rows[0].cell.artifact,
-        "kind": rows.iter().find_map(|row| row.current.build).map(|build| build.kind),
-        "gpu": rows.iter().any(|row| row.cell.needs_gpu()),
-        "lines": lines.collect::<Vec<_>>(),
-        "systems": systems,
+        "julia": cell.julia,
+        "version": if versions.len() == 1 { versions[0].clone() } else { cell.julia.to_string() },
+        "cuda": cell.cuda,
+        "driver": cell.driver,
+        "fitting_drivers": choices(drivers.iter().filter(|driver| fits(cell, driver))).join(" "),
+        "squares": squares.collect::<Vec<_>>(),
+    })
+}
+
+/// Whether a visitor whose machine has `driver` wants to see `cell`.
+fn fits(cell: &Cell, driver: &Driver) -> bool {
+    match (&cell.driver, cell.cuda) {
+        (Some(named), _) => named.covers(driver) || driver.covers(named),
+        (None, Some(toolkit)) => cuda::driver_conflict(toolkit, driver).is_none(),
+        (None, None) => true,
+    }
+}
+
+/// It names its version and commit only if they are not those in its artifact's heading.
+fn square(row: &Row<'_>, foremost: Option<&BuildEntry>) -> Value {
+    let status = row.current.status;
+    let is_other = |build: &&BuildEntry| {
+        foremost.is_none_or(|it| (it.version(), it.commit()) != (build.version(), build.commit()))
+    };
+    let other = row.current.build.filter(is_other);
+    json!({
+        "status": status,
+        "mark": mark(status),
+        "title": row.cell.to_string(),
+        "page": page_of(row.cell),
+        "note": words::note(row).map(|note| text::clip(note, 80)),
+        "version": other.and_then(BuildEntry::version),
+        "commit": other.and_then(short_commit),
     })
 }

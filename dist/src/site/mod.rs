@@ -3,23 +3,48 @@
 
 mod artifacts;
 mod cell_page;
+mod differences;
+mod download;
 mod exports;
+mod figures;
 mod front_page;
+mod nearest;
+mod words;
 
 use std::collections::BTreeSet;
 
-use jlkiln_matrix::Status;
 use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::{Digest, Status};
 use minijinja::value::Serde;
 use minijinja::{Environment, context};
 use serde::{Deserialize, Serialize};
 
 pub use self::exports::markdown;
+use self::figures::Histories;
+use self::nearest::Nearest;
 use crate::Result;
 use crate::index::Index;
 use crate::keys::PublicKey;
-use crate::store::{Body, Store, layout};
-use crate::table::{self, Row};
+use crate::store::{Body, Changes, Store, layout};
+use crate::table::{self, Row, TableEntry};
+
+const TEMPLATES: [(&str, &str); 6] = [
+    ("page.html", include_str!("templates/page.html")),
+    ("parts.html", include_str!("templates/parts.html")),
+    ("front.html", include_str!("templates/front.html")),
+    ("cell.html", include_str!("templates/cell.html")),
+    ("log.html", include_str!("templates/log.html")),
+    // The name decides how values are escaped.
+    ("badge.xml", include_str!("templates/badge.svg")),
+];
+
+/// The files that are the same in every store.
+const FIXED_FILES: [(&str, &str); 4] = [
+    ("site.css", include_str!("templates/site.css")),
+    ("filters.js", include_str!("templates/filters.js")),
+    ("install.sh", include_str!("../../../action/get.sh")),
+    ("install.ps1", include_str!("../../../action/get.ps1")),
+];
 
 /// Says which index the pages show.
 const STAMP: &str = "site.json";
@@ -49,8 +74,8 @@ pub(crate) fn refresh(store: &Store, index: &Index, key: &PublicKey) -> Result<(
     let stamp =
         store.get(STAMP, 4096)?.and_then(|(bytes, _)| serde_json::from_slice::<Stamp>(&bytes).ok());
     let stamp = stamp.unwrap_or_default();
-    let common =
-        format!("{} {key} {} {}", env!("CARGO_PKG_VERSION"), index.store.id, index.store.url);
+    let design = Digest::of_json(&(env!("CARGO_PKG_VERSION"), TEMPLATES, FIXED_FILES)).short();
+    let common = format!("{design} {key} {} {}", index.store.id, index.store.url);
     if stamp.common == common && stamp.sequence >= index.sequence {
         return Ok(());
     }
@@ -58,9 +83,12 @@ pub(crate) fn refresh(store: &Store, index: &Index, key: &PublicKey) -> Result<(
     let mut newer = None;
     loop {
         let index = newer.as_ref().unwrap_or(index);
-        Site::new(store, index, key).write(since)?;
+        let all_rows = table::all_rows(index);
+        let site = Site::new(store, index, key, &all_rows)?;
+        site.write(since)?;
         let stamp = Stamp { sequence: index.sequence, common: common.clone() };
-        store.put(STAMP, Body::Bytes(&serde_json::to_vec(&stamp).expect("plain data")))?;
+        site.put(STAMP, &serde_json::to_string(&stamp).expect("plain data"))?;
+        site.changes.finish()?;
         // These pages may just have replaced newer ones. Whoever writes last must have the last
         // index.
         match Index::read(store, key)? {
@@ -75,27 +103,42 @@ pub(crate) fn refresh(store: &Store, index: &Index, key: &PublicKey) -> Result<(
 
 struct Site<'a> {
     store: &'a Store,
+    changes: Changes<'a>,
     index: &'a Index,
     key: &'a PublicKey,
-    rows: Vec<Row<'a>>,
-    retired: Vec<Row<'a>>,
+    rows: Vec<&'a Row<'a>>,
+    retired: Vec<&'a Row<'a>>,
+    histories: Histories<'a>,
+    nearest: Nearest<'a>,
+    /// Where the archives are, if they are not beside the pages.
+    downloads: Option<String>,
     templates: Environment<'static>,
 }
 
 impl<'a> Site<'a> {
-    fn new(store: &'a Store, index: &'a Index, key: &'a PublicKey) -> Self {
+    fn new(
+        store: &'a Store,
+        index: &'a Index,
+        key: &'a PublicKey,
+        all_rows: &'a [Row<'a>],
+    ) -> Result<Self> {
         let mut templates = Environment::new();
-        for (name, text) in [
-            ("page.html", include_str!("templates/page.html")),
-            ("front.html", include_str!("templates/front.html")),
-            ("cell.html", include_str!("templates/cell.html")),
-            // The name decides how values are escaped.
-            ("badge.xml", include_str!("templates/badge.svg")),
-        ] {
+        for (name, text) in TEMPLATES {
             templates.add_template(name, text).expect("the built-in templates parse");
         }
-        let (retired, rows) = table::all_rows(index).into_iter().partition(|row| row.is_retired);
-        Self { store, index, key, rows, retired, templates }
+        let (retired, rows) = all_rows.iter().partition(|row| row.is_retired);
+        Ok(Self {
+            store,
+            changes: Changes::new(store),
+            index,
+            key,
+            rows,
+            retired,
+            histories: Histories::new(index),
+            nearest: Nearest::new(all_rows),
+            downloads: store.downloads_address()?,
+            templates,
+        })
     }
 
     /// Writes every page that has changed since the index with sequence number `since`.
@@ -103,55 +146,69 @@ impl<'a> Site<'a> {
         let revoked: BTreeSet<_> =
             self.index.revoked.iter().filter(|r| r.sequence > since).map(|r| r.archive).collect();
         let pruned = self.index.pruned > since;
-        let changed = self.rows.iter().filter(|row| {
-            pruned
-                || row.history.iter().any(|entry| {
-                    entry.verdict.sequence > since
-                        || entry
-                            .download()
-                            .is_some_and(|download| revoked.contains(&download.archive.sha256))
-                })
-        });
-        let mut artifacts = BTreeSet::new();
-        for row in changed {
-            self.write_cell_page(row)?;
-            artifacts.insert(row.cell.artifact.as_str());
+        let is_news = |entry: &TableEntry<'_>| {
+            let archive = entry.download().map(|download| download.archive.sha256);
+            entry.verdict.sequence > since || archive.is_some_and(|it| revoked.contains(&it))
+        };
+        let has_changed = |row: &Row<'_>| pruned || row.history.iter().any(is_news);
+        let changed = self.rows.iter().filter(|row| has_changed(row));
+        let artifacts: BTreeSet<&str> = changed.map(|row| row.cell.artifact.as_str()).collect();
+        for row in &self.rows {
+            // A page with no image of its own names that of another cell.
+            let borrows = row.last_good.is_none() && artifacts.contains(row.cell.artifact.as_str());
+            if borrows || has_changed(row) {
+                self.write_cell_page(row)?;
+            }
         }
         if since == 0 {
-            self.put("site.css", include_str!("templates/site.css"))?;
-            self.put("site.js", include_str!("templates/site.js"))?;
-            self.put(layout::PUBLIC_KEY, &self.key.to_pem())?;
+            self.write_common_files()?;
         }
+        // A cell's page is not written again when the index is renewed, so the date is in here.
+        let script = include_str!("templates/site.js");
+        self.put(
+            "site.js",
+            &format!("const EXPIRES = new Date(\"{}\");\n{script}", self.index.expires),
+        )?;
         self.write_exports(&artifacts)?;
         self.write_front_pages()?;
         if pruned { self.delete_retired_pages() } else { Ok(()) }
     }
 
+    fn write_common_files(&self) -> Result<()> {
+        for (key, text) in FIXED_FILES {
+            self.put(key, text)?;
+        }
+        self.render("log.html", "log.html", &())?;
+        self.put(layout::PUBLIC_KEY, &self.key.to_pem())?;
+        self.put(&layout::public_key(self.key.fingerprint()), &self.key.to_pem())
+    }
+
     fn delete_retired_pages(&self) -> Result<()> {
         let mut artifacts = BTreeSet::new();
         for cell in &self.index.retired {
-            self.store.delete(&page_of(cell))?;
+            self.changes.delete(&page_of(cell))?;
             artifacts.insert(&cell.artifact);
         }
         for row in &self.rows {
             artifacts.remove(&row.cell.artifact);
         }
         for name in artifacts {
-            self.store.delete(&format!("badges/{name}.json"))?;
-            self.store.delete(&format!("badges/{name}.svg"))?;
+            self.changes.delete(&format!("badges/{name}.json"))?;
+            self.changes.delete(&format!("badges/{name}.svg"))?;
         }
         Ok(())
     }
 
     fn put(&self, key: &str, text: &str) -> Result<()> {
-        self.store.put(key, Body::Bytes(text.as_bytes()))
+        self.changes.put(key, Body::Bytes(text.as_bytes()))
     }
 
     fn render(&self, key: &str, template: &str, page: &impl Serialize) -> Result<()> {
         let values = context! {
             page => Serde(page),
             store => Serde(&self.index.store),
-            key => self.key.to_string(),
+            address => self.web_address(),
+            fingerprint => self.key.fingerprint().to_string(),
             top => "../".repeat(key.matches('/').count()),
         };
         let html =
@@ -160,11 +217,18 @@ impl<'a> Site<'a> {
         self.put(key, &html.map_err(fault)?)
     }
 
-    /// The part of a command that names this store.
-    fn store_arguments(&self) -> String {
-        let store = &self.index.store;
-        let url = jlkiln_matrix::text::quoted(&store.url);
-        format!("--store {url} --key {} --store-id {}", layout::PUBLIC_KEY, store.id)
+    /// The store's address, fit to stand between single quotes in any shell. With `None`, as for a
+    /// folder, a page puts in its own.
+    fn web_address(&self) -> Option<String> {
+        let url = url::Url::parse(&self.index.store.url).ok()?;
+        let address = url.as_str().trim_end_matches('/').replace('\'', "%27");
+        ["http", "https"].contains(&url.scheme()).then_some(address)
+    }
+
+    /// Where `archive` is, if it is not beside the pages.
+    fn remote_address(&self, archive: Digest) -> Option<String> {
+        let name = layout::flat_name(&layout::archive(archive));
+        Some(format!("{}/{name}", self.downloads.as_ref()?))
     }
 }
 

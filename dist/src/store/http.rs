@@ -4,11 +4,12 @@ use std::io::{self, Cursor, Read};
 
 use reqwest::header::{CACHE_CONTROL, CONTENT_RANGE, RANGE};
 use reqwest::{Client, Response, StatusCode};
+use serde::Deserialize;
 use url::Url;
 
 use super::{Body, Condition, Listed, Lookup, Opened, Storage, layout, without_credentials};
 use crate::network::{self, Interrupt, STALL, causes};
-use crate::{Error, Result};
+use crate::{Error, Result, parse_versioned};
 
 pub(super) struct Http {
     /// It may hold a user name and a password.
@@ -30,16 +31,30 @@ impl Http {
     }
 
     fn read_only<T>(&self) -> Result<T> {
-        let advice = "Name the folder or s3:// address behind it.";
+        let advice = "Name the folder, s3:// or github:// address behind it.";
         Err(Error::Invalid(format!(
             "{} can only be read. {advice}",
             without_credentials(&self.base)
         )))
     }
-}
 
-impl Storage for Http {
-    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Lookup> {
+    /// The host of the store's large objects, if it names one. Whatever comes from there is verified
+    /// like all else, so the file that names it needs no signature.
+    fn downloads(&self, interrupt: &Interrupt) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Downloads {
+            address: String,
+        }
+        let Some(opened) = self.request(layout::DOWNLOADS, 0, interrupt)?.found() else {
+            return Ok(None);
+        };
+        let mut bytes = Vec::new();
+        opened.reader.take(4096).read_to_end(&mut bytes)?;
+        let downloads: Downloads = parse_versioned(layout::DOWNLOADS, &bytes, 1)?;
+        Self::new(&downloads.address).map(Some)
+    }
+
+    pub fn request(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Lookup> {
         let url = format!("{}/{key}", without_credentials(&self.base));
         let mut request = self.client.get(format!("{}/{key}", self.base));
         if offset > 0 {
@@ -57,7 +72,7 @@ impl Storage for Http {
             StatusCode::OK => 0,
             StatusCode::PARTIAL_CONTENT if is_as_asked => offset,
             StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => {
-                return self.open(key, 0, interrupt);
+                return self.request(key, 0, interrupt);
             }
             StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(Lookup::Missing),
             status @ StatusCode::FORBIDDEN => return Ok(Lookup::Forbidden(status.to_string())),
@@ -70,6 +85,19 @@ impl Storage for Http {
         let reader =
             BodyReader { response, chunk: Cursor::default(), interrupt: interrupt.clone() };
         Ok(Lookup::Found(Opened { reader: Box::new(reader), offset, etag: None }))
+    }
+}
+
+impl Storage for Http {
+    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Lookup> {
+        let lookup = self.request(key, offset, interrupt)?;
+        if matches!(lookup, Lookup::Missing)
+            && layout::is_large(key)
+            && let Some(downloads) = self.downloads(interrupt)?
+        {
+            return downloads.request(&layout::flat_name(key), offset, interrupt);
+        }
+        Ok(lookup)
     }
 
     fn put(&self, _: &str, _: Body<'_>, _: Condition<'_>, _: &Interrupt) -> Result<bool> {

@@ -9,6 +9,8 @@ pub const INDEX: &str = "index.json";
 pub const ROTATIONS: &str = "rotations.json";
 /// A copy of the public key, for convenience. Clients never trust it.
 pub const PUBLIC_KEY: &str = "jlkiln.pub";
+/// Says where the [large objects](is_large) are, if that is not beside the others.
+pub const DOWNLOADS: &str = "downloads.json";
 /// Where each publisher at work says which objects it needs.
 pub const PENDING: &str = "pending/";
 /// Where `gc` says that it is deleting.
@@ -36,6 +38,25 @@ pub fn record(digest: Digest) -> String {
 
 pub fn source(digest: Digest) -> String {
     format!("sources/{digest}.tar.gz")
+}
+
+/// A key that signs the store, or once did.
+pub fn public_key(fingerprint: Digest) -> String {
+    format!("keys/{fingerprint}.pub")
+}
+
+pub fn is_large(key: &str) -> bool {
+    key.starts_with("archives/") || key.starts_with("sources/")
+}
+
+/// Whether the object is there only while a publisher or `gc` is at work.
+pub(super) fn is_marker(key: &str) -> bool {
+    key.starts_with(PENDING) || key.starts_with(COLLECTING)
+}
+
+/// The name of a large object on a host that has no folders.
+pub(crate) fn flat_name(key: &str) -> String {
+    key.replacen('/', "-", 1)
 }
 
 pub fn content_type(key: &str) -> &'static str {

@@ -1,7 +1,9 @@
-//! Where objects are kept: a folder, an S3 bucket, or any web server for reading.
+//! Where objects are kept: a folder, an S3 bucket, a GitHub repository, or any web server for reading.
 
+mod changes;
 mod download;
 mod folder;
+mod github;
 mod http;
 pub mod layout;
 mod s3;
@@ -17,7 +19,9 @@ use fs_err as fs;
 use jiff::Timestamp;
 use jlkiln_matrix::{Blob, Digest, text};
 
-pub use self::settings::{IdentityRequest, S3Credentials, S3Settings, Settings};
+use self::changes::Change;
+pub(crate) use self::changes::Changes;
+pub use self::settings::{GitHubSettings, IdentityRequest, S3Credentials, S3Settings, Settings};
 #[doc(hidden)]
 pub use crate::compat::store::*;
 use crate::network::{self, Interrupt};
@@ -89,8 +93,39 @@ trait Storage: Send + Sync {
     fn list(&self, prefix: &str) -> Result<Vec<Listed>>;
     fn delete(&self, key: &str) -> Result<()>;
 
+    fn exists(&self, key: &str) -> Result<bool> {
+        Ok(self.open(key, 0, &Interrupt::default())?.found().is_some())
+    }
+
+    /// Whether changes to `key` cost less if many are applied at once.
+    fn gathers(&self, _key: &str) -> bool {
+        false
+    }
+
+    fn apply(&self, changes: &[Change]) -> Result<()> {
+        changes.iter().try_for_each(|Change { key, content }| match content {
+            Some(bytes) => {
+                let interrupt = Interrupt::default();
+                self.put(key, Body::Bytes(bytes), Condition::Always, &interrupt).map(drop)
+            }
+            None => self.delete(key),
+        })
+    }
+
     fn public_address(&self) -> Option<String> {
         None
+    }
+
+    fn downloads_address(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn check_suitable(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn deploy(&self) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -112,8 +147,8 @@ impl Store {
         Self::open_with(location, &Settings::from_environment())
     }
 
-    /// Opens a folder, `file://`, `s3://bucket/prefix` or an `http(s)://` address. It contacts
-    /// nothing yet.
+    /// Opens a folder, `file://`, `s3://bucket/prefix`, `github://owner/repository` or an
+    /// `http(s)://` address. It contacts nothing yet.
     pub fn open_with(location: &str, settings: &Settings) -> Result<Self> {
         let interrupt = settings.interrupt.clone();
         let location = location.trim();
@@ -121,14 +156,19 @@ impl Store {
         let (scheme, rest) = address.split_once("://").unwrap_or(("", location));
         let storage: Box<dyn Storage> = match scheme.to_ascii_lowercase().as_str() {
             "" | "file" if !rest.is_empty() => {
-                return Ok(Self { interrupt, ..Self::folder(Path::new(rest))? });
+                // A browser shows a folder's address with its spaces and letters escaped.
+                let url = url::Url::parse(address).ok().filter(|url| url.scheme() == "file");
+                let unescaped = url.and_then(|url| url.to_file_path().ok());
+                let folder = unescaped.filter(|folder| folder.exists()).unwrap_or(rest.into());
+                return Ok(Self { interrupt, ..Self::folder(&folder)? });
             }
+            "github" => Box::new(github::GitHub::new(rest, &settings.github)?),
             "s3" => Box::new(s3::S3::new(rest, &settings.s3)?),
             "http" | "https" => Box::new(http::Http::new(address)?),
             _ => {
                 return Err(Error::Invalid(format!(
                     "`{location}` is not a store. Name a folder, \
-                     s3://bucket/prefix or an https:// address."
+                     s3://bucket/prefix, github://owner/repository or an https:// address."
                 )));
             }
         };
@@ -147,6 +187,26 @@ impl Store {
     /// Where users most likely read the store. For a bucket, that is its address over HTTP.
     pub fn public_address(&self) -> String {
         self.storage.public_address().unwrap_or_else(|| self.location.clone())
+    }
+
+    /// Where users download the large objects, if that is not beside the others.
+    pub(crate) fn downloads_address(&self) -> Result<Option<String>> {
+        self.storage.downloads_address()
+    }
+
+    /// Fails if users could not rely on what is published here.
+    pub(crate) fn check_suitable(&self) -> Result<()> {
+        self.storage.check_suitable()
+    }
+
+    /// Has the host serve what was written, where it does not do so by itself.
+    pub fn deploy(&self) -> Result<()> {
+        self.storage.deploy()
+    }
+
+    /// Whether anyone can read it, whatever its owner sets.
+    pub fn is_always_public(&self) -> bool {
+        self.location.to_ascii_lowercase().starts_with("github://")
     }
 
     /// The folder, if the store is one.
@@ -186,7 +246,7 @@ impl Store {
     }
 
     pub fn exists(&self, key: &str) -> Result<bool> {
-        retrying(|| Ok(self.storage.open(key, 0, &Interrupt::default())?.found().is_some()))
+        retrying(|| self.storage.exists(key))
     }
 
     /// What the server says, if `key` seems to be missing only because it may not be read.

@@ -8,6 +8,14 @@ pub struct Settings {
     /// cancelled job can still say so.
     pub interrupt: Interrupt,
     pub s3: S3Settings,
+    pub github: GitHubSettings,
+}
+
+#[derive(Clone, Default)]
+pub struct GitHubSettings {
+    /// The address of an API other than github.com's.
+    pub api: Option<String>,
+    pub token: Option<String>,
 }
 
 /// What is left out here comes from AWS's usual chain of variables and files.
@@ -45,7 +53,9 @@ impl Settings {
         let credentials = variable("JLKILN_AWS_ROLE")
             .map(|role| S3Credentials::GitHubRole { role, identity: identity_request() });
         let s3 = S3Settings { endpoint, region: None, credentials };
-        Self { interrupt: Interrupt::default(), s3 }
+        let token = variable("GITHUB_TOKEN").or_else(|| variable("GH_TOKEN"));
+        let github = GitHubSettings { api: variable("GITHUB_API_URL"), token };
+        Self { interrupt: Interrupt::default(), s3, github }
     }
 }
 

@@ -111,7 +111,7 @@ pub struct Files {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Publish {
-    /// A folder, or s3://bucket/prefix.
+    /// A folder, s3://bucket/prefix or github://owner/repository.
     pub store: Option<String>,
     /// Where users read the store, if not where it is written.
     pub url: Option<String>,
@@ -133,4 +133,6 @@ pub struct Runners {
     pub labels: Vec<String>,
     /// The labels of the runner that gives second opinions. Default: GitHub's own Ubuntu.
     pub second_opinion: Vec<String>,
+    /// Ask for no self-hosted runner. A cell that would need one stays untested.
+    pub only_hosted: bool,
 }

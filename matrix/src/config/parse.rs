@@ -87,7 +87,8 @@ impl Config {
 pub(super) fn is_list(table: &str, key: &str) -> bool {
     match table {
         "" => key == "artifact",
-        "matrix" | "files" | "runners" => true,
+        "matrix" | "files" => true,
+        "runners" => key != "only_hosted",
         _ => table == "artifact" && matches!(key, "packages" | "allow"),
     }
 }

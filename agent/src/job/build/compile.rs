@@ -122,6 +122,22 @@ impl<'a> Compiler<'a> {
         command: &Command,
         folder: &Path,
     ) -> Result<Step> {
+        let time = self.deadline.saturating_duration_since(Instant::now());
+        self.supervise(sandbox, command, folder, time)
+    }
+
+    /// For a step that the build can do without.
+    pub(super) fn run_for(&mut self, time: Duration, command: &Command) -> Result<Step> {
+        self.supervise(&self.sandbox.clone(), command, &self.workspace.scratch(), time)
+    }
+
+    fn supervise(
+        &mut self,
+        sandbox: &Sandbox,
+        command: &Command,
+        folder: &Path,
+        time: Duration,
+    ) -> Result<Step> {
         let limits = Limits {
             idle: Some(Duration::from_secs(300)),
             // A package that leaves a task open prints that it is waiting, for ever.
@@ -130,7 +146,7 @@ impl<'a> Compiler<'a> {
             processes: 512,
             respawner: Some("julia"),
             backtracer: Some("julia"),
-            ..Limits::generous(self.deadline.saturating_duration_since(Instant::now()))
+            ..Limits::generous(time)
         };
         let invocation = Invocation { command, sandbox, folder, limits: &limits };
         invocation.run(self.context, self.log, None)

@@ -15,6 +15,7 @@ mod prefix;
 pub(crate) mod reproducible;
 mod scripts;
 mod self_test;
+mod startup;
 mod toolkits;
 mod workload;
 pub(crate) mod workspace;
@@ -33,7 +34,7 @@ use self::reproducible::Comparison;
 use self::workload::GpuOutcome;
 use self::workspace::Workspace;
 use self::writer::Goal;
-use super::{JobContext, RecordDraft, check};
+use super::{JobContext, RecordDraft, add_findings, check};
 use crate::Error;
 use crate::inspect::secrets;
 use crate::julia::process::{JobLog, Stop};
@@ -125,7 +126,7 @@ fn make_image(
     let workspace = Workspace::enter(job_context, job, exact.is_some())?;
     // The sources are published too, and a secret is cheaper to find before the build than after.
     if !allowed.iter().any(|cause| cause == CauseId::SecretInImage.as_str()) {
-        draft.add_findings(secrets::scan_listing(&workspace.own_files()?)?)?;
+        add_findings(&mut draft.warnings, secrets::scan_listing(&workspace.own_files()?)?)?;
     }
     let mut compiler = Compiler::prepare(job_context, job, &workspace, exact, &mut draft.log)?;
     draft.warnings.extend(dependencies::lost_artifacts(&compiler.dependencies));
@@ -147,12 +148,16 @@ fn make_image(
     let listing = bundle::listing(&compiler, &built)?;
     let secrets = secrets::scan_listing(&bundle::made_here(&listing))?;
     let binaries = bundle::scan_binaries(&listing, job.options.kind, &compiler.toolchain)?;
-    draft.add_findings(unless_allowed(secrets))?;
-    draft.add_findings(unless_allowed(binaries.findings))?;
+    add_findings(&mut draft.warnings, unless_allowed(secrets))?;
+    add_findings(&mut draft.warnings, unless_allowed(binaries.findings))?;
     job_context.context.check_cancelled()?;
+    let archive = job_context.files.put_image(&listing)?;
+    // It runs the packages again, so it comes after all that they could change has been packed.
+    let startup = startup::measure(&mut compiler, &built)?;
     let loaded = job.packages.iter().filter(|package| built.scan.loaded.contains(&package.uuid));
     Ok(Image {
-        archive: job_context.files.put_image(&listing)?,
+        archive,
+        startup,
         glibc: binaries.glibc,
         packages: loaded.cloned().collect(),
         repaired: built.scan.repaired,

@@ -21,7 +21,7 @@ use serde_json::json;
 use self::evidence::{Evidence, FALLBACK};
 use self::observe::Observer;
 use self::setup::{Setup, limits};
-use super::{JobContext, RecordDraft};
+use super::{JobContext, RecordDraft, add_findings};
 use crate::julia::drivers::{self, Exchange};
 use crate::julia::process::{Fallback, Invocation, JobLog, Stop};
 use crate::{Context, Error, Result};
@@ -74,7 +74,7 @@ pub(super) fn run(
         written: cover.and_then(|cover| cover.written()),
     };
     draft.observed = Some(evidence.observed(&scratch.join("")));
-    draft.add_findings(evidence.findings()?)
+    add_findings(&mut draft.warnings, evidence.findings()?)
 }
 
 /// Starts the image that a build has just packed, as far as the end of each package's `__init__`.

@@ -98,6 +98,8 @@ fn obtain_matching(
     };
     let as_pinned = |toolchain: Toolchain| {
         prune::touch(&toolchain.prefix);
+        // An earlier release may have installed it. If it is read-only, it works where it did.
+        let _ = toolchain.mend();
         let pin = JuliaPin { libraries: toolchain.pin.libraries, ..pin.clone() };
         Toolchain { prefix: toolchain.prefix, pin }
     };
@@ -279,6 +281,7 @@ fn install(context: &Context, source: JuliaSource, offer: &Offer) -> Result<Tool
             &prefix.join(PIN_FILE),
             &serde_json::to_vec(&toolchain.pin).expect("plain data"),
         )?;
+        toolchain.mend()?;
         Ok(toolchain)
     });
     finished.inspect_err(|_| _ = files::remove_tree(&prefix))

@@ -6,6 +6,7 @@ mod installed;
 mod official;
 mod prune;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -19,8 +20,10 @@ use jlkiln_matrix::version::Version;
 pub use self::choose::{choose, obtain};
 pub(crate) use self::choose::{local_twin, obtain_exactly, pin_abroad};
 pub(crate) use self::prune::prune;
+use super::elf;
 use crate::Context;
 use crate::host::{self, tree};
+use crate::inspect::binary::file_name;
 
 /// The newest series that the drivers are tested on. A request for any Julia goes no further if it
 /// can help it.
@@ -102,6 +105,27 @@ impl Toolchain {
     /// Whether jlkiln installed it, from a download whose checksum it verified.
     pub(crate) fn is_downloaded(&self) -> bool {
         self.prefix.join(PIN_FILE).exists()
+    }
+
+    /// Lets a Julia that jlkiln installed start on glibc 2.41. Any other is its owner's to change.
+    fn mend(&self) -> std::io::Result<()> {
+        if !self.is_downloaded() {
+            return Ok(());
+        }
+        for library in self.library_folders().iter().flat_map(|folder| tree::entries(folder)) {
+            if !elf::has_needless_stack(&file_name(&library)) || library.is_symlink() {
+                continue;
+            }
+            let mut bytes = fs::read(&library)?;
+            if elf::drop_executable_stack(&mut bytes).is_some() {
+                // It is replaced and not changed, since conda links its files to those in its cache.
+                let permissions = fs::metadata(&library)?.permissions();
+                files::replace_with(&library, |file| {
+                    file.write_all(&bytes).and_then(|()| file.set_permissions(permissions))
+                })?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn stdlib(&self) -> PathBuf {

@@ -1,34 +1,44 @@
-// Filters and copy buttons. Every page is complete without them.
-"use strict";
+// What every page does. The pages read well without it. EXPIRES, above, is the signed index's expiry.
 
-const filters = document.getElementById("filters");
+const siteAddress = new URL(".", document.currentScript.src).href;
 
-function applyFilters() {
-  const wanted = new FormData(filters);
-  const allows = (axis, value) => !wanted.get(axis) || wanted.get(axis) === value;
-  for (const square of document.querySelectorAll("[data-os]")) {
-    square.hidden = !allows("os", square.dataset.os);
-    square.classList.toggle("faded", !allows("status", square.querySelector(".status")?.classList[1]));
-  }
-  for (const line of document.querySelectorAll(".matrix tbody tr")) {
-    line.hidden = !["julia", "cuda", "driver"].every((axis) => allows(axis, line.dataset[axis]))
-      || !line.querySelector("td:not([hidden], .faded) .status");
-  }
-  for (const section of document.querySelectorAll("section")) {
-    section.hidden = !section.querySelector("tbody tr:not([hidden])");
-  }
-  document.getElementById("nothing").hidden = Boolean(document.querySelector("section:not([hidden])"));
+function warnIfExpired() {
+  const warning = document.getElementById("expired");
+  warning.querySelector("time").textContent = EXPIRES.toISOString().slice(0, 10);
+  warning.hidden = Date.now() < EXPIRES;
 }
 
-if (filters?.elements.length) {
-  filters.hidden = false;
-  filters.addEventListener("change", applyFilters);
-  addEventListener("pageshow", applyFilters);
+// The address stands between single quotes in a shell.
+function prepareCommands(scope) {
+  for (const place of scope.querySelectorAll(".own-address")) {
+    place.textContent = siteAddress.slice(0, -1).replaceAll("'", "%27");
+  }
+  for (const block of navigator.clipboard ? scope.querySelectorAll(".command pre") : []) {
+    const button = Object.assign(document.createElement("button"), { textContent: "Copy" });
+    button.addEventListener("click", async () => {
+      await navigator.clipboard.writeText(block.textContent);
+      button.textContent = "Copied";
+    });
+    block.before(button);
+  }
 }
 
-for (const block of navigator.clipboard ? document.querySelectorAll("pre.command") : []) {
-  const command = block.textContent;
-  const button = Object.assign(document.createElement("button"), { textContent: "Copy" });
-  button.addEventListener("click", () => navigator.clipboard.writeText(command).then(() => (button.textContent = "Copied")));
-  block.prepend(button);
+// Many hosts name no charset for a text file, and a browser then guesses. `fetch` always reads UTF-8.
+function leadLogsToViewer() {
+  for (const link of location.protocol === "file:" ? [] : document.querySelectorAll("a[data-log]")) {
+    link.href = `${siteAddress}log.html#${link.dataset.log}`;
+  }
 }
+
+async function showLog(place) {
+  const [key] = location.hash.match(/logs\/[0-9a-f]{64}\.txt$/) ?? [];
+  const reply = key && await fetch(siteAddress + key).catch(() => null);
+  place.textContent = reply?.ok ? await reply.text() : "This log is not in the store.";
+}
+
+warnIfExpired();
+prepareCommands(document);
+leadLogsToViewer();
+// The table's filters come along to a cell's page, and go back with this link.
+document.querySelectorAll("#back").forEach((link) => (link.search = location.search));
+document.querySelectorAll("#whole-log").forEach(showLog);

@@ -104,7 +104,7 @@ fn layout_for(
 
 /// A Julia that makes and loads package images for the image's CPU targets, and finds those that
 /// came with it.
-fn julia(compiler: &Compiler<'_>) -> Command {
+pub fn julia(compiler: &Compiler<'_>) -> Command {
     let [compiled, downloads] = compiler.workspace.depots();
     let mut julia = compiler.toolchain.julia();
     julia.arg(format!("-O{}", compiler.job.options.optimize));

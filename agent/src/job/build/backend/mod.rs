@@ -1,6 +1,6 @@
 //! The three ways to make an image, and the choice among them.
 
-mod chained;
+pub(super) mod chained;
 pub(super) mod donors;
 pub(super) mod native;
 mod packagecompiler;

@@ -1,7 +1,6 @@
 //! What each kind of artifact adds to the image and its packages.
 
 mod app;
-mod elf;
 mod runtime;
 
 use std::collections::BTreeSet;

@@ -11,11 +11,11 @@ use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files::{self, RealPath};
 
-use super::elf;
 use crate::Result;
 use crate::inspect::binary;
 use crate::inspect::binary::file_name;
 use crate::inspect::chunks;
+use crate::julia::elf;
 use crate::julia::toolchain::Toolchain;
 
 /// Files that a whole Julia may run or read.
@@ -149,10 +149,8 @@ pub(super) fn adapt(runtime: &mut Listing, folder: &Path) -> Result<()> {
         let Content::File(file) = content else { continue };
         let name = file_name(file);
         let mut bytes = fs::read(&file)?;
-        // Some builds of openlibm ask for an executable stack that they never use, which glibc
-        // 2.41 refuses.
         let had_stack =
-            name.starts_with("libopenlibm.so") && elf::drop_executable_stack(&mut bytes).is_some();
+            elf::has_needless_stack(&name) && elf::drop_executable_stack(&mut bytes).is_some();
         // libjulia opens the runtime by its path. It searches only for a newer libstdc++ than the
         // app's own, and must go on finding the system's.
         let had_run_path =

@@ -1,4 +1,4 @@
-//! Small edits to the ELF files of the Julia that an app carries. Each changes one byte.
+//! Small edits to the ELF files of a Julia. Each changes one byte.
 
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use object::{LittleEndian, elf};
@@ -7,8 +7,13 @@ fn offset_of<T>(field: &T, file: &[u8]) -> usize {
     std::ptr::from_ref(field).addr() - file.as_ptr().addr()
 }
 
+/// Whether this library may ask for an executable stack that it never uses. glibc 2.41 refuses that.
+pub(crate) fn has_needless_stack(name: &str) -> bool {
+    name.starts_with("libopenlibm.so")
+}
+
 /// Takes out the request for an executable stack. `None` if there is none.
-pub(super) fn drop_executable_stack(bytes: &mut [u8]) -> Option<()> {
+pub(crate) fn drop_executable_stack(bytes: &mut [u8]) -> Option<()> {
     let file = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
     let is_request = |header: &&elf::ProgramHeader64<_>| {
         header.p_type(LittleEndian) == elf::PT_GNU_STACK
@@ -22,7 +27,7 @@ pub(super) fn drop_executable_stack(bytes: &mut [u8]) -> Option<()> {
 
 /// Turns `DT_RUNPATH` into `DT_RPATH`, which the loader searches before `LD_LIBRARY_PATH` and not
 /// after it. `None` if there is none.
-pub(super) fn search_own_folders_first(bytes: &mut [u8]) -> Option<()> {
+pub(crate) fn search_own_folders_first(bytes: &mut [u8]) -> Option<()> {
     const DT_RPATH: u8 = 15;
     let file = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
     let mut headers = file.elf_program_headers().iter();

@@ -1,0 +1,56 @@
+//! Paths that stay the same across updates, for programs that start Julia themselves.
+
+use std::path::{Path, PathBuf};
+
+use jlkiln_dist::files;
+use jlkiln_dist::install::{Installs, Receipt};
+use jlkiln_matrix::config::Kind;
+use serde::Serialize;
+
+use super::launch::own_julia;
+use crate::julia::launch::launcher_path;
+use crate::{Context, Result};
+
+#[derive(Debug, Serialize)]
+pub struct StablePaths {
+    /// The sysimage, or the script that starts the app.
+    pub path: PathBuf,
+    pub folder: PathBuf,
+    /// The only Julia that may load the sysimage.
+    pub julia: Option<PathBuf>,
+}
+
+fn folder(context: &Context, name: &str) -> PathBuf {
+    context.home.links().join(name.to_ascii_lowercase())
+}
+
+impl StablePaths {
+    /// Makes the paths lead to the install of `receipt`.
+    pub fn point_at(context: &Context, receipt: &Receipt) -> Result<Self> {
+        let bundle = &receipt.bundle;
+        let platform = bundle.julia.platform;
+        let links = folder(context, &bundle.name);
+        let image = links.join("image");
+        let installs = Installs::new(&context.home.installs(), &bundle.name)?;
+        files::point_at_folder(&image, &installs.folder(receipt.archive))?;
+        let mut julia = None;
+        if let Some(prefix) = own_julia(context, receipt)? {
+            files::point_at_folder(&links.join("julia"), &prefix)?;
+            julia = Some(join(&links.join("julia"), platform.julia_path()));
+        }
+        let path = match bundle.kind {
+            Kind::Sysimage => join(&image, platform.image_path()),
+            Kind::App => join(&image, &launcher_path(&bundle.name, platform)),
+        };
+        Ok(Self { path, folder: image, julia })
+    }
+}
+
+/// With this system's own separator throughout.
+fn join(folder: &Path, path: &str) -> PathBuf {
+    folder.join(path).components().collect()
+}
+
+pub(super) fn remove(context: &Context, name: &str) -> Result<()> {
+    Ok(files::remove_tree(&folder(context, name))?)
+}

@@ -1,0 +1,77 @@
+//! Looking after what is installed.
+
+use jlkiln_dist::choose::ImageRequest;
+use jlkiln_dist::client::{Client, remembered_key};
+use jlkiln_dist::install::{Installs, Receipt};
+use jlkiln_matrix::spelling;
+
+use super::{Fetched, fetch, launcher, links};
+use crate::{Context, Error, Result};
+
+pub fn names(context: &Context) -> Result<Vec<String>> {
+    Ok(Installs::names(&context.home.installs())?)
+}
+
+pub fn installed(context: &Context, name: &str) -> Result<Receipt> {
+    match Installs::new(&context.home.installs(), name)?.current()? {
+        Some(receipt) => Ok(receipt),
+        None => Err(not_installed(name, &names(context)?)),
+    }
+}
+
+fn not_installed(name: &str, names: &[String]) -> Error {
+    let hint = match names {
+        [] => "Nothing is.".into(),
+        _ => spelling::hint(name, names.iter().map(String::as_str)),
+    };
+    Error::Usage(format!("`{name}` is not installed. {hint}"))
+}
+
+/// Fetches again from the store of `receipt`, under its key. Without `request`, it asks for what
+/// was asked then.
+pub fn update(
+    context: &Context,
+    receipt: &Receipt,
+    request: Option<ImageRequest>,
+) -> Result<Fetched> {
+    let name = &receipt.bundle.name;
+    let memory = context.home.seen_stores();
+    let key = match receipt.keys.last() {
+        Some(key) => Some(*key),
+        None => remembered_key(&receipt.store, &memory)?,
+    };
+    let key = key.ok_or_else(|| {
+        Error::Usage(format!(
+            "this machine does not know which key signed `{name}`. \
+             Run `jlkiln fetch {name} --store {} --key KEY` once.",
+            receipt.store
+        ))
+    })?;
+    // The first release did not note what was asked, so its installs keep their Julia and toolkit.
+    let as_before = || ImageRequest {
+        name: name.clone(),
+        julia: Some(receipt.cell.julia.clone()),
+        cuda: receipt.cell.cuda,
+        ..ImageRequest::default()
+    };
+    let request = request.or_else(|| receipt.request.clone()).unwrap_or_else(as_before);
+    let store = context.open_store(&receipt.store)?;
+    fetch(context, &Client::open(&store, &key, None, &memory)?, &request)
+}
+
+/// A sysimage's Julia stays, since others may use it.
+pub fn uninstall(context: &Context, name: &str) -> Result<()> {
+    let installs = Installs::new(&context.home.installs(), name)?;
+    let names = names(context)?;
+    if !names.contains(&name.to_ascii_lowercase()) {
+        return Err(not_installed(name, &names));
+    }
+    let _lock = installs.lock()?;
+    // One whose receipt is damaged can be removed too.
+    let own_name = installs.current().ok().flatten().map_or(name.into(), |it| it.bundle.name);
+    if !installs.remove()? {
+        return Err(Error::Refused(format!("`{name}` is still running. End it, and try again.")));
+    }
+    launcher::remove(context, &own_name)?;
+    links::remove(context, name)
+}

@@ -1,0 +1,55 @@
+use jlkiln_agent::{Result, install};
+use jlkiln_dist::install::Installs;
+use serde_json::json;
+
+use crate::exit::ExitCode;
+use crate::output::progress::inert;
+use crate::output::{Output, columns, optional};
+
+/// Show what is installed
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: &Args, output: &Output) -> Result<ExitCode> {
+    let context = output.context()?;
+    let mut installs = Vec::new();
+    let mut rows = Vec::new();
+    for name in install::names(&context)? {
+        let receipt = match install::installed(&context, &name) {
+            Ok(receipt) => receipt,
+            Err(error) => {
+                context.warn(error);
+                continue;
+            }
+        };
+        let bundle = &receipt.bundle;
+        let pin = receipt.request.as_ref().and_then(|request| request.pin.as_ref());
+        installs.push(json!({
+            "name": bundle.name,
+            "version": receipt.project_version(),
+            "store": receipt.store,
+            "path": Installs::new(&context.home.installs(), &name)?.folder(receipt.archive),
+            "kind": bundle.kind,
+            "julia": bundle.julia.version,
+            "cuda": bundle.cuda,
+            "sha256": receipt.archive,
+            "pin": pin.map(ToString::to_string),
+            "revoked": receipt.revoked,
+        }));
+        let revoked = receipt.revoked.as_ref().map(|reason| format!("revoked: {}", inert(reason)));
+        rows.push([
+            bundle.name.clone(),
+            optional(receipt.project_version()),
+            receipt.archive.short(),
+            bundle.julia.version.to_string(),
+            optional(bundle.cuda),
+            receipt.store.clone(),
+            optional(revoked.or(pin.map(|pin| format!("pinned to {pin}")))),
+        ]);
+    }
+    output.data(&json!({ "installs": installs }), || match rows.is_empty() {
+        true => "Nothing is installed. `jlkiln fetch` installs an image.\n".into(),
+        false => columns(["Name", "Version", "Digest", "Julia", "CUDA", "Store", "Note"], &rows),
+    });
+    Ok(ExitCode::Success)
+}

@@ -1,0 +1,17 @@
+use jlkiln_agent::{Result, install};
+use serde_json::json;
+
+use crate::exit::ExitCode;
+use crate::output::Output;
+
+/// Remove an installed image, with its launcher
+#[derive(clap::Args)]
+pub struct Args {
+    name: String,
+}
+
+pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
+    install::uninstall(&output.context()?, &args.name)?;
+    output.data(&json!({ "name": args.name }), || format!("{} is removed.\n", args.name));
+    Ok(ExitCode::Success)
+}

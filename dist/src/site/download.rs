@@ -1,0 +1,42 @@
+//! All that a page needs to offer an image.
+
+use jlkiln_matrix::text;
+use serde_json::{Value, json};
+
+use super::Site;
+use crate::index::BuildEntry;
+use crate::store::layout;
+
+impl Site<'_> {
+    /// `None` for a build that failed.
+    pub(super) fn describe_download(&self, build: &BuildEntry) -> Option<Value> {
+        let download = build.download.as_ref()?;
+        let archive = download.archive.sha256;
+        let target = &build.target;
+        let version = build.version().map(|version| format!("-{version}")).unwrap_or_default();
+        let cuda = target.cuda.map(|cuda| format!(" --cuda {cuda}")).unwrap_or_default();
+        Some(json!({
+            "name": target.artifact,
+            "kind": build.kind,
+            "version": build.version(),
+            "commit": short_commit(build),
+            "julia": build.julia,
+            "is_windows": target.platform.is_windows(),
+            // It names the series, so that `update` can take a later patch release.
+            "options": format!(" --julia {}{cuda}", target.julia),
+            "folder": format!("{}{version}-{}", target.artifact, &archive.short()[..8]),
+            "archive": layout::archive(archive),
+            "remote": self.remote_address(archive),
+            "attestation": layout::attestation(archive),
+            "sha256": archive,
+            "size": text::size(download.archive.size),
+            "glibc": download.glibc,
+            "reproduced": download.second_build.is_some(),
+            "figures": self.histories.figures(build),
+        }))
+    }
+}
+
+pub(super) fn short_commit(build: &BuildEntry) -> Option<&str> {
+    build.commit()?.get(..7)
+}
