@@ -102,8 +102,6 @@ fn each_limit_is_named_and_loses_nothing() {
     let refused = store.put("archives/huge", Body::File(&huge));
     assert!(matches!(refused, Err(Error::Refused(Refusal::TooLarge(_)))));
 
-    github.state().calls_left = 25;
-    assert_fails(publish(&store, &key, "two"), "again in 30 minutes");
     github.state().calls_left = 10_000;
     github.state().releases.fill();
     assert_fails(publish(&store, &key, "two"), "jlkiln gc");
@@ -111,6 +109,25 @@ fn each_limit_is_named_and_loses_nothing() {
     publish(&store, &key, "two").unwrap();
     let client = Client::open(&store, &key.public(), None, &folder.path().join("seen")).unwrap();
     assert!(client.verify_all().unwrap().1.is_empty() && client.index.builds.len() == 2);
+}
+
+#[test]
+fn a_publisher_that_meets_the_hourly_limit_at_any_step_leaves_a_store_that_verifies() {
+    let github = GitHub::start();
+    let key = SecretKey::generate();
+    let store = github.store("jlkiln", "write");
+    let memory = TempDir::new().unwrap();
+    publish(&store, &key, "first").unwrap();
+    let finished = (0..200).step_by(2).find(|&calls| {
+        github.state().calls_left = calls;
+        let result = publish(&store, &key, &format!("{calls}"));
+        github.state().calls_left = 1000;
+        let client =
+            Client::open(&store, &key.public(), None, &memory.path().join("seen")).unwrap();
+        assert!(client.verify_all().unwrap().1.is_empty());
+        result.map_err(|error| assert_fails(Err(error), "again in 30 minutes")).is_ok()
+    });
+    assert!(finished.unwrap() > 30, "every step was tried");
 }
 
 #[test]

@@ -83,7 +83,8 @@ fn main() -> Result<()> {
                 "-D",
                 "warnings",
             ]))?;
-            run(&mut cargo(&["check", "--workspace", "--locked"]))?;
+            // With the same targets as clippy, it needs no dependency checked again.
+            run(&mut cargo(&["check", "--workspace", "--all-targets", "--locked"]))?;
             // The other crates' tests need Linux.
             for scope in [&["--workspace"][..], &["--package", "jlkiln-supervise", "--all-targets"]]
             {

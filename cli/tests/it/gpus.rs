@@ -93,7 +93,8 @@ fn a_package_with_its_back_end_in_an_extension_goes_from_init_to_exec() {
     let world = World::new();
     install_driver(&world);
     let registry = cuda_registry(&world);
-    world.sh("mv gpu/Solver .");
+    // Otherwise `init` would put its workflow in the checkout that the tests run in.
+    world.sh("mv gpu/Solver . && git init -q Solver");
     world.config("Solver", "", "kind = 'app'");
     world.run("plan Solver").exits(0).stderr_has("CUDA is a weak dependency");
     world.sh("rm Solver/jlkiln.toml");

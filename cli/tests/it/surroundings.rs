@@ -38,7 +38,7 @@ fn a_program_of_the_checking_machine_is_named() {
     let world = shell_app::published("", "git --version | cat; /usr/bin/curl --version");
     assert_eq!(warnings(&world, "bubblewrap"), ["host-program curl", "host-program git"]);
     assert_eq!(warnings(&world, "unshare")[..2], ["host-program curl", "host-program git"]);
-    assert!(world.sh("cat store/cells/*.html").contains("The program ran `git`"));
+    assert!(world.sh("cat store/cells/*.html").contains("The program ran <code>git</code>"));
 }
 
 #[test]
