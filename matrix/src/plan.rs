@@ -119,8 +119,7 @@ impl Plan {
     /// `this_os` stands in for a missing `os` axis.
     pub fn new(config: &Config, this_os: &Os) -> Result<Self, TooManyCells> {
         let (cells, excluded) = expand(config, this_os)?;
-        let artifacts: BTreeMap<&str, _> =
-            config.artifacts.iter().map(|a| (a.name.as_str(), a)).collect();
+        let artifacts = config.artifacts_by_name();
         let mut plan = Self::default();
         let mut builds: BTreeMap<Target, usize> = BTreeMap::new();
         for cell in cells {

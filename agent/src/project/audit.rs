@@ -22,6 +22,7 @@ impl Project {
         let lock = self.read_lock()?.unwrap_or_default();
         let preferences = Preferences::of(self)?;
         let mut findings = self.ignored_preferences(&preferences);
+        let artifacts = self.config.artifacts_by_name();
         let mut manifests = HashMap::new();
         for check in self.plan()?.checks {
             let cell = &check.cell;
@@ -35,7 +36,7 @@ impl Project {
                     &*unknown.insert((julia, manifest, toolkits))
                 }
             };
-            let options = self.config.artifact(&cell.artifact).build_options(cell.os.platform());
+            let options = artifacts[cell.artifact.as_str()].build_options(cell.os.platform());
             let subject = Subject {
                 cell,
                 options: &options,

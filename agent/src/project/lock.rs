@@ -69,8 +69,10 @@ impl ManifestKey {
     }
 }
 
-fn backend(project: &Project, target: &Target) -> Backend {
-    project.config.artifact(&target.artifact).backend(target.platform).for_locking()
+/// Gives the backend that a target of `project` is locked for.
+fn backends(project: &Project) -> impl Fn(&Target) -> Backend {
+    let artifacts = project.config.artifacts_by_name();
+    move |target| artifacts[target.artifact.as_str()].backend(target.platform).for_locking()
 }
 
 impl Locked {
@@ -94,9 +96,10 @@ impl Locked {
         for environment in &mut locked.lock.environments {
             environment.manifest = without_credentials(&environment.manifest);
         }
+        let backend_of = backends(project);
         // Later ones follow the Julia and the package versions of earlier ones.
         let mut targets = targets.to_vec();
-        targets.sort_by_key(|target| (target.platform != PLATFORM, backend(project, target)));
+        targets.sort_by_key(|target| (target.platform != PLATFORM, backend_of(target)));
         let mut pins = BTreeMap::new();
         let mut shared = BTreeMap::new();
         for target in targets {
@@ -105,7 +108,7 @@ impl Locked {
                 let pin = locked.pin(context, target, mode);
                 unpinned.insert(skip_if_foreign(context, target, pin)?);
             }
-            let key = (julia, target.cuda, backend(project, target));
+            let key = (julia, target.cuda, backend_of(target));
             if let Entry::Vacant(unresolved) = shared.entry(key) {
                 let resolved = match pins[&julia].clone() {
                     Ok(pin) => {
@@ -217,7 +220,7 @@ impl Locked {
         pin: JuliaPin,
         mode: Mode,
     ) -> Result<Resolved> {
-        let backend = backend(project, target);
+        let backend = backends(project)(target);
         let key = ManifestKey { julia: pin.version.clone(), cuda: target.cuda, backend };
         let environment = Environment::new(project, &key.julia, key.cuda, backend)?;
         let update = mode == Mode::Update && self.updated.insert(key.clone());
@@ -277,16 +280,13 @@ impl Locked {
         self.lock.julias.retain(|julia| {
             targets().any(|it| it.julia == julia.request && it.platform == julia.pin.platform)
         });
+        let backend_of = backends(project);
         let mut used = BTreeSet::new();
         for target in targets() {
             // A platform that has no pin yet will take the manifest of one that has.
             for julia in self.lock.julias.iter().filter(|julia| julia.request == target.julia) {
                 let julia = julia.pin.version.clone();
-                used.insert(ManifestKey {
-                    julia,
-                    cuda: target.cuda,
-                    backend: backend(project, target),
-                });
+                used.insert(ManifestKey { julia, cuda: target.cuda, backend: backend_of(target) });
             }
         }
         self.lock.environments.retain(|locked| used.contains(&ManifestKey::of(locked)));

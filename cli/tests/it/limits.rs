@@ -1,5 +1,5 @@
-//! Large input, under a cap on memory and on processor time. Each case would take hours if its cost
-//! were quadratic.
+//! Large input, under a cap on memory and on processor time. No case would fit if its cost were
+//! quadratic.
 
 use std::io::Write;
 
@@ -7,12 +7,13 @@ use crate::harness::{Ran, World};
 
 /// jlkiln, with 2 GB of memory and a minute of processor time. This build is not optimised.
 fn capped(world: &World, line: &str) -> Ran {
-    Ran::of(
-        &mut world.wrapped(
-            &["prlimit", "--data=2000000000", "--cpu=60", env!("CARGO_BIN_EXE_jlkiln")],
-            line,
-        ),
-    )
+    capped_at(60, world, line)
+}
+
+fn capped_at(seconds: u32, world: &World, line: &str) -> Ran {
+    let time = format!("--cpu={seconds}");
+    let program = ["prlimit", "--data=2000000000", &time, env!("CARGO_BIN_EXE_jlkiln")];
+    Ran::of(&mut world.wrapped(&program, line))
 }
 
 fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
@@ -20,7 +21,7 @@ fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
 }
 
 #[test]
-fn the_largest_matrix_is_planned_and_audited_and_a_larger_one_refused() {
+fn the_largest_matrix_is_planned_audited_and_locked_and_a_larger_one_refused() {
     let world = World::new();
     world.package("P", "");
     let config = |artifacts: usize| {
@@ -32,7 +33,10 @@ fn the_largest_matrix_is_planned_and_audited_and_a_larger_one_refused() {
     };
     world.write("P/jlkiln.toml", config(25_000));
     capped(&world, "plan P").exits(0).stdout_has("Builds: 25000. Checks: 100000. Dropped: 25000.");
-    capped(&world, "audit P").exits(0);
+    // A search through all artifacts for each cell would take longer than this.
+    capped_at(10, &world, "audit P").exits(0);
+    world.julia("1.12.5");
+    capped_at(10, &world, "lock P").exits(0);
     world.write("P/jlkiln.toml", config(25_001));
     capped(&world, "plan P").exits(2).stderr_has("more than 100000 cells");
 }

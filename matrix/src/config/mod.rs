@@ -7,6 +7,8 @@ mod faults;
 mod parse;
 mod schema;
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -44,6 +46,11 @@ impl Config {
             .iter()
             .find(|artifact| artifact.name == name)
             .expect("a plan names only its config's artifacts")
+    }
+
+    /// For many lookups, since [`Self::artifact`] goes through the whole list each time.
+    pub fn artifacts_by_name(&self) -> BTreeMap<&str, &Artifact> {
+        self.artifacts.iter().map(|artifact| (artifact.name.as_str(), artifact)).collect()
     }
 
     /// The config of a project that has none: one sysimage, for this machine.
