@@ -59,6 +59,26 @@ fn target_folder() -> PathBuf {
     std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| repository().join("target"), PathBuf::from)
 }
 
+fn lint() -> Result<()> {
+    // The downloads that linting for Windows needs arrive while this platform is linted.
+    std::thread::scope(|scope| {
+        let preparing = scope.spawn(windows::prepare);
+        lint_this_platform()?;
+        preparing.join().expect("preparing does not panic")
+    })?;
+    run(&mut windows::command("build", &["--workspace"])?)?;
+    // The other crates' tests need Linux.
+    run(&mut windows::command("build", &["--package", "jlkiln-supervise", "--all-targets"])?)
+}
+
+fn lint_this_platform() -> Result<()> {
+    layering::check()?;
+    run(&mut cargo(&["fmt", "--all", "--check"]))?;
+    let clippy = ["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"];
+    run(&mut cargo(&clippy))?;
+    run(&mut cargo(&["check", "--workspace", "--locked"]))
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
@@ -77,26 +97,7 @@ fn main() -> Result<()> {
             }
             run(tests.args(rest))
         }
-        ["lint"] => {
-            layering::check()?;
-            run(&mut cargo(&["fmt", "--all", "--check"]))?;
-            run(&mut cargo(&[
-                "clippy",
-                "--workspace",
-                "--all-targets",
-                "--locked",
-                "--",
-                "-D",
-                "warnings",
-            ]))?;
-            run(&mut cargo(&["check", "--workspace", "--locked"]))?;
-            // The other crates' tests need Linux.
-            for scope in [&["--workspace"][..], &["--package", "jlkiln-supervise", "--all-targets"]]
-            {
-                run(&mut windows::command("build", scope)?)?;
-            }
-            Ok(())
-        }
+        ["lint"] => lint(),
         ["package"] => package::main(),
         ["wine", subcommand, rest @ ..] => run(&mut windows::command(subcommand, rest)?),
         #[cfg(unix)]

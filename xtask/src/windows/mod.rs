@@ -60,13 +60,19 @@ fn make_rig() -> Result<()> {
     run(Command::new("sh").args(["-ec", &steps.join("\n")]).current_dir(rig()))
 }
 
+/// Installs whatever [`command`] needs and this machine lacks.
+pub fn prepare() -> Result<()> {
+    crate::tools::install()?;
+    make_rig()?;
+    standard_library().map(drop)
+}
+
 /// `cargo SUBCOMMAND` for Windows. What it builds runs under Wine.
 ///
 /// Clippy compiles our own crates, and denies warnings. One pass over the dependencies then serves
 /// lints and tests.
 pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
-    crate::tools::install()?;
-    make_rig()?;
+    prepare()?;
     let in_rig = |name: &str| rig().join(name).display().to_string();
     let mut link =
         ["-lldmingw", "/entry:mainCRTStartup", "/subsystem:console"].map(String::from).to_vec();
