@@ -81,10 +81,11 @@ fn everyday_features_give_what_they_give_on_stock_julia() {
 #[test]
 fn a_trimmed_app_loads_from_source_runs_its_hooks_and_explains_its_failures() {
     let world = project("Lean", "trim = true");
+    world.sh("echo 'int own(void) { return 77; }' | cc -shared -fPIC -xc - -o Lean/lib/libown.so");
     world.run("run Lean --store store").exits(0);
     world.run_as("user", &format!("fetch lean {STORE}")).exits(0);
     world.sh("test -f user/installs/lean/*/dev/Late/src/Late.jl");
-    for (how, code) in [("return", 0), ("exit", 6), ("throw", 1)] {
+    for (how, code) in [("return", 0), ("exit", 6), ("throw", 1), ("library", 77)] {
         let ran = world.run_as("user", &format!("exec lean -- {how}")).exits(code);
         assert_eq!(
             ran.stdout,

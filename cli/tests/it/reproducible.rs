@@ -71,22 +71,26 @@ fn two_machines_build_the_same_bytes_and_the_program_is_as_random_as_ever() {
         ["chained", "chained", "native"]
     );
 
-    let prefix = world.julia("1.12.5");
-    let search = format!(
-        "zcat store/archives/* | grep -a -c -F -e \"$PWD\" -e '{}' -e jlkiln-preload || true
-         for archive in store/archives/*; do tar tzf $archive; done | grep -c left-behind || true",
-        prefix.display()
-    );
-    assert_eq!(world.sh(&search), "0\n0\n", "nothing of the builder is shipped");
-
+    for name in ["image", "app", "trimmed"] {
+        let fetched = world.run_as("user", &format!("fetch {name} {STORE} --json")).exits(0).json();
+        assert_holds_nothing_of_the_builder(&world, fetched["path"].as_str().unwrap());
+    }
     for name in ["app", "trimmed"] {
         assert_runs_as_usual(&world, name);
     }
     one_changed_byte_gives_another_archive(&world, &registry, archives(&first)[2]);
 }
 
+fn assert_holds_nothing_of_the_builder(world: &World, install: &str) {
+    let search = format!(
+        "tar -cf - -C '{install}' . | grep -a -c -F -e \"$PWD\" -e '{}' -e jlkiln-preload || true
+         find '{install}' -name 'left-behind*'",
+        world.julia("1.12.5").display()
+    );
+    assert_eq!(world.sh(&search), "0\n", "{install}");
+}
+
 fn assert_runs_as_usual(world: &World, name: &str) {
-    world.run_as("user", &format!("fetch {name} {STORE}")).exits(0);
     let [one, other] =
         [(); 2].map(|()| world.run_as("user", &format!("exec {name}")).exits(0).stdout);
     let value = |output: &str, name: &str| {
