@@ -120,8 +120,13 @@ fn with_another_build_id(world: &World, donor: &Path) -> Vec<u8> {
 }
 
 #[test]
-fn a_julia_1_10_sysimage_borrows_code() {
-    sysimage("1.10.4", "backend = 'chained'");
+fn a_julia_1_10_sysimage_borrows_code_and_can_be_reproduced() {
+    let (world, build, _) = sysimage("1.10.4", "backend = 'chained'");
+
+    let report = world.run_as("auditor", &format!("reproduce it {STORE} --json")).exits(0).json();
+    assert_eq!((&report["check"], &report["differences"]), (&json!("pass"), &json!([])));
+    assert_eq!((&build["reproducible"], &report["identical"]), (&json!(false), &Value::Null));
+    assert!(build["irreproducible_reason"].as_str().unwrap().ends_with("not those of 1.10.4"));
 }
 
 #[test]
@@ -177,7 +182,7 @@ fn a_julia_1_12_sysimage_borrows_code_and_is_interactive() {
 }
 
 #[test]
-fn an_app_carries_its_donors_and_can_be_reproduced() {
+fn an_app_carries_its_donors() {
     let (world, build) = build_loom(
         "1.10.4",
         "kind = 'app'\nexpect = 'woven 7 5 100.0'\noptimize = 0\ncpu_target = 'generic'",
@@ -191,9 +196,4 @@ fn an_app_carries_its_donors_and_can_be_reproduced() {
         std::fs::metadata(world.path("moved again/lib/julia/sys.so.d/Base.so")).unwrap().len();
     let stock = std::fs::metadata(world.julia("1.10.4").join("lib/julia/sys.so")).unwrap().len();
     assert!(size < stock / 2, "a donor's heap is left out");
-
-    let report = world.run_as("auditor", &format!("reproduce it {STORE} --json")).exits(0).json();
-    assert_eq!((&report["check"], &report["differences"]), (&json!("pass"), &json!([])));
-    assert_eq!((&build["reproducible"], &report["identical"]), (&json!(false), &Value::Null));
-    assert!(build["irreproducible_reason"].as_str().unwrap().ends_with("not those of 1.10.4"));
 }
