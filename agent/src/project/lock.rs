@@ -108,11 +108,12 @@ impl Locked {
                 let pin = locked.pin(context, target, mode);
                 unpinned.insert(skip_if_foreign(context, target, pin)?);
             }
-            let key = (julia, target.cuda, backend_of(target));
+            let backend = backend_of(target);
+            let key = (julia, target.cuda, backend);
             if let Entry::Vacant(unresolved) = shared.entry(key) {
                 let resolved = match pins[&julia].clone() {
                     Ok(pin) => {
-                        let resolved = locked.resolve(context, project, target, pin, mode);
+                        let resolved = locked.resolve(context, project, target, backend, pin, mode);
                         skip_if_foreign(context, target, resolved.map(Rc::new))?
                     }
                     Err(reason) => Err(reason),
@@ -217,10 +218,10 @@ impl Locked {
         context: &Context,
         project: &Project,
         target: &Target,
+        backend: Backend,
         pin: JuliaPin,
         mode: Mode,
     ) -> Result<Resolved> {
-        let backend = backends(project)(target);
         let key = ManifestKey { julia: pin.version.clone(), cuda: target.cuda, backend };
         let environment = Environment::new(project, &key.julia, key.cuda, backend)?;
         let update = mode == Mode::Update && self.updated.insert(key.clone());
