@@ -103,13 +103,14 @@ function owner_of(contents::Contents, name::String)::String
     return name
 end
 
-"Call `f` with each member of an `ar` archive."
-function each_member(f::Function, path::String)::Nothing
+"Call `f` with each member of the writer's `ar` archive, but for the large one that holds only the image's heap."
+function each_shard(f::Function, path::String)::Nothing
     open(path) do io
         skip(io, 8)
         while !eof(io)
-            size = parse(Int, String(read(io, 60)[49:58]))
-            f(read(io, size))
+            header = String(read(io, 60))
+            size = parse(Int, header[49:58])
+            startswith(header, "sysimg") ? skip(io, size) : f(read(io, size))
             skip(io, size % 2)
         end
     end
@@ -121,7 +122,7 @@ const JULIA_SYMBOLS =
 
 function main(request::Request)::Nothing
     contents = Contents(Dict(), Dict(), [])
-    each_member(request["bitcode"]) do bytes
+    each_shard(request["bitcode"]) do bytes
         view(bytes, 1:min(2, length(bytes))) == b"BC" && with_module(mod -> read_shard!(contents, mod), bytes)
     end
     isempty(contents.defined) && error("no bitcode could be read from $(request["bitcode"])")

@@ -187,5 +187,9 @@ let request = read_request(ENV["JLKILN_REQUEST"])
     if haskey(request, "chain")
         foreach(load_beside, ("chained/memory.jl", "chained/donors.jl", "chained/new_code.jl", "chained/writer.jl"))
     end
+    # Only a deep scan keeps its leaks. A trimmed image has little of Julia's own code anyway.
+    spares_stock_code = request["leaks"] == "keep" && !Runtime.TRIMMED && v"1.12-" <= VERSION < v"1.13-"
+    spares_stock_code && load_beside("leaks/stock_code.jl")
     invokelatest(main, request)
+    spares_stock_code && invokelatest(() -> StockCode.leave_out())
 end

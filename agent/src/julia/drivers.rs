@@ -43,6 +43,7 @@ const FILES: &[(&str, &str)] = embed![
     "leaks/llvm.jl",
     "leaks/repair.jl",
     "leaks/self_test.jl",
+    "leaks/stock_code.jl",
     "leaks/symbols.jl",
     "packagecompiler.jl",
     "precompile/driver.jl",

@@ -56,10 +56,17 @@ fn every_shape_is_traced_to_its_method_and_the_bitcode_agrees() {
         assert_eq!(about(symbol)["cause"], cause);
     }
     assert!(!world.path("Leaky/jlkiln.lock").exists(), "a scan writes nothing in the project");
-    assert_eq!(
-        found(&world.run("scan Leaky --deep --json").exits(1).json()["findings"]),
-        marked(&world)
-    );
+
+    // A deep scan leaves out Julia's own code, but not where a package's code is inlined into it.
+    let into_base = "precompile(foreach, (typeof(barrier_for), Vector{Int}))
+        @inline Base.diskstat(path::T) where {T<:Union{String,SubString}} = barrier_for(path)";
+    world.edit("Leaky/src/Leaky.jl", "answer() = 42", into_base);
+    let deep = world.run("scan Leaky --deep --json").exits(1).json()["findings"].take();
+    let (shapes, added): (Vec<_>, Vec<_>) =
+        deep.as_array().unwrap().iter().cloned().partition(|it| it["file"] == "src/shapes.jl");
+    assert_eq!(found(&shapes.into()), marked(&world));
+    let files: Vec<&Value> = added.iter().map(|finding| &finding["file"]).collect();
+    assert_eq!(files, ["src/Leaky.jl", "abstractarray.jl", "file.jl"]);
 }
 
 #[test]
