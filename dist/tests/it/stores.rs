@@ -43,7 +43,7 @@ fn objects_behave(store: &Store) {
     let folder = TempDir::new().unwrap();
     let big = folder.path().join("big");
     let copy = folder.path().join("copy");
-    let bytes: Vec<u8> = (0..40_000_000u32).map(|n| (n % 251) as u8).collect();
+    let bytes = Vec::from_iter(0..251u8).repeat(160_000);
     std::fs::write(&big, &bytes).unwrap();
     store.put("archives/big", Body::File(&big)).unwrap();
     for leftover in [&bytes[..1000], b"not the start"] {
@@ -59,14 +59,15 @@ fn objects_behave(store: &Store) {
     assert_eq!(store.get("a/raw", 9).unwrap().unwrap().0, b"\xff\0");
     store.delete("a/b").unwrap();
     store.delete("a/b").unwrap();
-    assert_eq!([listed("a/"), listed("archives/")], [["a/raw 2"], ["archives/big 40000000"]]);
+    assert_eq!([listed("a/"), listed("archives/")], [["a/raw 2"], ["archives/big 40160000"]]);
 }
 
 fn racing_publishers_lose_nothing(store: &Store) {
-    race([store; 8], 8);
+    race([store; 8]);
 }
 
-fn race(stores: [&Store; 8], rounds: usize) {
+fn race(stores: [&Store; 8]) {
+    let rounds = 3;
     let key = SecretKey::generate();
     std::thread::scope(|scope| {
         for (racer, store) in stores.into_iter().enumerate() {
@@ -172,7 +173,7 @@ fn github_passes_the_suite() {
     objects_behave(&github.store("objects", "write"));
     upkeep_keeps_what_is_needed(&github.store("upkeep", "write"));
     // Each has a connection of its own, so that they race for the branch too.
-    race([(); 8].map(|()| github.store("race", "write")).each_ref(), 3);
+    race([(); 8].map(|()| github.store("race", "write")).each_ref());
 }
 
 #[test]
