@@ -63,7 +63,7 @@ fn sysimage(version: &str, options: &str) -> (World, Value, PathBuf) {
 
     let image = unpack(&world, &build).join("lib/julia/sys.so");
     let prefix = world.julia(version);
-    for flags in [["-Cnative", "-t3"], ["-Cgeneric", "-t1"]] {
+    for flags in [["-Cnative", "-t3", "-O2"], ["-Cgeneric", "-t1", "-O0"]] {
         Ran::of(julia_with(&world, &prefix, &image).args(flags).arg("smoke.jl"))
             .exits(0)
             .stdout_has("all woven");

@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use crate::harness::{QUICKEST, Ran, World, verdict};
-use crate::sysimages::build_and_move;
+use crate::sysimages::Kitchen;
 
 /// The stub then fills the donors' slots wrongly, so the image really is broken.
 pub const BROKEN_CHAIN: (&str, &str) =
@@ -46,7 +46,7 @@ fn a_julia_that_does_not_fit_the_tables_gets_a_whole_image() {
 /// The longest test. Tests start in the order of their names, so it does not run alone at the end.
 #[test]
 fn a_whole_image_takes_the_place_of_a_chained_one_that_fails_its_probe() {
-    let world = build_and_move("1.12.5", "native");
+    let world = Kitchen::build("1.12.5", "native").move_away();
     assert_eq!(world.sh("ls user/installs/it/*/lib/julia"), "sys.so\nsys.so.paths\n");
     assert!(
         world

@@ -1,97 +1,104 @@
 //! Sysimages of a project with one of everything, followed from its sources to another user's
 //! machine.
 
+use jlkiln_testkit::web::Server;
+
 use crate::fallbacks::BROKEN_CHAIN;
 use crate::harness::{QUICK, Ran, STORE, World, verdict};
 use crate::package_server;
 
-/// Builds the `Kitchen` fixture, then takes away the server, the sources and the build's caches.
-/// With `backend = "native"` in the result, it got there by way of a chained image that failed its
-/// probe.
-pub fn build_and_move(julia: &str, backend: &str) -> World {
-    let world = World::new();
-    let program = match backend {
-        "native" => world.altered_jlkiln(BROKEN_CHAIN.0, BROKEN_CHAIN.1),
-        _ => env!("CARGO_BIN_EXE_jlkiln").into(),
-    };
-    let server = package_server::start(&world);
-    world.copy("cli/tests/fixtures/Kitchen");
-    world.copy("cli/tests/fixtures/Leaky");
-    world.copy("cli/tests/fixtures/Branch");
-    world.sh("cd Branch && git init -q -b main && git add -A && git commit -qm first");
-    world.config(
-        "Kitchen",
-        &format!("julia = '{julia}'"),
-        &format!("kind = 'sysimage'\nworkload = 'workload.jl'\nsmoke = 'test/smoke.jl'\ninteractive = false\n{QUICK}"),
-    );
-    let users_files = || {
-        world.sh(
-            "find Kitchen Leaky user-depot -type f ! -name jlkiln.lock | sort | xargs sha256sum",
-        )
-    };
-    let run = || {
-        Ran::of(
-            world
-                .wrapped(&[&program], "run Kitchen --store store --json")
-                .env("JULIA_PKG_SERVER", &server.url)
-                .env_remove("JULIA_PKG_OFFLINE"),
-        )
-    };
-    let before = users_files();
-    let report = run().exits(0).stderr_has("Created a signing key").json();
-    assert_eq!(users_files(), before, "the user's project and depot are only read");
-    assert_eq!(
-        (verdict(&report["builds"]), verdict(&report["checks"])),
-        ("pass".into(), "pass".into())
-    );
-    assert_eq!(report["builds"][0]["backend"], backend);
-    assert!(
-        report["builds"][0]["repaired"]
-            .as_array()
-            .unwrap()
-            .contains(&"Leaky.kernel(::Vector{Float32})".into())
-    );
-    assert!(
-        report["builds"][0]["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|finding| finding["severity"] == "warning")
-    );
-    assert!(report["checks"][0]["observed"]["libraries"].to_string().contains("libanswer.so"));
+/// The `Kitchen` fixture, once it is built and has passed its check.
+pub struct Kitchen {
+    world: World,
+    server: Server,
+    program: String,
+}
 
-    world.edit("Kitchen/test/smoke.jl", "\"mint\"", "\"sage\"");
-    let report = run().exits(1).json();
-    assert_eq!(
-        (&report["builds"][0]["cached"], verdict(&report["checks"])),
-        (&true.into(), "fail smoke-test-failed".into())
-    );
-    assert!(
-        report["checks"][0]["findings"][0]["message"].as_str().unwrap().contains("AssertionError")
-    );
-    world.run_as("user", &format!("fetch it {STORE}")).exits(1).stderr_has("smoke-test-failed");
-    world.edit("Kitchen/test/smoke.jl", "\"sage\"", "\"mint\"");
-    assert_eq!(run().exits(0).json()["checks"][0]["cached"], true);
+impl Kitchen {
+    /// With `backend = "native"` in the result, it got there by way of a chained image that failed
+    /// its probe.
+    pub fn build(julia: &str, backend: &str) -> Self {
+        let world = World::new();
+        let program = match backend {
+            "native" => world.altered_jlkiln(BROKEN_CHAIN.0, BROKEN_CHAIN.1),
+            _ => env!("CARGO_BIN_EXE_jlkiln").into(),
+        };
+        let server = package_server::start(&world);
+        world.copy("cli/tests/fixtures/Kitchen");
+        world.copy("cli/tests/fixtures/Leaky");
+        world.copy("cli/tests/fixtures/Branch");
+        world.sh("cd Branch && git init -q -b main && git add -A && git commit -qm first");
+        let scripts = "workload = 'workload.jl'\nsmoke = 'test/smoke.jl'";
+        world.config(
+            "Kitchen",
+            &format!("julia = '{julia}'"),
+            &format!("kind = 'sysimage'\n{scripts}\ninteractive = false\n{QUICK}"),
+        );
+        let kitchen = Self { world, server, program };
 
-    drop(server);
-    world.sh("cp Kitchen/test/smoke.jl . && mv Kitchen Elsewhere && rm -r Leaky Branch served home/cache-v1");
-    world
-        .run_as("user", &format!("fetch it {STORE}"))
-        .exits(0)
-        .stderr_has("exactly this combination");
-    world.run_as("user", &format!("verify {STORE}")).exits(0);
-    world.sh("readelf -lW user/installs/it/*/lib/julia/sys.so | grep GNU_EH_FRAME");
-    world.sh("mv store store.away");
-    // Where the image runs, an override is that user's own choice, as with any Julia.
-    world.run_as("user", "exec it -- smoke.jl").exits(1).stderr_has("/usr/share/libanswer.so");
-    world.sh("rm user-depot/artifacts/Overrides.toml");
-    world.run_as("user", "exec it -- smoke.jl").exits(0).stdout_has("all there");
-    world
+        let before = kitchen.users_files();
+        let report = kitchen.run().exits(0).stderr_has("Created a signing key").json();
+        assert_eq!(kitchen.users_files(), before, "the user's project and depot are only read");
+        assert_eq!([verdict(&report["builds"]), verdict(&report["checks"])], ["pass"; 2]);
+        let build = &report["builds"][0];
+        assert_eq!(build["backend"], backend);
+        let repaired = build["repaired"].as_array().unwrap();
+        assert!(repaired.contains(&"Leaky.kernel(::Vector{Float32})".into()));
+        let findings = build["findings"].as_array().unwrap();
+        assert!(findings.iter().all(|finding| finding["severity"] == "warning"));
+        assert!(report["checks"][0]["observed"]["libraries"].to_string().contains("libanswer.so"));
+        kitchen
+    }
+
+    fn users_files(&self) -> String {
+        let files = "find Kitchen Leaky user-depot -type f ! -name jlkiln.lock";
+        self.world.sh(&format!("{files} | sort | xargs sha256sum"))
+    }
+
+    fn run(&self) -> Ran {
+        let mut command = self.world.wrapped(&[&self.program], "run Kitchen --store store --json");
+        Ran::of(command.env("JULIA_PKG_SERVER", &self.server.url).env_remove("JULIA_PKG_OFFLINE"))
+    }
+
+    fn assert_a_new_smoke_test_needs_no_build(&self) {
+        let world = &self.world;
+        world.edit("Kitchen/test/smoke.jl", "\"mint\"", "\"sage\"");
+        let report = self.run().exits(1).json();
+        assert_eq!(report["builds"][0]["cached"], true);
+        assert_eq!(verdict(&report["checks"]), "fail smoke-test-failed");
+        let message = report["checks"][0]["findings"][0]["message"].as_str().unwrap();
+        assert!(message.contains("AssertionError"), "{message}");
+        world.run_as("user", &format!("fetch it {STORE}")).exits(1).stderr_has("smoke-test-failed");
+        world.edit("Kitchen/test/smoke.jl", "\"sage\"", "\"mint\"");
+        assert_eq!(self.run().exits(0).json()["checks"][0]["cached"], true);
+    }
+
+    /// Takes away the server, the sources and the build's caches, and has another user run it.
+    pub fn move_away(self) -> World {
+        let Self { world, server, .. } = self;
+        drop(server);
+        world.sh("cp Kitchen/test/smoke.jl . && mv Kitchen Elsewhere");
+        world.sh("rm -r Leaky Branch served home/cache-v1");
+        world
+            .run_as("user", &format!("fetch it {STORE}"))
+            .exits(0)
+            .stderr_has("exactly this combination");
+        world.run_as("user", &format!("verify {STORE}")).exits(0);
+        world.sh("readelf -lW user/installs/it/*/lib/julia/sys.so | grep GNU_EH_FRAME");
+        world.sh("mv store store.away");
+        let smoke = || world.run_as("user", "exec it -- -O0 smoke.jl");
+        // Where the image runs, an override is that user's own choice, as with any Julia.
+        smoke().exits(1).stderr_has("/usr/share/libanswer.so");
+        world.sh("rm user-depot/artifacts/Overrides.toml");
+        smoke().exits(0).stdout_has("all there");
+        world
+    }
 }
 
 #[test]
 fn a_julia_1_10_image_runs_with_nothing_of_its_build() {
-    build_and_move("1.10.4", "chained")
+    Kitchen::build("1.10.4", "chained")
+        .move_away()
         .run_as("user", "exec it -- -E VERSION")
         .exits(0)
         .stdout_has("1.10.4");
@@ -99,7 +106,9 @@ fn a_julia_1_10_image_runs_with_nothing_of_its_build() {
 
 #[test]
 fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
-    let world = build_and_move("1.12.5", "chained");
+    let kitchen = Kitchen::build("1.12.5", "chained");
+    kitchen.assert_a_new_smoke_test_needs_no_build();
+    let world = kitchen.move_away();
     let mut to_file = world.command("user", "exec it -- --trace-compile=stderr -e println(\"a\")");
     let printed =
         Ran::of(to_file.stdout(std::fs::File::create(world.path("printed")).unwrap())).exits(0);
