@@ -1,10 +1,12 @@
 //! A web server on loopback, and a client for talking to other servers there.
 
 use std::io::{Cursor, Read};
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use socket2::SockRef;
 pub use tiny_http::Request;
 use tiny_http::{Header, Response, StatusCode};
 
@@ -15,7 +17,10 @@ pub struct Server {
 
 impl Server {
     pub fn start(handle: impl Fn(Request) + Send + 'static) -> Self {
-        let inner = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("a free port"));
+        let socket = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        // A reply is written in two parts. Otherwise the second waits 40 ms for the first one's ACK.
+        SockRef::from(&socket).set_tcp_nodelay(true).expect("it is a TCP socket");
+        let inner = Arc::new(tiny_http::Server::from_listener(socket, None).expect("it listens"));
         let url = format!("http://{}", inner.server_addr());
         let listener = Arc::clone(&inner);
         std::thread::spawn(move || listener.incoming_requests().for_each(handle));
