@@ -9,7 +9,7 @@ use jlkiln_testkit::{find_program, tools, wine};
 use crate::{output, run};
 
 /// Programs, each with its Debian packages.
-const DEBIAN: [(&str, &str); 11] = [
+const DEBIAN: [(&str, &str); 12] = [
     ("bwrap", "bubblewrap"),
     ("cc", "gcc"),
     ("chromedriver", "chromium-driver"),
@@ -21,6 +21,9 @@ const DEBIAN: [(&str, &str); 11] = [
     // The system's own, which needs no variables to start.
     ("/usr/bin/python3", "python3"),
     ("wine", "wine wine64"),
+    // It reserves the addresses that Windows fixes. Without it, Linux now and then puts the heap
+    // there, and a process fails to start with error 1359.
+    ("/usr/lib/wine/wine64-preloader", "wine64-preloader"),
     (wine::C_COMPILER, "gcc-mingw-w64-x86-64-win32"),
 ];
 /// Programs, each with its conda-forge package.
