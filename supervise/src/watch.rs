@@ -14,6 +14,9 @@ use crate::{Cancel, Ending, Limits, Report, Stream, Watcher};
 const CHAIN: usize = 4;
 /// How long the rest of a tree gets to follow its first process out.
 const GRACE: Duration = Duration::from_secs(3);
+/// For so long after it starts, or closes its streams, a tree is watched closely. That is longer on
+/// Windows, where only samples show which libraries a short program loads.
+const CLOSE_WATCH: Duration = Duration::from_millis(if cfg!(windows) { 2000 } else { 250 });
 
 /// Runs `command` with no input until its whole tree is gone.
 pub fn run(
@@ -33,6 +36,7 @@ pub fn run(
         watcher,
         chunks,
         started,
+        streams_closed: None,
         output: 0,
         peak_memory: 0,
         active: (started, Duration::ZERO),
@@ -56,14 +60,14 @@ pub fn run(
             (None, Some((ending, at))) if at.elapsed() > GRACE => break (ending, processes),
             _ => {}
         }
-        // Most chains and short programs show themselves in the first moments.
-        let early = started.elapsed() < Duration::from_secs(2) || watch.root.is_some();
+        let is_starting_or_ending =
+            watch.root.is_some() || watch.streams_closed.unwrap_or(started).elapsed() < CLOSE_WATCH;
         let crowded = processes
             .iter()
             .filter(|p| limits.respawner.is_some_and(|name| p.name == name))
             .count()
             > 1;
-        watch.relay(Duration::from_millis(if early {
+        watch.relay(Duration::from_millis(if is_starting_or_ending {
             10
         } else if urgent || crowded {
             30
@@ -112,6 +116,8 @@ struct Watch<'a> {
     watcher: &'a mut dyn Watcher,
     chunks: Receiver<(Stream, Vec<u8>)>,
     started: Instant,
+    /// When the last process let go of the streams, which most often means that all have ended.
+    streams_closed: Option<Instant>,
     output: u64,
     peak_memory: u64,
     /// When the tree last made progress, and the processor time that it had used by then.
@@ -123,7 +129,7 @@ struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// Passes output on for `period`.
+    /// Passes output on for `period`, or until the streams close.
     fn relay(&mut self, period: Duration) {
         let until = Instant::now() + period;
         while self.output <= self.limits.output
@@ -132,6 +138,10 @@ impl Watch<'_> {
             match self.chunks.recv_timeout(left) {
                 Ok((stream, bytes)) => self.take(stream, &bytes),
                 Err(RecvTimeoutError::Timeout) => return,
+                Err(RecvTimeoutError::Disconnected) if self.streams_closed.is_none() => {
+                    self.streams_closed = Some(Instant::now());
+                    return;
+                }
                 Err(RecvTimeoutError::Disconnected) => return std::thread::sleep(left),
             }
         }

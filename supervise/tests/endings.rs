@@ -54,12 +54,18 @@ fn a_missing_program_is_an_error() {
     assert_eq!(result.unwrap_err().kind(), std::io::ErrorKind::NotFound);
 }
 
+fn short_limits() -> Limits {
+    Limits { time: Duration::from_secs(6), idle: Some(Duration::from_secs(3)), ..limits() }
+}
+
 #[test]
 fn a_hang_is_not_slow_work() {
-    let short =
-        Limits { time: Duration::from_secs(6), idle: Some(Duration::from_secs(3)), ..limits() };
-    assert_eq!(ending("sleep", short.clone()), Ending::Idle);
-    assert_eq!(ending("spin", short), Ending::TimedOut);
+    assert_eq!(ending("sleep", short_limits()), Ending::Idle);
+}
+
+#[test]
+fn a_long_task_is_no_hang() {
+    assert_eq!(ending("spin", short_limits()), Ending::TimedOut);
 }
 
 #[test]
