@@ -1,6 +1,7 @@
 //! The Julia programs in `agent/julia/`, and how data gets to them and back.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use fs_err as fs;
 use jlkiln_dist::files;
@@ -84,12 +85,11 @@ const EMBEDDED_SOURCES: &str = include_str!(concat!(env!("OUT_DIR"), "/embedded_
 
 /// Changes with any driver, embedded crate or option for LLVM, and with any release of jlkiln.
 pub(crate) fn digest() -> Digest {
-    Digest::of_json(&(
-        env!("CARGO_PKG_VERSION"),
-        FILES,
-        EMBEDDED_SOURCES,
-        llvm_options::UNOPTIMISED,
-    ))
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
+        let version = env!("CARGO_PKG_VERSION");
+        Digest::of_json(&(version, FILES, EMBEDDED_SOURCES, llvm_options::UNOPTIMISED))
+    });
+    *DIGEST
 }
 
 /// Writes the drivers out if they are not there, and returns their folder.
