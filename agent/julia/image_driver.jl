@@ -120,13 +120,15 @@ function report_scan(request::Request, scan::Scan, tainted::IdDict, more::Reques
     return nothing
 end
 
+empty_scan()::Scan = Scan(IdDict(), IdSet(), IdSet(), Set())
+
 "Scan all that Julia's writer will take, and keep the leaks from it if that is asked for."
 function plan_whole_image(request::Request)::Nothing
     announce("scan")
     starts = entry_methods(request)
     entries = MethodInstance[specialise(start, start.sig) for start in starts]
     # Where the scan failed its self-test, it could do harm.
-    scan = request["leaks"] == "ignore" ? Scan(IdDict(), IdSet(), IdSet(), Set()) : scan_image(entries)
+    scan = request["leaks"] == "ignore" ? when_needed(empty_scan)::Scan : scan_image(entries)
     tainted = tainted_callers(scan)
     report_scan(request, scan, tainted)
     request["leaks"] == "repair" && repair!(scan, tainted)

@@ -56,7 +56,7 @@ function heaps_without_code(layout::Table)::Vector{Pair{Address,Address}}
 end
 
 function loaded_libraries(layout::Table)::Vector{Library}
-    modules = Module[Base; Base.loaded_modules_array()]
+    modules = append!(Module[Base], Base.loaded_modules_array())
     libraries = Library[]
     for (heap, heap_end) in loaded_heaps(layout)
         place = file_at(heap)

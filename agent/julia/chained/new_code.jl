@@ -27,7 +27,12 @@ function instance_for(@nospecialize(signature::Type))::Union{MethodInstance,Noth
 end
 
 function instances_for(signatures::Vector{Type})::Vector{MethodInstance}
-    return filter(!isnothing, Any[instance_for(signature) for signature in signatures])
+    instances = MethodInstance[]
+    for signature in signatures
+        instance = instance_for(signature)
+        instance === nothing || push!(instances, instance)
+    end
+    return instances
 end
 
 "Whether a package wanted code for `instance` and did not get it, because it has no cache or one without code."
@@ -112,7 +117,7 @@ end
         in_compiler_world(Core.kwcall, (; invokelatest_queue = queue), Compiler.compile!, code, queue)
         for (index, item) in enumerate(code)
             item isa CodeInstance && item.def isa MethodInstance || continue
-            body = get!(() -> Body([], []), scan.bodies, item.def)
+            body = get!(Body, scan.bodies, item.def)
             read_code!(body, scan, item.def, code[index+1])
         end
         drop_seldom_run!(scan, roots, traced)

@@ -14,6 +14,8 @@ struct Body
     callees::Vector{MethodInstance}
 end
 
+Body()::Body = Body(Pair{Leak,String}[], MethodInstance[])
+
 struct Scan
     bodies::IdDict{MethodInstance,Body}
     "The methods that are compiled whether or not anything calls them."
@@ -26,7 +28,7 @@ end
 
 function Scan()::Scan
     exported = Set{String}(String(method.name) for method in all_methods() if isdefined(method, :ccallable))
-    return Scan(IdDict(), IdSet{Method}(), stock_modules(), exported)
+    return Scan(IdDict{MethodInstance,Body}(), IdSet{Method}(), stock_modules(), exported)
 end
 
 function stock_modules()::IdSet{Module}
@@ -247,7 +249,7 @@ function read_code!(body::Body, scan::Scan, instance::MethodInstance, code::Code
 end
 
 function read_body(scan::Scan, instance::MethodInstance)::Body
-    body, method = Body([], []), instance.def::Method
+    body, method = Body(), instance.def::Method
     code = optimised_code(instance)
     code === nothing || read_code!(body, scan, instance, code)
     # With `--compile=all`, a method also gets a version that inference has not pruned.
