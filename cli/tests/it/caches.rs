@@ -2,7 +2,7 @@
 //!
 //! Each project ends its build with an error that shows what it saw, which costs seconds.
 
-use crate::harness::{QUICK, Ran, World};
+use crate::harness::{QUICK, Ran, World, stop_with};
 use crate::package_server;
 
 const SIDE: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f21";
@@ -36,13 +36,14 @@ fn what_a_package_reads_while_it_loads_is_never_stale(julia: &str, options: &str
     // It reads its dependency's file without loading that package.
     let middle = "const NOTE = read(joinpath(Base.find_package(\"Side\"), \"../../data/note.txt\") |> normpath, String)";
     developed(&world, "Middle", MIDDLE, &[("Side", SIDE)], middle);
-    let top = "using Middle, Side\nerror(\"saw $(Side.RATE) $(Side.BUILT) $(Side.PLUGINS) $(Side.MOOD) $(Middle.NOTE).\")";
+    let seen = "saw $(Side.RATE) $(Side.BUILT) $(Side.PLUGINS) $(Side.MOOD) $(Middle.NOTE).";
+    let top = format!("using Middle, Side\n{}", stop_with(seen));
     developed(
         &world,
         "Top",
         "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f23",
         &[("Middle", MIDDLE), ("Side", SIDE)],
-        top,
+        &top,
     );
     world.config(
         "Top",
@@ -77,7 +78,7 @@ fn a_users_projects_share_registry_caches_and_an_agents_repositories_do_not() {
     let world = World::new();
     let server = package_server::start(&world);
     for name in ["First", "Second"] {
-        world.package(name, "using Greeting\nerror(\"stop here\")");
+        world.package(name, &format!("using Greeting\n{}", stop_with("stop here")));
         let project = world.read(&format!("{name}/Project.toml"));
         world.write(
             &format!("{name}/Project.toml"),

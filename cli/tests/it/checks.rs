@@ -17,7 +17,8 @@ const CANARIES: [(&str, &str); 4] = [
 ];
 
 fn check(world: &World, isolation: &str, options: &str) -> Value {
-    world.config("Wild", "", &format!("kind = 'app'\nexpect = 'done'\n{QUICKEST}\n{options}"));
+    let app = "kind = 'app'\nexpect = 'done'\njulia_flags = '-O0'";
+    world.config("Wild", "", &format!("{app}\n{QUICKEST}\n{options}"));
     let mut command = world.command("home", "run Wild --store store --json --recheck");
     let ran = Ran::of(
         command

@@ -4,7 +4,7 @@ use std::process::{Child, Command, Stdio};
 
 use jlkiln_testkit::wait_until;
 
-use crate::harness::{QUICK, Ran, STORE, World};
+use crate::harness::{QUICK, Ran, STORE, World, stop_with};
 
 fn start_until(world: &World, phase: &str) -> Child {
     let log = std::fs::File::create(world.path("progress")).unwrap();
@@ -51,7 +51,7 @@ fn a_build_that_was_killed_while_it_precompiled_does_not_hold_up_the_next() {
     let gate = serde_json::json!(world.path("gate"));
     world.package(
         "P",
-        &format!("timedwait(() -> isfile({gate}), 120)\nerror(\"through the gate\")"),
+        &format!("timedwait(() -> isfile({gate}), 120)\n{}", stop_with("through the gate")),
     );
     world.config("P", "", "kind = 'sysimage'");
     let killed = world.start("killed", &mut world.command("home", "run P"));

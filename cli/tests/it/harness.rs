@@ -15,6 +15,12 @@ pub const QUICK: &str = "optimize = 0\ncpu_target = 'generic'";
 /// Quicker still, for a test that needs an image and has no interest in how it was written.
 pub const QUICKEST: &str = "optimize = 0\ncpu_target = 'generic'\nreproducible = false";
 
+/// Julia code that ends a package's precompile process with `message`, which may interpolate. An
+/// exception would take 2 s longer, to compile the code that shows it.
+pub fn stop_with(message: &str) -> String {
+    format!("(println(stderr, \"ERROR: {message}\"); exit(1))")
+}
+
 /// A folder with projects, stores and homes in it. Its name has a space and a letter outside ASCII.
 pub struct World(TempDir);
 

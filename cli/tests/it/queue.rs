@@ -5,7 +5,7 @@ use jlkiln_testkit::s3::{self, BUCKET, S3Server};
 use jlkiln_testkit::wait_until;
 use serde_json::{Value, json};
 
-use crate::harness::{Background, QUICKEST, Ran, STORE, World, verdict};
+use crate::harness::{Background, QUICKEST, Ran, STORE, World, stop_with, verdict};
 
 pub fn agent<'a>(world: &'a World, nats: &NatsServer, name: &str) -> Background<'a> {
     world.write(&format!("{name}.toml"), nats.agent_config(name, "staging", ""));
@@ -22,7 +22,7 @@ fn gated() -> World {
     let gate = json!(world.path("gate"));
     world.package(
         "P",
-        &format!("timedwait(() -> isfile({gate}), 120)\nerror(\"through the gate\")"),
+        &format!("timedwait(() -> isfile({gate}), 120)\n{}", stop_with("through the gate")),
     );
     world.config("P", "", "kind = 'sysimage'");
     world.julia("1.12.5");

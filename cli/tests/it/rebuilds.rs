@@ -2,7 +2,7 @@
 
 use jlkiln_testkit::s3::{self, BUCKET, S3Server};
 
-use crate::harness::{Ran, World};
+use crate::harness::{Ran, World, stop_with};
 
 #[test]
 fn an_app_goes_through_minio_and_anonymous_http_and_is_built_only_once() {
@@ -49,7 +49,7 @@ fn an_app_goes_through_minio_and_anonymous_http_and_is_built_only_once() {
 #[test]
 fn each_input_is_part_of_the_build_key() {
     let world = World::new();
-    world.package("P", "include_dependency(\"../NOTES.md\")\nerror(\"stop here\")");
+    world.package("P", &format!("include_dependency(\"../NOTES.md\")\n{}", stop_with("stop here")));
     for file in ["NOTES.md", "README.md", "data/table.csv", "work.jl", "smoke.jl"] {
         world.write(&format!("P/{file}"), "1");
     }

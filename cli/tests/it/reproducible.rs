@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use crate::harness::{QUICK, Ran, STORE, World, verdict};
+use crate::harness::{QUICK, Ran, STORE, World, stop_with, verdict};
 use crate::registry::{Registry, uuid};
 
 /// `command` as another user would run it, on a machine with another name, one core, no limit on the
@@ -55,7 +55,7 @@ fn two_machines_build_the_same_bytes_and_the_program_is_as_random_as_ever() {
     world.sh("mkdir 'far away' && cp -r Steady 'far away/checkout' && ln -s 'far away' far");
 
     // The first home has the cache of `Lower` from a project with another manifest.
-    world.package("Neighbour", "using Lower\nerror(\"stop here\")");
+    world.package("Neighbour", &format!("using Lower\n{}", stop_with("stop here")));
     add_dependency(&world, "Neighbour", "Lower");
     world.config("Neighbour", "", &format!("kind = 'app'\n{QUICK}"));
     registry.run("home", "run Neighbour --store other -v").stderr_has("Precompiled Lower");
