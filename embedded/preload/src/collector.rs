@@ -2,6 +2,7 @@
 //! into the image. So after each collection, all that is free in the collector's pages is zeroed.
 
 use core::ffi::c_int;
+use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 use crate::kernel::{self, number};
@@ -30,9 +31,8 @@ static THREAD_COUNT: Next<&c_int> = Next::new(c"jl_n_threads");
 static BLOCK_COUNT: AtomicUsize = AtomicUsize::new(0);
 /// The first page of each block, in rising order.
 static BLOCKS: [AtomicUsize; MOST_BLOCKS] = [const { AtomicUsize::new(0) }; MOST_BLOCKS];
-/// For each page, one of the three values below.
-static STATES: [AtomicU8; MOST_BLOCKS * PAGES_IN_BLOCK] =
-    [const { AtomicU8::new(UNKNOWN) }; MOST_BLOCKS * PAGES_IN_BLOCK];
+/// For each page, one of the three values below. A plain array would take rustc seconds to check.
+static STATES: MaybeUninit<[AtomicU8; MOST_BLOCKS * PAGES_IN_BLOCK]> = MaybeUninit::zeroed();
 const UNKNOWN: u8 = 0;
 const IN_USE: u8 = 1;
 const UNUSED: u8 = 2;
@@ -66,6 +66,13 @@ fn blocks() -> &'static [AtomicUsize] {
     &BLOCKS[..BLOCK_COUNT.load(Relaxed)]
 }
 
+/// Those of the pages in [`blocks`].
+fn states() -> &'static [AtomicU8] {
+    // SAFETY: zero is a valid `AtomicU8`.
+    let all = unsafe { STATES.assume_init_ref() };
+    &all[..blocks().len() * PAGES_IN_BLOCK]
+}
+
 impl Page {
     /// `None` for a page that is all zeros. `start` must be that of a page in one of the blocks.
     fn at(start: usize) -> Option<&'static Self> {
@@ -79,7 +86,7 @@ impl Page {
 
     fn state(&self) -> &'static AtomicU8 {
         let block = blocks().partition_point(|first| first.load(Relaxed) <= self.start) - 1;
-        &STATES[block * PAGES_IN_BLOCK + (self.start - blocks()[block].load(Relaxed)) / PAGE_SIZE]
+        &states()[block * PAGES_IN_BLOCK + (self.start - blocks()[block].load(Relaxed)) / PAGE_SIZE]
     }
 
     /// Gives this page and those after it the state of the first one that has any, or else `default`.
@@ -147,8 +154,7 @@ fn zero_unused_memory(reason: c_int) {
     if *THREAD_COUNT.get() != 1 {
         crate::stop("this Julia runs a second thread of its own");
     }
-    let states = &STATES[..blocks().len() * PAGES_IN_BLOCK];
-    states.iter().for_each(|state| state.store(UNKNOWN, Relaxed));
+    states().iter().for_each(|state| state.store(UNKNOWN, Relaxed));
     // SAFETY: a collection runs in a task, which lies in one of the pages.
     let task = unsafe { CURRENT_TASK.get()() };
     let Some(in_use) = Page::at(task / PAGE_SIZE * PAGE_SIZE) else { return };
