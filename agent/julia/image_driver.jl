@@ -32,6 +32,16 @@ function allow_packages_without_caches()::Nothing
     return nothing
 end
 
+"""
+Julia calls this before it includes any file, and it includes a package's own in `Base.__toplevel__`.
+
+The change above invalidates the loader, and all code with a `OncePerProcess`. So it waits until it is needed.
+"""
+function before_include(scope::Module, ::String)::Nothing
+    scope === Base.__toplevel__ && when_needed(allow_packages_without_caches)
+    return nothing
+end
+
 "No `__init__` has run in an image process, not even Base's. This does the part that loading needs."
 function start_up()::Nothing
     Sys.__init__()
@@ -41,7 +51,7 @@ function start_up()::Nothing
     Base.init_load_path()
     Base.init_active_project()
     seed_random_numbers(current_task())
-    allow_packages_without_caches()
+    push!(Base.include_callbacks, before_include)
     # As in any Julia, the loader keeps its own code when a package invalidates it.
     isdefined(Base, :_require_world_age) && (Base._require_world_age[] = START_WORLD)
     # The built-in parser knows all of 1.10, where the other one would first have to be compiled.
@@ -88,6 +98,7 @@ end
 "Forget this process's arguments and folders, which would otherwise become the image's defaults."
 function forget_build()::Nothing
     foreach(empty!, (Core.ARGS, Base.ARGS, LOAD_PATH, DEPOT_PATH, Base.TOML_CACHE.d))
+    filter!(callback -> callback !== before_include, Base.include_callbacks)
     Base.TOML.reinit!(Base.TOML_CACHE.p, "")
     Base.ACTIVE_PROJECT[] = nothing
     isdefined(Base, :_require_world_age) && (Base._require_world_age[] = typemax(UInt))

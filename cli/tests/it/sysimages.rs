@@ -123,6 +123,12 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
         .exits(0)
         .stdout_has("false");
 
+    let as_stock = "(which(__precompile__,(Bool,)).file,Base.include_callbacks)";
+    world
+        .run_as("user", &format!("exec it -- -E {as_stock}"))
+        .exits(0)
+        .stdout_has("(Symbol(\"loading.jl\"), Any[])");
+
     let openlibm = world.julia("1.12.5").join("lib/julia/libopenlibm.so");
     let stack = world.sh(&format!("readelf -lW '{}' | grep GNU_STACK", openlibm.display()));
     assert!(stack.contains(" RW "), "glibc 2.41 refuses an executable stack: {stack}");
