@@ -69,3 +69,22 @@ fn an_app_has_the_licences_of_what_it_carries() {
     assert!(world.read("licenses/julia/LICENSE.md").contains("Jeff Bezanson"));
     assert!(world.read("licenses/libopenblas-ilp64/LICENSE").contains("The OpenBLAS Project"));
 }
+
+#[test]
+fn of_an_apps_libraries_only_julias_runtime_has_debug_information() {
+    let world = shell_app::published("", "true");
+    world.sh("tar xzf store/archives/* lib");
+    let has_lines = |library: &str| {
+        let listing = format!("readelf --debug-dump=rawline lib/julia/{library} 2>&1 | head");
+        world.sh(&listing).contains("DWARF Version")
+    };
+    assert!(has_lines("libjulia-internal.so.1.12"));
+    // patchelf has given the first of these a segment after its debug information.
+    for library in ["libstdc++.so.6", "libgfortran.so.5"] {
+        let [shipped, stock] = [world.path("lib/julia"), world.julia("1.12.5").join("lib")]
+            .map(|folder| folder.join(library).metadata().unwrap().len());
+        assert!(!has_lines(library) && shipped < stock / 2, "{library}: {shipped} of {stock}");
+        let complaints = format!("readelf --all lib/julia/{library} 2>&1 > /dev/null");
+        assert_eq!(world.sh(&complaints), "");
+    }
+}

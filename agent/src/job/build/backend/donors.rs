@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use object::elf::{FileHeader64, PT_LOAD, ProgramHeader64, SectionHeader64};
+use object::elf::{PT_LOAD, ProgramHeader64};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, U64, pod};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, U64};
 use serde::Deserialize;
 
 use crate::host::sandbox::Aliases;
+use crate::julia::elf::Headers;
 use crate::{Error, Result};
 
 /// Beside the image. Its name begins as the image's does, because it belongs to that one file.
@@ -28,20 +29,13 @@ pub(crate) struct Donor {
     build_id: u64,
 }
 
-/// The headers of an ELF file, which say where everything else lies in it.
-struct Headers {
-    file: FileHeader64<LittleEndian>,
-    segments: Vec<ProgramHeader64<LittleEndian>>,
-    sections: Vec<SectionHeader64<LittleEndian>>,
-}
-
 pub(super) fn copy(donor: &Donor, aliases: &Aliases, image_folder: &Path) -> Result<()> {
     let file = aliases.outside(&donor.file);
     let unreadable = || Error::Infrastructure(format!("{} is not a Julia image", file.display()));
     let (mut headers, heap) = read(fs::File::open(&file)?).ok_or_else(unreadable)?;
     let build_id = donor.build_id.to_le_bytes();
     let unused = heap.start + build_id.len() as u64..heap.end;
-    let removed = headers.remove_from_end(&unused);
+    let removed = remove_from_end(&mut headers, &unused);
 
     let target = image_folder.join(&donor.copy);
     fs::create_dir_all(image_folder.join(FOLDER))?;
@@ -62,54 +56,32 @@ fn read(file: fs::File) -> Option<(Headers, Range<u64>)> {
     let heap = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok("jl_system_image_data"))?;
     let section = elf.section_by_index(heap.section_index()?).ok()?;
     let start = section.file_range()?.0 + (heap.address() - section.address());
-    let headers = Headers {
-        file: *elf.elf_header(),
-        segments: elf.elf_program_headers().to_vec(),
-        sections: elf.elf_section_table().iter().copied().collect(),
-    };
-    Some((headers, start..start + heap.size()))
+    Some((Headers::of(&elf), start..start + heap.size()))
 }
 
-impl Headers {
-    /// Takes whole pages off the end of `unused`, and returns their size.
-    ///
-    /// The loader fills what a segment lacks at its end with zeros. So this is done only if nothing
-    /// that is loaded comes later in the file, which is how linkers lay out a Julia image.
-    /// Otherwise it returns 0.
-    fn remove_from_end(&mut self, unused: &Range<u64>) -> u64 {
-        let get = |field: U64<LittleEndian>| field.get(LittleEndian);
-        let loaded =
-            self.segments.iter_mut().filter(|segment| segment.p_type.get(LittleEndian) == PT_LOAD);
-        let end_of =
-            |segment: &ProgramHeader64<LittleEndian>| get(segment.p_offset) + get(segment.p_filesz);
-        let last = loaded.max_by_key(|segment| end_of(segment));
-        let Some(last) = last.filter(|segment| end_of(segment) == unused.end) else { return 0 };
+/// Takes whole pages off the end of `unused`, and returns their size.
+///
+/// The loader fills what a segment lacks at its end with zeros. So this is done only if nothing that
+/// is loaded comes later in the file, which is how linkers lay out a Julia image. Otherwise it
+/// returns 0.
+fn remove_from_end(headers: &mut Headers, unused: &Range<u64>) -> u64 {
+    let get = |field: U64<LittleEndian>| field.get(LittleEndian);
+    let loaded =
+        headers.segments.iter_mut().filter(|segment| segment.p_type.get(LittleEndian) == PT_LOAD);
+    let end_of =
+        |segment: &ProgramHeader64<LittleEndian>| get(segment.p_offset) + get(segment.p_filesz);
+    let last = loaded.max_by_key(|segment| end_of(segment));
+    let Some(last) = last.filter(|segment| end_of(segment) == unused.end) else { return 0 };
 
-        let removed = (unused.end - unused.start) / PAGE * PAGE;
-        let reduce = |field: &mut U64<LittleEndian>| field.set(LittleEndian, get(*field) - removed);
-        reduce(&mut last.p_filesz);
-        reduce(&mut self.file.e_shoff);
-        for section in &mut self.sections {
-            let start = get(section.sh_offset);
-            if start >= unused.end {
-                reduce(&mut section.sh_offset);
-            } else if start < unused.start && start + get(section.sh_size) == unused.end {
-                reduce(&mut section.sh_size);
-            }
+    let removed = (unused.end - unused.start) / PAGE * PAGE;
+    let reduce = |field: &mut U64<LittleEndian>| field.set(LittleEndian, get(*field) - removed);
+    reduce(&mut last.p_filesz);
+    for section in &mut headers.sections {
+        let start = get(section.sh_offset);
+        if start < unused.start && start + get(section.sh_size) == unused.end {
+            reduce(&mut section.sh_size);
         }
-        removed
     }
-
-    fn write(&self, file: &mut std::fs::File) -> io::Result<()> {
-        let parts = [
-            (0, pod::bytes_of(&self.file)),
-            (self.file.e_phoff.get(LittleEndian), pod::bytes_of_slice(&self.segments)),
-            (self.file.e_shoff.get(LittleEndian), pod::bytes_of_slice(&self.sections)),
-        ];
-        for (offset, bytes) in parts {
-            file.seek(SeekFrom::Start(offset))?;
-            file.write_all(bytes)?;
-        }
-        Ok(())
-    }
+    headers.close_gap(&(unused.end - removed..unused.end));
+    removed
 }

@@ -146,8 +146,8 @@ fn add_library(listing: &mut Listing, name: &str, real: &Path) {
     listing.entry(format!("{folder}/{real_name}")).or_insert(Content::File(real.into()));
 }
 
-/// Replaces the files of `runtime` that would not work on every machine with copies that do, which
-/// it writes in `folder`.
+/// Replaces the files of `runtime` that would not work on every machine, or are needlessly large,
+/// with better copies, which it writes in `folder`.
 pub(super) fn adapt(runtime: &mut Listing, folder: &Path) -> Result<()> {
     for (path, content) in runtime {
         let Content::File(file) = content else { continue };
@@ -159,7 +159,9 @@ pub(super) fn adapt(runtime: &mut Listing, folder: &Path) -> Result<()> {
         // app's own, and must go on finding the system's.
         let had_run_path =
             !name.starts_with("libjulia.so") && elf::search_own_folders_first(&mut bytes).is_some();
-        if had_stack || had_run_path {
+        let has_shrunk =
+            can_lose_debug_information(&name) && elf::drop_debug_information(&mut bytes).is_some();
+        if had_stack || had_run_path || has_shrunk {
             let copy = folder.join(path);
             files::replace(&copy, &bytes)?;
             if files::is_executable(file) {
@@ -169,4 +171,10 @@ pub(super) fn adapt(runtime: &mut Listing, folder: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Julia's runtime keeps its own, since the backtrace of any crash passes through it.
+fn can_lose_debug_information(name: &str) -> bool {
+    let is_runtime = name.starts_with("libjulia.so") || name.starts_with("libjulia-internal.so");
+    name.starts_with("lib") && !is_runtime
 }

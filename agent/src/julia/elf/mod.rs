@@ -1,7 +1,13 @@
-//! Small edits to the ELF files of a Julia. Each changes one byte.
+//! Edits to the ELF files of a Julia. Those in this file each change one byte.
+
+mod debug_information;
+mod headers;
 
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use object::{LittleEndian, elf};
+
+pub(crate) use self::debug_information::drop_debug_information;
+pub(crate) use self::headers::Headers;
 
 fn offset_of<T>(field: &T, file: &[u8]) -> usize {
     std::ptr::from_ref(field).addr() - file.as_ptr().addr()
