@@ -126,7 +126,8 @@ function report_scan(request::Request, scan::Scan, tainted::IdDict, more::Reques
     leaks = isempty(tainted) ? [] : when_needed(findings, scan, tainted)
     repaired = isempty(tainted) || mode != "repair" ? [] : when_needed(method_names, tainted)
     loaded = String[string(id.uuid) for id in keys(Base.loaded_modules)]
-    reply(request, merge(more, ENTRY_POINTS, Request("leaks" => leaks, "repaired" => repaired, "loaded" => loaded)))
+    found = Request("leaks" => leaks, "repaired" => repaired, "loaded" => loaded)
+    reply(request, merge!(merge!(found, more), ENTRY_POINTS))
     (mode == "report" || (mode == "fail" && !isempty(leaks))) && stop()
     return nothing
 end

@@ -27,7 +27,7 @@ struct Donors
     by_address::Dict{UInt,CodeInstance}
 end
 
-Donors()::Donors = Donors([], [], [], IdSet{CodeInstance}(), Dict())
+Donors()::Donors = Donors([], Table[], Vector{Any}[], IdSet{CodeInstance}(), Dict{UInt,CodeInstance}())
 
 function expect(holds::Bool, library::Library, what::String)::Nothing
     holds || error("the tables of $(nameof(library.owner))'s image are not as expected: $what")

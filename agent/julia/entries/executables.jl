@@ -7,8 +7,12 @@ struct Executable
     flags::Vector{String}
 end
 
-"Those under `[apps]` in the package's Project.toml, and those that the config adds or replaces."
-function declared_executables(request::Request, package::Module)::Vector{Executable}
+"""
+Those under `[apps]` in the package's Project.toml, and those that the config adds or replaces.
+
+Julia has code compiled for a `Vector{Any}`, and would need a third of a second for a `Vector{Executable}`.
+"""
+function declared_executables(request::Request, package::Module)::Vector{Any}
     # `pkgdir` refuses a package whose `entryfile` is outside src/.
     project = Base.parsed_toml(Base.current_project(dirname(pathof(package))))
     declared = Request()
@@ -18,7 +22,7 @@ function declared_executables(request::Request, package::Module)::Vector{Executa
     for (name, path) in request["executables"]
         declared[name] = Executable(name, path, haskey(declared, name) ? declared[name].flags : String[])
     end
-    return Executable[declared[name] for name in sort!(collect(keys(declared)))]
+    return Any[declared[name] for name in sort!(collect(keys(declared)))]
 end
 
 "The call that runs the module or function `target` with `args`, or `nothing`."
@@ -46,7 +50,7 @@ function entry_call(package::Module, executable::Executable)::Expr
 end
 
 "The one with the artifact's name. Without that, the package's own entry point, or else the first that is declared."
-function main_executable(name::String, package::Module, declared::Vector{Executable})::Executable
+function main_executable(name::String, package::Module, declared::Vector{Any})::Executable
     has_own_entry = entry_call(package) !== nothing
     at = findfirst(executable -> executable.name == name, declared)
     at === nothing && (at = findfirst(executable -> !has_own_entry || isempty(executable.path), declared))
@@ -57,14 +61,14 @@ end
 function define_executables(request::Request, package::Module)::Request
     declared = declared_executables(request, package)
     main = main_executable(request["name"], package, declared)
-    others = filter(executable -> executable.name != main.name, declared)
     body = :(exit_code($(entry_call(package, main))))
-    for other in others
+    for other in declared
+        other.name == main.name && continue
         body = :(name == $(other.name) ? exit_code($(entry_call(package, other))) : $body)
     end
     Core.eval(Runtime, :(entry(name::String, args::Vector{String}) = $body))
     flags = Request()
-    for executable in push!(others, main)
+    for executable in push!(declared, main)
         flags[executable.name] = vcat(executable.flags, strings(request, "julia_flags"))
     end
     return flags

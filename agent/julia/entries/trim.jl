@@ -24,7 +24,8 @@ function prepare_trim(entries::Vector{Method})::Nothing
         invokelatest(Base.Experimental.entrypoint, Base._start, ())
     end
     Core.Compiler._verify_trim_world_age[] = Base.get_world_counter()
-    for patch in ("juliac-trim-base.jl", "juliac-trim-stdlib.jl")
+    # The patches for Base go last, since they invalidate code that the others run.
+    for patch in ("juliac-trim-stdlib.jl", "juliac-trim-base.jl")
         Base.include(Main, joinpath(Sys.BINDIR, Base.DATAROOTDIR, "julia", "juliac", patch))
     end
     return nothing

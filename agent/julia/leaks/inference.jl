@@ -144,8 +144,8 @@ end
 
 "The instances that the writer compiles for `method` because of its signature alone."
 function signature_roots(method::Method)::Vector{MethodInstance}
-    isdefined(method, :source) && (COMPILES_EVERY_SIGNATURE || COMPILE_ALL) || return []
-    startswith(String(method.name), '@') && !COMPILE_ALL && return []
+    isdefined(method, :source) && (COMPILES_EVERY_SIGNATURE || COMPILE_ALL) || return MethodInstance[]
+    startswith(String(method.name), '@') && !COMPILE_ALL && return MethodInstance[]
     if method.sig isa DataType && Compiler.isa_compileable_sig(method.sig, Core.svec(), method)
         return [specialise(method, method.sig)]
     end
