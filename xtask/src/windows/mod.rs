@@ -97,6 +97,8 @@ pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
     {
         command.arg("--config").arg(format!("target.{TARGET}.{key} = {value}"));
     }
+    // Code that cannot unwind takes a fifth less time to compile. Cargo leaves tests as they are.
+    command.args(["--config", "profile.dev.panic = 'abort'"]);
     command
         .args(arguments)
         .env(format!("CC_{TARGET}"), C_COMPILER)
