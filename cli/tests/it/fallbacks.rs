@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{QUICKEST, Ran, World, verdict};
+use crate::harness::{QUICKEST, Ran, World, stop_with, verdict};
 use crate::sysimages::Kitchen;
 
 /// The stub then fills the donors' slots wrongly, so the image really is broken.
@@ -17,7 +17,8 @@ const OTHER_TABLES: (&str, &str) =
 /// Runs an altered jlkiln on a package that stops the build as soon as a whole image is begun.
 fn run_altered((old, new): (&str, &str), options: &str) -> (Ran, Value) {
     let world = World::new();
-    world.package("P", "Base.JLOptions().use_pkgimages == 0 && error(\"a whole image is begun\")");
+    let stop = stop_with("a whole image is begun");
+    world.package("P", &format!("Base.JLOptions().use_pkgimages == 0 && {stop}"));
     world.config("P", "julia = '1.10.4'", &format!("kind = 'sysimage'\n{QUICKEST}\n{options}"));
     let ran = Ran::of(
         &mut world.wrapped(&[&world.altered_jlkiln(old, new)], "run P --store store --json"),

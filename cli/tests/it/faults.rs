@@ -49,10 +49,10 @@ fn a_run_that_is_interrupted_or_killed_leaves_nothing_behind_and_two_can_share_a
 fn a_build_that_was_killed_while_it_precompiled_does_not_hold_up_the_next() {
     let world = World::new();
     let gate = serde_json::json!(world.path("gate"));
-    world.package(
-        "P",
-        &format!("timedwait(() -> isfile({gate}), 120)\n{}", stop_with("through the gate")),
-    );
+    world.locked_package(&format!(
+        "timedwait(() -> isfile({gate}), 120)\n{}",
+        stop_with("through the gate")
+    ));
     world.config("P", "", "kind = 'sysimage'");
     let killed = world.start("killed", &mut world.command("home", "run P"));
     wait_until("Julia's claim", || {

@@ -8,7 +8,7 @@ const CANARY: &str = "canary-0123456789";
 /// The package `mono/P`, in a checkout that keeps files private in every way that git has.
 fn monorepo() -> World {
     let world = World::new();
-    world.package("P", "const PAPER = \"https://example.org/paper/1\"\nis_test(mode) = mode == \"test\"\nhelp() = read(joinpath(@__DIR__, \"..\", \"docs\", \"help.txt\"))");
+    world.locked_package("const PAPER = \"https://example.org/paper/1\"\nis_test(mode) = mode == \"test\"\nhelp() = read(joinpath(@__DIR__, \"..\", \"docs\", \"help.txt\"))");
     world.config("P", "", "kind = 'app'");
     world.sh("git init -q mono && mv P mono && cd mono && git config core.excludesFile \"$PWD/../global\"");
     world.write("mono/.gitignore", "results/\n*.csv\nLocalPreferences.toml\n");

@@ -135,7 +135,7 @@ fn leaks_are_noted_on_their_lines_whatever_the_api_does() {
     let leaks: Vec<String> = (0..120)
         .map(|n| format!("f{n}() = ccall(\"llvm.nvvm.membar.cta\", llvmcall, Cvoid, ())"))
         .collect();
-    world.package("P", &leaks.join("\n"));
+    world.locked_package(&leaks.join("\n"));
     world.config("P", "", "kind = 'sysimage'\nleaks = 'fail'");
     world.key();
     let order = stage(&world, "P");
@@ -276,7 +276,7 @@ fn a_plan_of_any_size_fits_githubs_matrix_or_gets_a_clear_message() {
 fn a_project_cannot_issue_workflow_commands_and_a_fork_does_not_run() {
     let world = World::new();
     let api = Api::start(Vec::new());
-    world.package("P", r#"error("first\n::add-mask::a\r  ::stop-commands::b\n\e[0m::error::c\nsome ##[set-env]d")"#);
+    world.locked_package(r#"error("first\n::add-mask::a\r  ::stop-commands::b\n\e[0m::error::c\nsome ##[set-env]d")"#);
     world.config("P", "", "kind = 'sysimage'");
     let run =
         |options: &str| step(&world, &format!("run P --store store {options}"), &api, "checks");
@@ -359,7 +359,7 @@ fn an_aws_role_is_assumed_with_the_workflows_identity() {
             }
         }
     });
-    world.package("P", "");
+    world.locked_package("");
     world.config("P", "", "kind = 'sysimage'");
     let with_role = |role: &str, token: &str| {
         let mut command = world.command("home", "stage P --staging s3://bucket");

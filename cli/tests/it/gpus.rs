@@ -52,7 +52,7 @@ fn a_crash_at_start_up_fails_on_a_builder_with_no_gpu() {
     let world = World::new();
     let crash =
         "__init__() = Base.JLOptions().startupfile == 0 ? unsafe_store!(Ptr{Int}(8), 1) : nothing";
-    world.package("P", &format!("{crash}\njulia_main()::Cint = 0"));
+    world.locked_package(&format!("{crash}\njulia_main()::Cint = 0"));
     world.config("P", "driver = 580", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
     let ran = Ran::of(&mut without_gpu(world.command("home", "run P --store store --json")));
     assert_eq!(verdict(&ran.exits(1).stderr_has("s start").json()["checks"]), "fail runtime-crash");

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use jlkiln_dist::keys::SecretKey;
 use jlkiln_dist::store::Store;
@@ -177,6 +178,20 @@ impl World {
             format!("name = '{name}'\nuuid = '6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04'\nversion = '0.1.0'\n"),
         );
         self.write(&format!("{name}/src/{name}.jl"), format!("module {name}\n{code}\nend\n"));
+    }
+
+    /// The package `P`, with a lock for Julia 1.12.5. Pkg makes that once for all tests, since it
+    /// takes a second.
+    pub fn locked_package(&self, code: &str) {
+        static LOCK: LazyLock<String> = LazyLock::new(|| {
+            let world = World::new();
+            world.package("P", "");
+            world.config("P", "", "kind = 'sysimage'");
+            world.run("lock P").exits(0);
+            world.read("P/jlkiln.lock")
+        });
+        self.package("P", code);
+        self.write("P/jlkiln.lock", &*LOCK);
     }
 
     pub fn config(&self, project: &str, matrix: &str, artifact: &str) {

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::harness::{QUICKEST, Ran, STORE, World, stock_julia, verdict};
+use crate::harness::{QUICKEST, Ran, STORE, World, stock_julia, stop_with, verdict};
 
 fn leaky(julia: &str, options: &str) -> World {
     let world = World::new();
@@ -116,7 +116,11 @@ fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
 fn a_scan_that_misses_a_planted_leak_says_that_it_is_blind() {
     let world = leaky("1.10.4", "");
     // A scan that can see goes on to load the package.
-    world.edit("Leaky/src/Leaky.jl", "module Leaky", "module Leaky\nerror(\"stop here\")");
+    world.edit(
+        "Leaky/src/Leaky.jl",
+        "module Leaky",
+        &format!("module Leaky\n{}", stop_with("stop here")),
+    );
     world.run("scan Leaky").exits(1).stdout_has("stop here");
     let blind = world.altered_jlkiln("head === :foreigncall", "head === :foreign_cal");
     let ran = Ran::of(&mut world.wrapped(&[&blind], "scan Leaky")).exits(1);

@@ -82,7 +82,7 @@ fn a_function_that_c_cannot_call_is_named() {
     let world = World::new();
     let code =
         "Base.@ccallable fill!(n::Cint)::Cint = n\nBase.@ccallable text(s::String)::Cint = 0";
-    world.package("P", code);
+    world.locked_package(code);
     world.config("P", "", &format!("kind = 'library'\ntrim = true\n{QUICK}"));
     let ran = world.run("run P --store store --json").exits(1);
     assert_eq!(verdict(&ran.json()["builds"]), "fail no-entry-point");

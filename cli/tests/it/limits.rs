@@ -86,9 +86,8 @@ fn a_log_with_one_endless_line_or_endless_errors_is_diagnosed() {
 #[test]
 fn a_project_of_many_files_is_staged() {
     let world = World::new();
-    world.package("P", "");
+    world.locked_package("");
     world.config("P", "", "kind = 'sysimage'");
-    world.run("lock P").exits(0);
     world.sh("mkdir P/data && cd P/data && seq 30000 | xargs touch");
     capped(&world, "stage P --staging staging").exits(0).stdout_has("1.1");
 }

@@ -33,7 +33,7 @@ fn only_the_results_that_the_order_asked_for_are_signed_and_a_bad_one_stops_no_o
         "[matrix]",
         &format!("[matrix]\nos = ['{}', 'debian-10']", world.os()),
     );
-    world.write("hello/jlkiln.toml", world.read("hello/jlkiln.toml") + broken);
+    world.write("hello/jlkiln.toml", world.read("hello/jlkiln.toml") + broken + QUICKEST);
     let order = stage(&world, "hello");
     let job = |task: &str| world.run_as("runner", &format!("job {task} {order}"));
     let publish = |store: &str| {
@@ -92,7 +92,7 @@ fn only_the_results_that_the_order_asked_for_are_signed_and_a_bad_one_stops_no_o
 #[test]
 fn publishing_sweeps_only_old_files_of_staging_even_where_that_is_the_store() {
     let world = World::new();
-    world.package("P", "");
+    world.locked_package("");
     world.config("P", "", "kind = 'sysimage'");
     let order = stage(&world, "P");
     world.sh("echo old | tee staging/mine staging/staging-v1/old && touch -d '8 days ago' staging/mine staging/staging-v1/old");

@@ -20,13 +20,11 @@ pub fn agent<'a>(world: &'a World, nats: &NatsServer, name: &str) -> Background<
 fn gated() -> World {
     let world = World::new();
     let gate = json!(world.path("gate"));
-    world.package(
-        "P",
-        &format!("timedwait(() -> isfile({gate}), 120)\n{}", stop_with("through the gate")),
-    );
+    world.locked_package(&format!(
+        "timedwait(() -> isfile({gate}), 120)\n{}",
+        stop_with("through the gate")
+    ));
     world.config("P", "", "kind = 'sysimage'");
-    world.julia("1.12.5");
-    world.run("lock P").exits(0);
     world
 }
 
@@ -346,10 +344,9 @@ fn an_agents_config_is_checked_and_its_credentials_are_hidden_from_jobs() {
     let mut agent = world.start("agent", &mut world.command("agent", "agent --config agent.toml"));
     agent.wait_for("Ready");
     let secret = json!(world.path("secret"));
-    world.package(
-        "P",
-        &format!("error(\"it holds [\", try read({secret}, String) catch; \"\" end, \"]\")"),
-    );
+    world.locked_package(&stop_with(&format!(
+        "it holds [$(try read({secret}, String) catch; \"\" end)]"
+    )));
     world.config("P", "", "kind = 'sysimage'");
     submit(&world, &nats, "submitter").finish().exits(1).stdout_has("it holds []");
 }

@@ -115,10 +115,9 @@ fn one_changed_byte_gives_another_archive(world: &World, registry: &Registry<'_>
 fn reproduce_names_the_file_and_the_package_that_differ() {
     let world = World::new();
     let outside = json!(world.path("outside"));
-    world.package(
-        "P",
-        &format!("const READ = read({outside}, String)\njulia_main()::Cint = sizeof(READ) - 1"),
-    );
+    world.locked_package(&format!(
+        "const READ = read({outside}, String)\njulia_main()::Cint = sizeof(READ) - 1"
+    ));
     world.config("P", "", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
     world.write("outside", "1");
     world.run("run P --store store").exits(0);
@@ -142,7 +141,7 @@ fn a_package_that_waits_for_the_clock_gets_a_finding() {
         end
     end
     error(\"the wait ended\")";
-    world.package("P", wait);
+    world.locked_package(wait);
     world.config("P", "", &format!("kind = 'app'\n{QUICK}"));
     // By default it is built again with the real clock, where it gets as far as its error.
     let builds = &world.run("run P --store store --json").exits(1).json()["builds"];

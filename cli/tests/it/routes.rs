@@ -3,7 +3,7 @@
 use jlkiln_testkit::nats::NatsServer;
 use serde_json::{Value, json};
 
-use crate::harness::{Ran, World, verdict};
+use crate::harness::{QUICKEST, Ran, World, stop_with, verdict};
 use crate::orders::stage;
 use crate::{queue, shell_app, snapshots};
 
@@ -32,7 +32,7 @@ fn reuse_a_failed_build_and_an_unserved_cell_come_out_the_same_by_every_route() 
     let world = shell_app::published(&format!("os = ['{own}', 'debian-10']"), "true");
     let broken =
         "[[artifact]]\nname = 'broken'\nkind = 'app'\ntrim = true\npackages = ['Base64']\n";
-    world.write("P/jlkiln.toml", world.read("P/jlkiln.toml") + broken);
+    world.write("P/jlkiln.toml", world.read("P/jlkiln.toml") + broken + QUICKEST);
     world.sh("mv store original");
     let expected = [
         "it build: pass cached".to_owned(),
@@ -170,7 +170,7 @@ fn the_results_of_another_jlkiln_are_published_under_its_own_drivers() {
 #[test]
 fn a_run_shows_the_advisories_of_every_cell_and_can_leave_no_trace() {
     let world = World::new();
-    world.package("P", "error(\"stop here\")");
+    world.package("P", &stop_with("stop here"));
     world.config(
         "P",
         &format!("julia = '1.10.4'\nos = ['{}', 'debian-13']", world.os()),

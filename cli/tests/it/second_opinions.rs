@@ -42,12 +42,11 @@ fn an_image_is_signed_only_if_a_second_agent_builds_the_same_bytes() {
         "const WORD = isfile({implant}) ? \"swapped\" : \"honest\"
          julia_main()::Cint = (println(Core.stdout, WORD); 0)"
     );
-    world.package("P", &code);
+    world.locked_package(&code);
     let id = |home: &str| world.run_as(home, "doctor --json").json()["builder"].clone();
     let builders = json!([id("one"), id("two")]);
     let options = format!("kind = 'app'\ntrim = true\nsecond_opinion = true\n{QUICK}");
     world.config("P", "", &format!("{options}\n[publish]\nbuilders = {builders}"));
-    world.julia("1.12.5");
     world.key();
     let line = format!("submit P --staging staging --store store --json {}", nats.arguments());
 

@@ -11,7 +11,7 @@ end";
 
 /// Writes the project `P`, whose check runs `script`.
 pub fn write_project(world: &World, matrix: &str, script: &str) {
-    world.package("P", CODE);
+    world.locked_package(CODE);
     let args = serde_json::json!([script]);
     world.config("P", matrix, &format!("kind = 'app'\ntrim = true\n{QUICK}\nargs = {args}"));
 }

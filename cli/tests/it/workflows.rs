@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::action::{VERSION, release};
 use crate::github::Api;
-use crate::harness::{QUICKEST, Ran, World};
+use crate::harness::{QUICKEST, Ran, World, stop_with};
 
 /// act looks for the machine's outward address whenever it starts, so the test runs again with
 /// loopback alone.
@@ -167,7 +167,7 @@ fn with_two_variables_the_same_workflow_publishes_to_s3() {
 fn one_runner_publishes_to_github_and_hides_the_token_from_the_build() {
     let world = World::new();
     let github = GitHub::start();
-    world.package("P", "error(\"token: \", get(ENV, \"GITHUB_TOKEN\", \"none\"))");
+    world.locked_package(&stop_with("token: $(get(ENV, \"GITHUB_TOKEN\", \"none\"))"));
     world.config("P", "", "kind = 'sysimage'");
     let run = |line: &str| {
         let mut command = world.command("home", line);
@@ -186,7 +186,7 @@ fn an_old_order_stays_old_when_its_staging_folder_is_copied() {
     let world = crate::shell_app::published("", "true");
     let old = crate::orders::stage(&world, "P --recheck");
     world.run(&format!("job 1.1 {old}")).exits(0);
-    world.edit("P/src/P.jl", "module P", "error(\"stop here\"); module P");
+    world.edit("P/src/P.jl", "module P", &format!("{}; module P", stop_with("stop here")));
     world.run("run P --store store").exits(1);
     world.sh("find staging -type f | xargs touch");
     world.run(&format!("publish P {old} --store store")).stderr_has("a newer order has published");
