@@ -50,6 +50,8 @@ function start_up()::Nothing
     Base.init_depot_path()
     Base.init_load_path()
     Base.init_active_project()
+    # A package that is precompiled only now cannot be replayed, so it gets the real clock.
+    delete!(ENV, "LD_PRELOAD")
     seed_random_numbers(current_task())
     push!(Base.include_callbacks, before_include)
     # As in any Julia, the loader keeps its own code when a package invalidates it.
@@ -63,7 +65,8 @@ start_up()
 load_beside("protocol.jl")
 Base.include(Main, joinpath(@__DIR__, "runtime.jl"))
 const Runtime = Main.JlkilnRuntime
-foreach(load_beside, ("replay.jl", "leaks/symbols.jl", "leaks/llvm.jl", "leaks/inference.jl", "leaks/repair.jl"))
+foreach(load_beside, ("replay.jl", "leaks/symbols.jl", "leaks/llvm.jl", "leaks/inference.jl", "leaks/repair.jl", "constants.jl"))
+Runtime.TRIMMED || load_beside("source_files.jl")
 
 "What the reply says of an app's executables, or of a library's functions."
 const ENTRY_POINTS = Request()
@@ -91,6 +94,8 @@ function define_entry_points(request::Request, packages::Vector{Module})::Nothin
     elseif request["kind"] == "library"
         ENTRY_POINTS["interface"] = call_in("entries/exports.jl", :describe_exports, packages, callable_methods())
         Runtime.include_part("library.jl")
+        # A bare name would get the caller's library, if that has one of the name loaded.
+        push!(Base.DL_LOAD_PATH, "@executable_path/../lib/julia")
     end
     return nothing
 end
@@ -144,7 +149,7 @@ function plan_whole_image(request::Request)::Nothing
     tainted = tainted_callers(scan)
     report_scan(request, scan, tainted)
     request["leaks"] == "repair" && repair!(scan, tainted)
-    Runtime.TRIMMED && call_in("entries/trim.jl", :prepare_trim, starts)
+    Runtime.TRIMMED && call_in("entries/trim.jl", :prepare_trim, starts, request["layout"])
     return nothing
 end
 
@@ -166,18 +171,20 @@ function load(request::Request)::Vector{Type}
     Runtime.SETTINGS.build_root = request["root"]
     Runtime.SETTINGS.build_stdlib = Sys.STDLIB
     Runtime.SETTINGS.name = request["name"]
-    Runtime.SETTINGS.is_standalone = request["kind"] != "sysimage"
+    Runtime.SETTINGS.kind = request["kind"]
+    Runtime.SETTINGS.has_sources = request["has_sources"]
     Runtime.SETTINGS.project_text = get(request, "project_text", "")
     modules = Module[Base.require(id) for id in package_ids(request)]
     for package in modules
         nameof(package) === :JlkilnKernels && invokelatest(invokelatest(getglobal, package, :restore_inferred_code))
     end
+    invokelatest(plan_corrections, request)
     invokelatest(define_entry_points, request, modules)
-    Runtime.TRIMMED && return Type[]
     # Modules start in the order in which they were defined.
     Core.eval(Runtime, :(module Started
         __init__()::Nothing = $(Runtime.end_starting)()
     end))
+    Runtime.TRIMMED && return Type[]
     signatures = haskey(request, "trace") ? invokelatest(replay, request["trace"]) : Type[]
     if request["kind"] == "app"
         invokelatest(precompile, Runtime.run_app, ())
@@ -191,6 +198,7 @@ function main(request::Request)::Nothing
     is_chained = haskey(request, "chain")
     is_chained ? invokelatest(plan_chained_image, request, signatures) : invokelatest(plan_whole_image, request)
     announce("compile")
+    Runtime.TRIMMED || (note_source_files(); restore_stdlib_files())
     forget_build()
     is_chained ? invokelatest(install_hooks, request["chain"]["layout"]) : forget_driver()
     return nothing

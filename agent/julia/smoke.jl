@@ -1,5 +1,7 @@
-# The smoke test of a sysimage that names none: every package is in the image, and where the cell has a
-# GPU, CUDA.jl runs a kernel.
+# The smoke test of a sysimage that names none: every package is in the image, the workload runs, and where the
+# cell has a GPU, CUDA.jl runs a kernel.
+
+module JlkilnSmoke
 
 include("protocol.jl")
 include("kernels/cuda.jl")
@@ -10,12 +12,16 @@ function main(request::Request)::Nothing
         Base.require(id)
         println("loaded ", id.name)
     end
+    haskey(request, "workload") && Base.include(Main, request["workload"])
     cuda = findfirst(Base.root_module_exists, CUDA_PACKAGES)
     if request["gpu"] && cuda !== nothing
-        Core.eval(Main, :(const CUDA = $(Base.root_module(CUDA_PACKAGES[cuda]))))
-        Base.include(Main, joinpath(@__DIR__, "smoke_kernel.jl"))
+        scope = Module(:JlkilnKernel)
+        Core.eval(scope, :(const CUDA = $(Base.root_module(CUDA_PACKAGES[cuda]))))
+        Base.include(scope, joinpath(@__DIR__, "smoke_kernel.jl"))
     end
     return nothing
 end
 
-main(read_request(ARGS[1]))
+end
+
+JlkilnSmoke.main(JlkilnSmoke.read_request(popfirst!(ARGS)))

@@ -21,8 +21,23 @@ use crate::keys::PublicKey;
 use crate::store::Store;
 use crate::{Error, Result, archive};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 const RECEIPT: &str = "current.json";
+/// The length of the path at which an image is built, and at which it is installed.
+const PATH_LENGTH: usize = 100;
+
+/// `name`, made so long that its path in `parent` has the usual length, if there is room for that.
+///
+/// An image overwrites the path of its build with that of its install. Machine code may hold the
+/// length of a constant string, so the two must be equally long. At any other path, an image makes
+/// do with a link. On Windows it overwrites nothing.
+pub fn padded_name(parent: &Path, name: &str) -> String {
+    let length = parent.join(name).as_os_str().len();
+    match PATH_LENGTH.checked_sub(length) {
+        Some(room @ 1..) if cfg!(unix) => format!("{name}-{}", "0".repeat(room - 1)),
+        _ => name.into(),
+    }
+}
 
 /// Downloads `key` into `downloads`, verifies it, and only then unpacks it. `folder` appears whole
 /// or not at all.
@@ -132,8 +147,15 @@ impl Installs {
         self.0.join("downloads")
     }
 
+    /// Where `archive` is installed, or else where it is to be.
     pub fn folder(&self, archive: Digest) -> PathBuf {
-        self.0.join(archive.short())
+        let name = archive.short();
+        let is_its_folder = |folder: &PathBuf| {
+            let stem = folder.file_name().and_then(|found| found.to_str()?.split('-').next());
+            stem == Some(&name) && folder.extension().is_none()
+        };
+        let installed = self.folders().unwrap_or_default().into_iter().find(is_its_folder);
+        installed.unwrap_or_else(|| self.0.join(padded_name(&self.0, &name)))
     }
 
     pub fn current(&self) -> Result<Option<Receipt>> {

@@ -15,6 +15,8 @@ pub enum BuildInput<'a> {
     Libraries,
     /// The Julia programs and the start-up code that jlkiln builds with.
     Jlkiln,
+    /// The date and the cores that the lock pins for `reproducible = true`.
+    Conditions,
     /// The packages that are loaded.
     Roots,
     /// All the files of this developed package.
@@ -30,6 +32,7 @@ impl BuildInput<'_> {
             Self::Julia => "Julia".into(),
             Self::Libraries => "a library of Julia's".into(),
             Self::Jlkiln => "jlkiln".into(),
+            Self::Conditions => "the lock's date or cores".into(),
             Self::Roots => "the list of packages".into(),
             Self::Source(package) => format!("the source of {package}"),
         }

@@ -12,7 +12,7 @@ use crate::lock::JuliaPin;
 use crate::plan::{Cell, Target};
 use crate::project::Package;
 use crate::record::StoredRecord;
-use crate::reproducible::Original;
+use crate::reproducible::{Conditions, Original};
 use crate::version::Version;
 use crate::{Digest, Finding};
 
@@ -71,6 +71,10 @@ pub struct BuildJob {
     /// It goes into the seed. Otherwise a forced build would make a revoked image again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub salt: Option<u64>,
+    /// What every process of the build finds, for `reproducible = true`. Without these, each
+    /// process finds the real ones, and the recipe keeps them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned: Option<Conditions>,
     /// The build whose bytes this one must match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<Original>,
@@ -128,7 +132,7 @@ impl BuildJob {
         self
     }
 
-    /// What seeds the random numbers of a reproducible build's image. An option that changes no
+    /// What the job adds to the seed of a reproducible build's image. An option that changes no
     /// code does not change it.
     pub fn seed(&self) -> Digest {
         let mut inputs = self.inputs.clone();

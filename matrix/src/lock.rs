@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Backend, ConfigError};
@@ -12,7 +13,7 @@ use crate::version::{JuliaRequest, Toolkit, Version};
 use crate::{Digest, spelling};
 
 pub const FILE_NAME: &str = "jlkiln.lock";
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// Who built a Julia. Two builds of one version are different runtimes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -93,8 +94,24 @@ pub struct LockedEnvironment {
     pub manifest: String,
 }
 
+/// What a package finds while it is built with `reproducible = true`: the day on which the project
+/// was locked, and the cores of the machine that locked it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LockedConditions {
+    pub date: Date,
+    pub cores: usize,
+}
+
+impl LockedConditions {
+    /// What such a build found under a lock of format 1, which pins neither.
+    pub const FORMAT_1: Self = Self { date: Date::constant(2000, 1, 1), cores: 1 };
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lock {
+    /// Present only if an artifact has `reproducible = true`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<LockedConditions>,
     #[serde(default, rename = "julia")]
     pub julias: Vec<LockedJulia>,
     #[serde(default, rename = "environment")]

@@ -21,7 +21,7 @@ use crate::reproducible::BuilderId;
 use crate::{Digest, Finding, Status};
 
 /// The format of everything that a farm's machines pass to one another.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// Its digest is its id, so whoever is told the id need not trust the place that holds it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

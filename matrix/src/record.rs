@@ -17,7 +17,7 @@ use crate::reproducible::{BuilderId, Recipe, Seal};
 use crate::version::{Glibc, Toolkit};
 use crate::{Blob, Digest, Finding};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +14,11 @@ use crate::record::Record;
 /// The inputs of a reproducible build that its job does not hold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
-    /// Of the random numbers in the process that wrote the image.
+    /// The part of the image's seed that follows from the job.
     pub seed: Digest,
+    /// Those of the process that wrote the image. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<Conditions>,
     /// How many parts Julia cut the image into.
     pub image_threads: usize,
     /// Where the build saw its own folder.
@@ -25,7 +29,7 @@ pub struct Recipe {
     /// sources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Archive>,
-    /// No input, but they show where two builds part. Each comes after those that it depends on.
+    /// Each cache comes after those that it depends on.
     pub caches: Vec<Cache>,
 }
 
@@ -33,7 +37,42 @@ pub struct Recipe {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cache {
     pub package: String,
+    /// Two extensions may have one name. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uuid: Option<String>,
+    /// Those of the process that wrote the cache. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<Conditions>,
+    /// The digest is no input. It shows where two builds part.
     pub sha256: Digest,
+}
+
+/// What a process found of its machine and its moment. With the same, it writes the same bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    /// `Sys.CPU_THREADS`.
+    pub cores: usize,
+    /// The seed of its random numbers.
+    pub seed: Digest,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clock: Vec<ClockReading>,
+}
+
+/// The time that a process got when it had read the clock `reads` times before.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClockReading {
+    pub reads: u64,
+    /// Since 1970.
+    pub nanoseconds: u64,
+}
+
+impl Conditions {
+    /// With a clock that stands at the start of `date`, in UTC.
+    pub fn on(date: Date, cores: usize, seed: Digest) -> Self {
+        let since_1970 = date.duration_since(Date::constant(1970, 1, 1));
+        let nanoseconds = u64::try_from(since_1970.as_nanos()).unwrap_or_default();
+        Self { cores, seed, clock: vec![ClockReading { reads: 0, nanoseconds }] }
+    }
 }
 
 impl Recipe {

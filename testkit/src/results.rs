@@ -219,6 +219,7 @@ impl Results {
             earlier_trace: None,
             repairs: Vec::new(),
             salt: None,
+            pinned: None,
             repeats: None,
         };
         let image = Image {

@@ -14,6 +14,7 @@ pub enum CauseId {
     CannotChain,
     CompilerCrash,
     DetachedProcess,
+    ExecutableUnchecked,
     FrozenClock,
     GlibcExecstack,
     GpuNotUsed,

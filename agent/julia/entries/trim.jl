@@ -1,7 +1,27 @@
 # Tells trimming where a program starts.
 
+function describe_slot_tables(layout::Request)::Nothing
+    tables = Runtime.SLOT_TABLES
+    tables.header = layout["image"]["header"]
+    tables.shards = layout["image"]["shards"]
+    tables.shard_size = layout["shard"]["size"]
+    tables.slots = layout["shard"]["slots"]
+    return nothing
+end
+
+function make_streams_throw()::Nothing
+    for (stream, descriptor) in (Core.CoreSTDOUT => Cint(1), Core.CoreSTDERR => Cint(2))
+        Core.eval(Runtime, :(Core.unsafe_write(::$stream, bytes::Ptr{UInt8}, size::UInt) = write_or_throw($descriptor, bytes, size)))
+        Core.eval(Runtime, :(Core.unsafe_write(::$stream, bytes::Ptr{UInt8}, size::Int) = Int(write_or_throw($descriptor, bytes, UInt(size)))))
+        Core.eval(Runtime, :(Core.write(::$stream, byte::UInt8) = write_or_throw($descriptor, byte)))
+    end
+    return nothing
+end
+
 "Keep what `entries` reach, and the little that Julia's C code calls. Then apply Julia's own patches for trimming."
-function prepare_trim(entries::Vector{Method})::Nothing
+function prepare_trim(entries::Vector{Method}, layout::Request)::Nothing
+    describe_slot_tables(layout)
+    Sys.isunix() && make_streams_throw()
     Core.eval(Base, :(atexit(f::F) where {F<:Function} = $(Runtime.add_exit_hook)(f)))
     Core.eval(Base, :(_atexit(code::Cint) = $(Runtime.run_exit_hooks)(code)))
     # Julia's own hook cannot be trimmed, since it may start another Julia.

@@ -9,17 +9,17 @@ using Base: PkgId
 include("../protocol.jl")
 include("../chained/memory.jl")
 include("../chained/assumptions.jl")
-foreach(include, ("units.jl", "worker.jl", "isolation.jl"))
+foreach(include, ("units.jl", "worker.jl", "isolation.jl", "conditions.jl"))
 
 "How LLVM, the assembler and the linker refuse device code."
 const REFUSAL = r"^LLVM ERROR|^(\S+: |<inline asm>:\S+ |<unknown>:0: )?error: "
 
-"Pass a precompile process's output on, up to a refusal of its code. Returns that line, or `nothing`."
-function relay(output::Pipe)::Union{String,Nothing}
+"Pass a precompile process's output on to `log`, up to a refusal of its code. Returns that line, or `nothing`."
+function relay(output::Pipe, log::IO)::Union{String,Nothing}
     refusal = nothing
     for line in eachline(output)
         refusal === nothing && occursin(REFUSAL, line) && (refusal = line)
-        refusal === nothing && println(stderr, line)
+        refusal === nothing && println(log, line)
     end
     return refusal
 end
@@ -34,9 +34,9 @@ function unresolved_symbol(library::String)::Union{String,Nothing}
 end
 
 "Make the cache of `unit`. Gives its files or the exception, and why its machine code was refused, if it was."
-function attempt(make::Function, unit::Unit)::Tuple{Any,Union{String,Nothing}}
+function attempt(make::Function, unit::Unit, log::IO)::Tuple{Any,Union{String,Nothing}}
     output = Base.link_pipe!(Pipe(); reader_supports_async = true, writer_supports_async = true)
-    relaying = @async relay(output)
+    relaying = @async relay(output, log)
     result = try
         # The claim makes a precompile process that finds this cache missing wait for it.
         Base.maybe_cachefile_lock(() -> make(output), unit.id, Base.locate_package(unit.id))
@@ -53,20 +53,48 @@ Gives `nothing` once `unit` has a cache, and otherwise the exception that says w
 
 `make` is called with the stream for a precompile process's output.
 """
-function precompile_unit(make::Function, unit::Unit)::Union{Exception,Nothing}
-    (Base.in_sysimage(unit.id) || Base.isprecompiled(unit.id)) && return nothing
-    started = time()
-    result, refusal = attempt(make, unit)
+function make_cache(make::Function, unit::Unit, log::IO)::Union{Exception,Nothing}
+    result, refusal = attempt(make, unit, log)
     if refusal !== nothing
         result isa Tuple && foreach(rm, result)
-        println(stderr, "$(unit.id.name) precompiles code that is not for the host. Its cache gets no machine code.")
+        println(log, "$(unit.id.name) precompiles code that is not for the host. Its cache gets no machine code.")
         task_local_storage(:jlkiln_flags, `--load $(joinpath(@__DIR__, "without_code.jl"))`)
-        result, refusal = attempt(make, unit)
-        refusal === nothing || println(stderr, refusal)
+        result, refusal = attempt(make, unit, log)
+        refusal === nothing || println(log, refusal)
+        task_local_storage(:jlkiln_flags, ``)
     end
-    result isa Exception && return result
-    println(stderr, "Precompiled $(unit.id.name) in $(round(Int, time() - started)) s")
-    return nothing
+    return result isa Exception ? result : nothing
+end
+
+"As `make_cache`. A package that cannot be precompiled reproducibly is precompiled in the ordinary way, if that is allowed."
+function make_isolated_cache(isolation::Isolation, unit::Unit, extensions::Vector{PkgId})::Union{Exception,Nothing}
+    make(obstacle::Union{String,Nothing}, log::IO)::Union{Exception,Nothing} =
+        make_cache(output -> compile_isolated(isolation, unit, extensions, obstacle, output), unit, log)
+    isolation.ordinary_variables === nothing && return make(nothing, stderr)
+    obstacle = known_obstacle(isolation, unit)
+    if obstacle === nothing
+        # The errors of this attempt must not be taken for the cause of a later failure.
+        log = IOBuffer()
+        outcome = make(nothing, log)
+        output = String(take!(log))
+        if outcome === nothing || outcome isa Base.PrecompilableError
+            print(stderr, output)
+            return outcome
+        end
+        obstacle = obstacle_in(output)
+    end
+    return make(obstacle, stderr)
+end
+
+function precompile_unit(isolation::Union{Isolation,Nothing}, unit::Unit, extensions::Vector{PkgId})::Union{Exception,Nothing}
+    Base.in_sysimage(unit.id) && return nothing
+    isolation === nothing || drop_unfitting_cache(isolation, unit.id)
+    Base.isprecompiled(unit.id) && return nothing
+    started = time()
+    outcome = isolation === nothing ? make_cache(output -> compile_cache(unit, extensions, output), unit, stderr) :
+              make_isolated_cache(isolation, unit, extensions)
+    outcome === nothing && println(stderr, "Precompiled $(unit.id.name) in $(round(Int, time() - started)) s")
+    return outcome
 end
 
 function precompile_all(request::Request)::Nothing
@@ -76,6 +104,7 @@ function precompile_all(request::Request)::Nothing
     haskey(request, "isolation") && foreach(id -> add_standard_library!(manifest, id), roots)
     all_units = units(manifest, roots)
     extensions = Dict(unit.id => extensions_loaded_by(unit, all_units, manifest) for unit in all_units)
+    SIBLINGS[] = PkgId[unit.id for unit in all_units if unit.is_extension]
     loads = Dict(unit.id => PkgId[unit.needs; extensions[unit.id]] for unit in all_units)
     isolation = haskey(request, "isolation") ? Isolation(request["isolation"], manifest, loads) : nothing
     permits = Base.Semaphore(request["processes"])
@@ -86,9 +115,7 @@ function precompile_all(request::Request)::Nothing
             for id in loads[unit.id]
                 haskey(tasks, id) && fetch(tasks[id]) !== nothing && return :skipped
             end
-            make(output::IO)::Any = isolation === nothing ? compile_cache(unit, extensions[unit.id], output) :
-                                    compile_isolated(isolation, unit, extensions[unit.id], output)
-            outcome = Base.acquire(() -> precompile_unit(make, unit), permits)
+            outcome = Base.acquire(() -> precompile_unit(isolation, unit, extensions[unit.id]), permits)
             push!(finished, unit.id)
             return outcome
         end

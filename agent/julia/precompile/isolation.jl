@@ -8,13 +8,18 @@ struct Isolation
     folder::String
     "A file for each package, whose text seeds its random numbers."
     seeds::String
+    "The conditions that each cache is to be made under. See `conditions.jl`."
+    conditions::Table
+    "What makes a process an ordinary one. It is `nothing` where every cache must be reproducible."
+    ordinary_variables::Union{Table,Nothing}
     manifest::Manifest
     "What each unit loads directly."
     loads::Dict{PkgId,Vector{PkgId}}
 end
 
 function Isolation(settings::Table, manifest::Manifest, loads::Dict{PkgId,Vector{PkgId}})::Isolation
-    return Isolation(settings["folder"], settings["seeds"], manifest, loads)
+    ordinary_variables = get(settings, "ordinary_variables", nothing)
+    return Isolation(settings["folder"], settings["seeds"], settings["conditions"], ordinary_variables, manifest, loads)
 end
 
 in_order(ids::Union{Vector{PkgId},Set{PkgId}})::Vector{PkgId} = sort!(collect(ids); by = id -> (id.name, id.uuid))
@@ -43,7 +48,7 @@ function link_caches(ids::Vector{PkgId}, depot::String)::Vector{Table}
         twin = depot * chopprefix(file, store)
         mkpath(dirname(twin))
         hardlink(file, twin)
-        endswith(file, ".ji") && push!(linked, Table("package" => id.name, "file" => file))
+        endswith(file, ".ji") && push!(linked, Table("package" => id.name, "uuid" => string(id.uuid), "file" => file))
     end
     return linked
 end
@@ -88,16 +93,26 @@ function write_environment(folder::String, manifest::Manifest, wanted::Vector{Pk
     return folder
 end
 
-"As `compile_cache`. Julia takes a precompile process's paths from its parent, so it gets a parent of its own."
-function compile_isolated(isolation::Isolation, unit::Unit, extensions::Vector{PkgId}, output::IO)::Any
+unit_folder(isolation::Isolation, id::PkgId)::String = joinpath(isolation.folder, "$(id.name)-$(id.uuid)")
+
+"""
+As `compile_cache`. With an `obstacle` to making it reproducibly, the cache is made in the ordinary way.
+
+Julia takes a precompile process's paths from its parent, so it gets a parent of its own.
+"""
+function compile_isolated(
+    isolation::Isolation, unit::Unit, extensions::Vector{PkgId}, obstacle::Union{String,Nothing}, output::IO,
+)::Any
     manifest = isolation.manifest
-    folder = joinpath(isolation.folder, "$(unit.id.name)-$(unit.id.uuid)")
+    folder = unit_folder(isolation, unit.id)
     rm(folder; force = true, recursive = true)
     depot = joinpath(folder, "depot")
     link_caches(collect(add_loaded!(Set{PkgId}(), isolation, unit.id)), depot)
 
     seed = joinpath(isolation.seeds, unit.id.name)
-    variables = ["JLKILN_SEED" => isfile(seed) ? read(seed, String) : "", "JULIA_DEPOT_PATH" => join([depot; DEPOT_PATH[2:end]], ':')]
+    variables = write_conditions(isolation, unit.id, obstacle)
+    push!(variables, "JLKILN_SEED" => isfile(seed) ? read(seed, String) : "")
+    push!(variables, "JULIA_DEPOT_PATH" => join([depot; DEPOT_PATH[2:end]], ':'))
     wanted = unit.is_extension ? unit.needs : [unit.id]
     packages = in_order(add_closure!(Set{PkgId}(), manifest, wanted))
     # The user's own code may read anything in the environment, and its cache's key covers all of that.
@@ -110,19 +125,21 @@ function compile_isolated(isolation::Isolation, unit::Unit, extensions::Vector{P
     parent = `$(Base.julia_cmd()) --startup-file=no $(joinpath(@__DIR__, "one.jl")) $(unit.is_extension) $(length(ids)) $ids $flags`
     parent = Cmd(addenv(parent, variables...); dir = is_own ? pwd() : folder, ignorestatus = true)
     process = run(pipeline(parent; stdin = devnull, stdout = output, stderr = output))
+    conditions = take_conditions(isolation, unit.id)
     process.exitcode == NOT_PRECOMPILABLE && return Base.PrecompilableError()
     success(process) || error("Failed to precompile $(repr("text/plain", unit.id)).")
-    return keep_cache(unit.id, depot)
+    return keep_cache(unit.id, depot, conditions)
 end
 
 "Make the new cache of `id` in `depot` its only one in the build's own depot. Returns its files."
-function keep_cache(id::PkgId, depot::String)::Tuple
+function keep_cache(id::PkgId, depot::String, conditions::String)::Tuple
     store = first(DEPOT_PATH)
     foreach(rm, cache_files(id, store))
     files = cache_files(id, depot)
     kept = String[store * chopprefix(file, depot) for file in files]
     mkpath(dirname(first(kept)))
-    # The library goes first, so that a build that is killed leaves no cache without it.
+    # The cache itself goes last, so that a build that is killed leaves none without the rest.
+    write(conditions_beside(first(kept)), conditions)
     foreach(mv, reverse(files), reverse(kept))
     return Tuple(kept)
 end

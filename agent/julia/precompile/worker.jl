@@ -6,6 +6,9 @@ function worker_flags()::Cmd
     return `--compile=yes $own`
 end
 
+"Every extension that the build precompiles."
+const SIBLINGS = Ref(PkgId[])
+
 @static if VERSION >= v"1.12-"
     function compile_cache(unit::Unit, extensions::Vector{PkgId}, output::IO)::Any
         source = Base.locate_package(unit.id)
@@ -19,8 +22,25 @@ else
         return `$julia $(worker_flags())`
     end
 
-    function compile_cache(unit::Unit, ::Vector{PkgId}, output::IO)::Any
-        return Base.compilecache(unit.id, Base.locate_package(unit.id), output, output, false)
+    """
+    An extension's process would load any other whose triggers happen to be there, and that one would load it in turn.
+    Julia 1.10 leaves out those that it takes to be on their way already.
+    """
+    function keep_out(extensions::Vector{PkgId})::Cmd
+        ids = String["Base.PkgId(Base.UUID($(id.uuid.value)), $(repr(id.name)))" for id in extensions]
+        script = tempname()
+        write(script, join(String["Base.EXT_PRIMED[$id] = $id\n" for id in ids]))
+        return `--load $script`
+    end
+
+    function compile_cache(unit::Unit, extensions::Vector{PkgId}, output::IO)::Any
+        flags = get(task_local_storage(), :jlkiln_flags, ``)
+        if unit.is_extension && VERSION < v"1.11-"
+            flags = `$flags $(keep_out(setdiff(SIBLINGS[], extensions)))`
+        end
+        return task_local_storage(:jlkiln_flags, flags) do
+            Base.compilecache(unit.id, Base.locate_package(unit.id), output, output, false)
+        end
     end
 end
 

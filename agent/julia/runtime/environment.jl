@@ -12,7 +12,7 @@ function enter_own_environment(root::String)::Nothing
     project = joinpath(root, "project")
     push!(empty!(LOAD_PATH), "@", project, "@stdlib")
     # A worker or a precompile process is told which project to use.
-    is_told = Base.JLOptions().project != C_NULL || ccall(:jl_generating_output, Cint, ()) != 0
+    is_told = Base.JLOptions().project != C_NULL || is_precompiling()
     is_told || (Base.ACTIVE_PROJECT[] = something(users_project(root), project))
     return nothing
 end

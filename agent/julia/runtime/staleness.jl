@@ -7,8 +7,7 @@ const Table = Dict{String,Any}
 const COMPARED_VARIABLE = "JLKILN_COMPARED"
 
 function warn_if_stale(root::String)::Nothing
-    is_worker = ccall(:jl_generating_output, Cint, ()) != 0
-    (is_worker || haskey(ENV, COMPARED_VARIABLE) || Base.ACTIVE_PROJECT[] === nothing) && return nothing
+    (is_precompiling() || haskey(ENV, COMPARED_VARIABLE) || Base.ACTIVE_PROJECT[] === nothing) && return nothing
     # A project that cannot be read is Julia's to complain of.
     names = try stale_packages(root, Base.active_project()::String) catch; String[] end
     isempty(names) && return nothing

@@ -106,6 +106,15 @@ pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// The processors that Julia counts in `Sys.CPU_THREADS`, whether or not this process may use them.
+pub(crate) fn online_processors() -> usize {
+    #[cfg(unix)]
+    // SAFETY: `sysconf` takes no pointer.
+    return usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(1);
+    #[cfg(windows)]
+    cores()
+}
+
 fn cpu_level() -> Option<u8> {
     #[cfg(target_arch = "x86_64")]
     {

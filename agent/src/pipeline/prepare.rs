@@ -7,9 +7,11 @@ use jlkiln_matrix::advisory::Subject;
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::input::BuildInput;
 use jlkiln_matrix::job::{BuildJob, Origin};
+use jlkiln_matrix::lock::LockedConditions;
 use jlkiln_matrix::order::Smoke;
 use jlkiln_matrix::plan::{Cell, TRIM_NEEDS_1_12, Target};
 use jlkiln_matrix::project::{Manifest, Package};
+use jlkiln_matrix::reproducible::Conditions;
 use jlkiln_matrix::{Digest, spelling};
 
 use super::Staging;
@@ -77,6 +79,11 @@ impl Preparer<'_> {
         if !resolved.julia.libraries.is_empty() {
             inputs.insert(BuildInput::Libraries.key(), Digest::of_json(&resolved.julia.libraries));
         }
+        let pinned = resolved.conditions.filter(|_| artifact.pins_conditions());
+        let pinned = pinned.map(|locked| self.pinned_conditions(locked));
+        if let Some(pinned) = &pinned {
+            inputs.insert(BuildInput::Conditions.key(), Digest::of_json(pinned));
+        }
         let mut packages: BTreeMap<&String, &Folder> =
             environment.developed.iter().filter(|(name, _)| manifest.get(name).is_some()).collect();
         packages.insert(&self.project.name, &self.project.folder);
@@ -120,8 +127,16 @@ impl Preparer<'_> {
             earlier_trace: None,
             repairs,
             salt: None,
+            pinned,
             repeats: None,
         })
+    }
+
+    /// The seed follows from which project this is, so that no two projects draw the same numbers.
+    fn pinned_conditions(&self, locked: LockedConditions) -> Conditions {
+        let seed =
+            Digest::of_json(&(&self.project.name, &self.project.folder.toml.uuid, locked.date));
+        Conditions::on(locked.date, locked.cores, seed)
     }
 
     /// The packages that an artifact loads. Any of the manifest's or of Julia's own may be named.
@@ -169,8 +184,7 @@ impl Preparer<'_> {
 
     pub fn smoke(&self, artifact: &str) -> Result<Smoke> {
         let options = self.project.config.artifact(artifact).check_options();
-        let files = Sources::new(self.context, self.project)?
-            .for_check(options.smoke.as_deref(), &options.args)?;
+        let files = Sources::new(self.context, self.project)?.for_check(&options)?;
         let files = self.staging.put_source(&files)?;
         Ok(Smoke { options, files, checker: drivers::digest() })
     }

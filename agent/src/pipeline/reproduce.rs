@@ -156,9 +156,8 @@ impl Report {
 /// same ones, and failing that, a sysimage gets the default smoke test.
 fn with_files(context: &Context, staging: &Staging<'_>, job: CheckJob) -> Result<Option<CheckJob>> {
     let options = &job.options;
-    let own = Project::open(Path::new(".")).and_then(|project| {
-        Sources::new(context, &project)?.for_check(options.smoke.as_deref(), &options.args)
-    });
+    let own = Project::open(Path::new("."))
+        .and_then(|project| Sources::new(context, &project)?.for_check(options));
     let own = own.and_then(|listing| staging.put_source(&listing)).ok();
     let none = staging.put_source(&Listing::new())?;
     Ok(
@@ -168,9 +167,14 @@ fn with_files(context: &Context, staging: &Staging<'_>, job: CheckJob) -> Result
             .find(|files| files.tree_sha1 == job.files.tree_sha1)
         {
             Some(files) => Some(CheckJob { files, ..job }),
-            None if options.smoke.is_some() => {
-                let options =
-                    CheckOptions { smoke: None, args: Vec::new(), expect: None, ..job.options };
+            None if options.script().is_some() => {
+                let options = CheckOptions {
+                    smoke: None,
+                    workload: None,
+                    args: Vec::new(),
+                    expect: None,
+                    ..job.options
+                };
                 Some(CheckJob { files: none, options, ..job })
             }
             None => None,

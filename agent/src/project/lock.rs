@@ -5,9 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use jiff::Timestamp;
+use jiff::tz::Offset;
 use jlkiln_dist::files;
-use jlkiln_matrix::config::Backend;
-use jlkiln_matrix::lock::{self, JuliaPin, JuliaSource, Lock, LockedEnvironment, LockedJulia};
+use jlkiln_matrix::config::{Artifact, Backend};
+use jlkiln_matrix::lock::{
+    self, JuliaPin, JuliaSource, Lock, LockedConditions, LockedEnvironment, LockedJulia,
+};
 use jlkiln_matrix::plan::{Plan, Target};
 use jlkiln_matrix::project::{self, Manifest};
 use jlkiln_matrix::version::{JuliaRequest, Toolkit, Version};
@@ -15,7 +19,7 @@ use jlkiln_matrix::version::{JuliaRequest, Toolkit, Version};
 use super::Project;
 use super::environment::Environment;
 use super::resolve::Resolver;
-use crate::host::PLATFORM;
+use crate::host::{self, PLATFORM};
 use crate::inspect::addresses::without_credentials;
 use crate::julia::process::{Failure, JobLog, settle};
 use crate::julia::toolchain;
@@ -38,6 +42,8 @@ pub struct Resolved {
     /// The manifest, or why there is none.
     pub manifest: Result<String, Failure>,
     pub(crate) log: String,
+    /// Present if an artifact has `reproducible = true`.
+    pub(crate) conditions: Option<LockedConditions>,
 }
 
 pub struct Locked {
@@ -96,6 +102,7 @@ impl Locked {
         for environment in &mut locked.lock.environments {
             environment.manifest = without_credentials(&environment.manifest);
         }
+        locked.pin_conditions(context, project, mode);
         let backend_of = backends(project);
         // Later ones follow the Julia and the package versions of earlier ones.
         let mut targets = targets.to_vec();
@@ -143,6 +150,28 @@ impl Locked {
     pub(crate) fn developed_folders(&self) -> BTreeSet<PathBuf> {
         let environments = self.resolved.values().flatten().map(|it| &it.environment);
         environments.flat_map(|it| it.developed.values()).map(|it| it.path.clone()).collect()
+    }
+
+    fn pin_conditions(&mut self, context: &Context, project: &Project, mode: Mode) {
+        if !project.config.artifacts.iter().any(Artifact::pins_conditions) {
+            self.lock.conditions = None;
+            return;
+        }
+        self.lock.conditions = Some(match (self.lock.conditions, mode) {
+            (Some(pinned), Mode::Keep | Mode::Locked) => pinned,
+            (None, Mode::Locked) => {
+                context.warn(format_args!(
+                    "{} has no date, so `reproducible = true` shows packages the year 2000 and \
+                     one core. Run `jlkiln lock`, and commit the result.",
+                    lock::FILE_NAME
+                ));
+                LockedConditions::FORMAT_1
+            }
+            (None, Mode::Keep) | (_, Mode::Update) => LockedConditions {
+                date: Offset::UTC.to_datetime(Timestamp::now()).date(),
+                cores: host::online_processors(),
+            },
+        });
     }
 
     /// A pinned Julia is not installed here: a machine that only checks apps never needs one.
@@ -224,6 +253,7 @@ impl Locked {
     ) -> Result<Resolved> {
         let key = ManifestKey { julia: pin.version.clone(), cuda: target.cuda, backend };
         let environment = Environment::new(project, &key.julia, key.cuda, backend)?;
+        let conditions = self.lock.conditions;
         let update = mode == Mode::Update && self.updated.insert(key.clone());
         for locked in &mut self.lock.environments {
             environment.upgrade_inputs(&mut locked.inputs);
@@ -238,7 +268,13 @@ impl Locked {
             && !update
         {
             let manifest = Ok(earlier.manifest.clone());
-            return Ok(Resolved { julia: pin, environment, manifest, log: String::new() });
+            return Ok(Resolved {
+                julia: pin,
+                environment,
+                manifest,
+                log: String::new(),
+                conditions,
+            });
         }
         if mode == Mode::Locked {
             return Err(drifted(&drift));
@@ -273,7 +309,7 @@ impl Locked {
                 manifest: manifest.clone(),
             });
         }
-        Ok(Resolved { julia: pin, environment, manifest, log: log.text() })
+        Ok(Resolved { julia: pin, environment, manifest, log: log.text(), conditions })
     }
 
     fn drop_unused(&mut self, project: &Project, plan: &Plan) {

@@ -246,9 +246,12 @@ impl World {
     /// path.
     pub fn altered_jlkiln(&self, old: &str, new: &str) -> String {
         let mut program = std::fs::read(env!("CARGO_BIN_EXE_jlkiln")).unwrap();
-        let at = memchr::memmem::find(&program, old.as_bytes())
-            .unwrap_or_else(|| panic!("no driver has {old:?}"));
-        program[at..at + old.len()].copy_from_slice(new.as_bytes());
+        // An incremental build holds each driver more than once.
+        let places: Vec<usize> = memchr::memmem::find_iter(&program, old).collect();
+        assert!(!places.is_empty(), "no driver has {old:?}");
+        for at in places {
+            program[at..at + old.len()].copy_from_slice(new.as_bytes());
+        }
         self.write("altered.bytes", program);
         // Another process makes the program, so that no test's child can hold it open for writing.
         self.sh("install altered.bytes altered && rm altered.bytes");

@@ -24,6 +24,7 @@ mod limits;
 mod orders;
 mod outages;
 mod package_server;
+mod parity;
 mod pasting;
 mod programs;
 mod queue;

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::harness::{QUICK, Ran, STORE, World, stock_julia, verdict};
 
+const LEAN: &str = "trim = true\nexecutables = { own = 'Cli.second' }";
+
 fn project(name: &str, options: &str) -> World {
     let world = World::new();
     world.copy(&format!("cli/tests/fixtures/{name}"));
@@ -80,9 +82,9 @@ fn everyday_features_give_what_they_give_on_stock_julia() {
 
 #[test]
 fn a_trimmed_app_loads_from_source_runs_its_hooks_and_explains_its_failures() {
-    let world = project("Lean", "trim = true");
+    let world = project("Lean", LEAN);
     world.sh("echo 'int own(void) { return 77; }' | cc -shared -fPIC -xc - -o Lean/lib/libown.so");
-    world.run("run Lean --store store").exits(0);
+    world.run("run Lean --store store").exits(0).stdout_has("`other` has no check");
     world.run_as("user", &format!("fetch lean {STORE}")).exits(0);
     world.sh("test -f user/installs/lean/*/dev/Late/src/Late.jl");
     for (how, code) in [("return", 0), ("exit", 6), ("throw", 1), ("library", 77)] {
@@ -97,9 +99,23 @@ fn a_trimmed_app_loads_from_source_runs_its_hooks_and_explains_its_failures() {
     world.run_as("user", "exec lean --bin other").exits(4).stdout_has("the other");
 
     let check = |argument: &str| -> Value {
-        configure(&world, "Lean", &format!("trim = true\nargs = ['{argument}']"));
+        configure(&world, "Lean", &format!("{LEAN}\nargs = ['{argument}']"));
         world.run("run Lean --store store --json").exits(1).json()["checks"].take()
     };
+    for (checks, expected, words) in [
+        ("other = {}", "fail smoke-test-failed", "In `other`: It exited with code 4"),
+        ("others = {}", "fail no-entry-point", "`other`"),
+        ("own = { args = ['return'], expect = 'last hook' }", "pass", "`other` has no check"),
+        ("own = { expect = 'no hook' }", "fail unexpected-output", "In `own`"),
+    ] {
+        configure(&world, "Lean", &format!("{LEAN}\nchecks = {{ {checks} }}"));
+        let ran = world.run("run Lean --store store --json").stdout_has(words);
+        assert_eq!(verdict(&ran.json()["checks"]), expected);
+    }
+    // A check gets the files that any of its arguments name.
+    configure(&world, "Lean", &format!("{LEAN}\nargs = ['unshipped']"));
+    world.run("run Lean --store store").exits(1).stdout_has("In `own`").stdout_has("libabsent");
+
     assert_eq!(verdict(&check("scratch")), "fail baked-build-path");
     for (argument, expected, advice) in [
         ("pointer", "fail runtime-crash", "set it in `__init__`"),
@@ -123,6 +139,9 @@ fn options_that_cannot_work_are_refused_at_once() {
         ("kind = 'app'\nexecutables = { '../a' = 'A' }", "`../a` is not"),
         ("kind = 'app'\njulia_flags = '-e \"1\"'", "cannot be a flag"),
         ("kind = 'sysimage'\njulia_flags = '-t2'", "Remove `julia_flags`"),
+        ("kind = 'app'\njulia_flags = '--code-coverage'", "Remove that flag"),
+        ("kind = 'app'\nchecks.it = { args = [1] }", "own `args`"),
+        ("kind = 'library'\nchecks.a = {}", "only an app has further"),
         ("kind = 'library'\nsmoke = 'a.jl'", "`args` and `expect`"),
     ] {
         world.config("P", "", options);

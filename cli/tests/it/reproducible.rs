@@ -1,8 +1,12 @@
-//! The same inputs give the same archive, whoever builds them and whatever was built before.
+//! A build fakes nothing, and can still be repeated to the byte, whoever does that and whatever was
+//! built before.
 
 use std::process::Command;
 use std::time::SystemTime;
 
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::lock::Lock;
+use jlkiln_matrix::reproducible::Conditions;
 use serde_json::{Value, json};
 
 use crate::harness::{QUICK, Ran, STORE, World, stop_with, verdict};
@@ -43,7 +47,7 @@ fn archives(report: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn two_machines_build_the_same_bytes_and_the_program_is_as_random_as_ever() {
+fn another_machine_builds_the_same_bytes_and_the_program_is_as_random_as_ever() {
     let world = World::new();
     let mut registry = Registry::new(&world);
     let table = "mutable struct Key end\nconst TABLE = IdDict(Key() => n for n in 1:50)";
@@ -52,7 +56,6 @@ fn two_machines_build_the_same_bytes_and_the_program_is_as_random_as_ever() {
     registry.add("Upper", "1.0.0", &["Lower"], &[("src/more.jl", drawn)]);
     world.copy("cli/tests/fixtures/Steady");
     add_dependency(&world, "Steady", "Upper");
-    world.sh("mkdir 'far away' && cp -r Steady 'far away/checkout' && ln -s 'far away' far");
 
     // The first home has the cache of `Lower` from a project with another manifest.
     world.package("Neighbour", &format!("using Lower\n{}", stop_with("stop here")));
@@ -63,22 +66,52 @@ fn two_machines_build_the_same_bytes_and_the_program_is_as_random_as_ever() {
     let log = world.read(&format!("store/{}", first["builds"][0]["log"].as_str().unwrap()));
     assert!(log.contains("Precompiled Upper") && !log.contains("Precompiled Lower"), "{log}");
 
-    let second = registry.command("far/home", "run far/checkout --store far/store --json");
-    let second = Ran::of(&mut elsewhere(&world, &second)).exits(0).json();
-    assert_eq!(archives(&first), archives(&second));
+    let check = world.read(&format!("store/{}", first["checks"][0]["log"].as_str().unwrap()));
+    assert!(check.contains("the workload has run"), "with no `smoke`, a check runs the workload");
     assert_eq!(
         [0, 1, 2].map(|at| &first["builds"][at]["backend"]),
         ["chained", "chained", "native"]
     );
 
+    // A default build is repeated from its record.
+    world.sh("mkdir 'far away' && cp -r Steady 'far away/checkout' && ln -s 'far away' far");
+    for name in ["image", "trimmed"] {
+        let again = registry.command("far/home", &format!("reproduce {name} {STORE} --json"));
+        let report = Ran::of(&mut elsewhere(&world, &again)).exits(0).json();
+        assert_eq!(report["identical"], true, "{report:#}");
+    }
+    // With `reproducible = true`, the lock is enough.
+    let only = |name: &str, options: &str| {
+        world.config("far/checkout", "", &format!("kind = 'app'\n{options}\n{QUICK}"));
+        world.edit("far/checkout/jlkiln.toml", "'it'", &format!("'{name}'"));
+        let run = registry.command("far/home", "run far/checkout --store far/store --json");
+        Ran::of(&mut elsewhere(&world, &run)).exits(0).json()
+    };
+    assert_eq!(archives(&only("app", "reproducible = true")), [archives(&first)[1]]);
+    only("trimmed", "trim = true");
+
     for name in ["image", "app", "trimmed"] {
         let fetched = world.run_as("user", &format!("fetch {name} {STORE} --json")).exits(0).json();
         assert_holds_nothing_of_the_builder(&world, fetched["path"].as_str().unwrap());
     }
-    for name in ["app", "trimmed"] {
-        assert_runs_as_usual(&world, name);
-    }
-    one_changed_byte_gives_another_archive(&world, &registry, archives(&first)[2]);
+    let [pinned, recorded] = ["app", "trimmed"].map(|name| assert_runs_as_usual(&world, name));
+    let seconds = |output: &str| value(output, "time").parse::<u64>().unwrap();
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    assert!(now - seconds(&recorded) < 7200, "{recorded}");
+    let lock = Lock::parse(&world.read("Steady/jlkiln.lock")).unwrap().conditions.unwrap();
+    let midnight = Conditions::on(lock.date, lock.cores, Digest::of("")).clock[0].nanoseconds;
+    assert_eq!(seconds(&pinned), midnight / 1_000_000_000);
+    assert!(now - seconds(&pinned) < 2 * 24 * 3600, "{pinned}");
+
+    // The other machine's default build has drawn other numbers, in the dependency too.
+    let far = "--store far/store --key far/home/keys/jlkiln.pub";
+    let other = world.run_as("far/user", &format!("exec trimmed {far}")).exits(0).stdout;
+    let [ours, theirs] = [&recorded, &other].map(|output| value(output, "random"));
+    assert!(ours.split(' ').zip(theirs.split(' ')).all(|(one, other)| one != other), "{ours}");
+}
+
+fn value<'a>(output: &'a str, name: &str) -> &'a str {
+    output.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim()
 }
 
 fn assert_holds_nothing_of_the_builder(world: &World, install: &str) {
@@ -90,25 +123,18 @@ fn assert_holds_nothing_of_the_builder(world: &World, install: &str) {
     assert_eq!(world.sh(&search), "0\n", "{install}");
 }
 
-fn assert_runs_as_usual(world: &World, name: &str) {
+/// Returns what the app printed.
+fn assert_runs_as_usual(world: &World, name: &str) -> String {
     let [one, other] =
         [(); 2].map(|()| world.run_as("user", &format!("exec {name}")).exits(0).stdout);
-    let value = |output: &str, name: &str| {
-        output.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().to_owned()
-    };
-    assert_eq!((value(&one, "time"), value(&one, "driver")), ("946684801".into(), "false".into()));
+    let cores = world.sh("getconf _NPROCESSORS_ONLN");
+    assert_eq!(value(&one, "processor"), format!("generic {}", cores.trim()));
+    assert_eq!(value(&one, "driver"), "false");
     assert_ne!(value(&one, "now.random"), value(&other, "now.random"));
     assert_ne!(value(&one, "now.objectid"), value(&other, "now.objectid"));
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
     assert!(now.abs_diff(value(&other, "now.time").parse().unwrap()) < 60, "{other}");
-}
-
-fn one_changed_byte_gives_another_archive(world: &World, registry: &Registry<'_>, before: &str) {
-    world.config("Steady", "", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
-    world.edit("Steady/jlkiln.toml", "'it'", "'trimmed'");
-    world.edit("Steady/src/Steady.jl", "# Keeps", "# keeps");
-    let report = registry.run("home", "run Steady --store store --json").exits(0).json();
-    assert_ne!(archives(&report), [before]);
+    one
 }
 
 #[test]
@@ -131,7 +157,7 @@ fn reproduce_names_the_file_and_the_package_that_differ() {
 }
 
 #[test]
-fn a_package_that_waits_for_the_clock_gets_a_finding() {
+fn a_package_that_waits_for_the_clock_fails_only_where_the_lock_dictates_the_time() {
     let world = World::new();
     // The count bounds the loop whatever the clock does.
     let wait = "let start = time_ns()
@@ -140,13 +166,41 @@ fn a_package_that_waits_for_the_clock_gets_a_finding() {
             Libc.systemsleep(0.01)
         end
     end
-    error(\"the wait ended\")";
-    world.locked_package(wait);
-    world.config("P", "", &format!("kind = 'app'\n{QUICK}"));
-    // By default it is built again with the real clock, where it gets as far as its error.
-    let builds = &world.run("run P --store store --json").exits(1).json()["builds"];
-    assert_eq!(verdict(builds), "fail package-precompile-failure");
-    assert_eq!(builds[0]["findings"].as_array().unwrap().last().unwrap()["cause"], "frozen-clock");
+    ";
+    world.locked_package(&format!("{wait}{}", stop_with("the wait ended")));
+    for (options, expected) in
+        [("", "fail package-precompile-failure"), ("reproducible = true", "fail frozen-clock")]
+    {
+        world.config("P", "", &format!("kind = 'app'\n{QUICK}\n{options}"));
+        let report = world.run("run P --store store --json").exits(1).json();
+        assert_eq!(verdict(&report["builds"]), expected);
+    }
+}
+
+#[test]
+fn a_package_that_cannot_be_recorded_is_precompiled_ordinarily_and_named() {
+    let world = World::new();
+    let mut registry = Registry::new(&world);
+    let thread = "body(::Ptr{Cvoid}) = C_NULL
+        const ID = Ref{Culong}(0)
+        @ccall pthread_create(ID::Ptr{Culong}, C_NULL::Ptr{Cvoid},
+            @cfunction(body, Ptr{Cvoid}, (Ptr{Cvoid},))::Ptr{Cvoid}, C_NULL::Ptr{Cvoid})::Cint
+        @ccall gc_safe=true pthread_join(ID[]::Culong, C_NULL::Ptr{Cvoid})::Cint";
+    registry.add("Plain", "1.0.0", &[], &[]);
+    registry.add("Threaded", "1.0.0", &["Plain"], &[("src/more.jl", thread)]);
+    world.package("P", "using Threaded\njulia_main()::Cint = 0");
+    add_dependency(&world, "P", "Threaded");
+    world.config("P", "", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
+    let report = registry.run("home", "run P --store store --json").exits(0).json();
+    let build = &report["builds"][0];
+    let reason = build["irreproducible_reason"].as_str().unwrap();
+    assert!(reason.starts_with("Threaded had to be") && reason.contains("thread"), "{reason}");
+    let log = world.read(&format!("store/{}", build["log"].as_str().unwrap()));
+    assert_eq!(log.matches("Precompiled Plain").count(), 1, "the build is not started again");
+
+    world.write("P/jlkiln.toml", world.read("P/jlkiln.toml") + "second_opinion = true");
+    let report = registry.run("home", "run P --store store --json").exits(1).json();
+    assert_eq!(verdict(&report["builds"]), "fail not-reproducible");
 }
 
 #[test]

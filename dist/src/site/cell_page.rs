@@ -131,7 +131,7 @@ fn run(record: &Record, digest: Digest) -> Value {
         "julia": record.build_job().map(|job| &job.julia),
         "backend": record.backend(),
         "fallback_reason": record.fallback_reason(),
-        "reproducible": record.recipe().is_some(),
+        "has_recipe": record.recipe().is_some(),
         "irreproducible_reason": record.irreproducible_reason(),
         "builder": record.builder(),
         "workload_gpu": record.image.as_ref().and_then(|it| Some(&it.gpu_trace.as_ref()?.gpu)),
@@ -145,11 +145,18 @@ fn run(record: &Record, digest: Digest) -> Value {
 
 fn what_was_run(check: &Record) -> Option<Value> {
     let job = check.check_job()?;
-    let arguments: String =
-        job.options.args.iter().map(|it| format!(" {}", text::quoted(it))).collect();
-    Some(
-        json!({ "smoke": job.options.smoke, "arguments": arguments, "expect": job.options.expect }),
-    )
+    let command = |name: &str, args: &[String], expect: &Option<String>| {
+        let arguments: String = args.iter().map(|it| format!(" {}", text::quoted(it))).collect();
+        json!({ "name": name, "arguments": arguments, "expect": expect })
+    };
+    let options = &job.options;
+    let further = options.executables.iter().map(|(name, it)| command(name, &it.args, &it.expect));
+    Some(json!({
+        "smoke": options.smoke,
+        "workload": options.workload_for(&job.cell),
+        "main": command(&job.cell.artifact, &options.args, &options.expect),
+        "further": further.collect::<Vec<_>>(),
+    }))
 }
 
 /// A verdict keeps the status that it had, whatever was learnt later.

@@ -5,6 +5,8 @@
 //! All sizes and offsets are in bytes.
 #![no_std]
 
+use core::ffi::{c_char, c_int, c_void};
+
 /// What a chained image needs to know about one series of Julia.
 #[derive(Debug)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -103,6 +105,18 @@ pub struct Trampoline {
     pub load: [u8; 3],
 }
 
+/// `jl_frame_t`, which describes one frame of a backtrace. It is the same from Julia 1.10 to 1.13.
+#[repr(C)]
+pub struct Frame {
+    pub function: *mut c_char,
+    /// Null, or from `malloc`.
+    pub file: *mut c_char,
+    pub line: c_int,
+    pub code: *mut c_void,
+    pub is_from_c: c_int,
+    pub is_inlined: c_int,
+}
+
 const IMAGE: Image = Image {
     header: 0,
     shards: 8,
@@ -114,7 +128,7 @@ const IMAGE: Image = Image {
     small_types_size: 1024,
 };
 const HEAP: Heap = Heap { section_alignments: [8, 64, 8, 8, 8, 8], loaded_heaps: 16 };
-const TRAMPOLINE: Trampoline =
+pub const TRAMPOLINE: Trampoline =
     Trampoline { prefix: [0xf3, 0x0f, 0x1e, 0xfa], load: [0x4c, 0x8b, 0x1d] };
 
 const JULIA_1_10: Layout = Layout {

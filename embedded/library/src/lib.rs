@@ -10,6 +10,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod caller;
+mod faults;
 mod folder;
 mod host;
 mod libc;

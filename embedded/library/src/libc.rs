@@ -11,16 +11,58 @@ pub const RTLD_GLOBAL: c_int = 0x100;
 pub const RTLD_DI_ORIGIN: c_int = 6;
 pub const F_GETFL: c_int = 3;
 pub const F_SETFL: c_int = 4;
+pub const LC_ALL: c_int = 6;
+pub const RLIMIT_NOFILE: c_int = 7;
+pub const SIGSEGV: c_int = 11;
 const STDERR: c_int = 2;
 
-/// Room for a `sigaction`, a `sem_t` or a `pthread_attr_t`, whose fields are libc's own business.
+/// Room for a `sem_t` or a `pthread_attr_t`, whose fields are libc's own business.
 pub type Opaque = [u64; 20];
 pub type ThreadMain = extern "C" fn(*mut c_void) -> *mut c_void;
+
+pub type SignalHandler = unsafe extern "C" fn(c_int, &mut SignalInfo, *mut c_void);
+
+/// `struct sigaction`.
+#[derive(Default)]
+#[repr(C)]
+pub struct SignalAction {
+    pub address: usize,
+    pub rest: [u64; 18],
+}
+
+/// The start of `siginfo_t`.
+#[repr(C)]
+pub struct SignalInfo {
+    numbers: [c_int; 4],
+    pub address: usize,
+}
+
+impl SignalAction {
+    pub fn of(signal: c_int) -> Self {
+        let mut action = Self::default();
+        // SAFETY: this only reads, into enough room.
+        unsafe { sigaction(signal, None, Some(&mut action)) };
+        action
+    }
+
+    /// `None` for `SIG_DFL` and `SIG_IGN`.
+    pub fn handler(&self) -> Option<SignalHandler> {
+        // SAFETY: any other address is a handler's. One that takes fewer arguments ignores the rest.
+        (self.address > 1)
+            .then(|| unsafe { core::mem::transmute::<usize, SignalHandler>(self.address) })
+    }
+}
 
 unsafe extern "C" {
     pub static mut optind: c_int;
 
     pub fn __cxa_atexit(hook: extern "C" fn(), argument: usize, library: usize) -> c_int;
+    pub fn __register_atfork(
+        before: usize,
+        parent: usize,
+        child: extern "C" fn(),
+        library: usize,
+    ) -> c_int;
     safe fn _exit(status: c_int) -> !;
     pub fn calloc(count: usize, size: usize) -> *mut c_void;
     fn dladdr(address: *const c_void, found: &mut [*const c_char; 4]) -> c_int;
@@ -31,6 +73,7 @@ unsafe extern "C" {
     pub fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
     pub fn getenv(name: *const c_char) -> *const c_char;
     pub safe fn getpid() -> c_int;
+    pub fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     pub fn printf(format: *const c_char, ...) -> c_int;
     fn pthread_attr_init(attributes: &mut Opaque) -> c_int;
     fn pthread_attr_setstacksize(attributes: &mut Opaque, size: usize) -> c_int;
@@ -42,8 +85,16 @@ unsafe extern "C" {
     pub fn sem_init(semaphore: *mut Opaque, is_shared: c_int, count: u32) -> c_int;
     pub fn sem_post(semaphore: *mut Opaque) -> c_int;
     pub fn sem_wait(semaphore: *mut Opaque) -> c_int;
-    pub fn sigaction(signal: c_int, new: Option<&Opaque>, old: Option<&mut Opaque>) -> c_int;
+    pub fn setlocale(category: c_int, name: *const c_char) -> *const c_char;
+    pub fn setrlimit(resource: c_int, limits: &[u64; 2]) -> c_int;
+    pub fn sigaction(
+        signal: c_int,
+        new: Option<&SignalAction>,
+        old: Option<&mut SignalAction>,
+    ) -> c_int;
     pub fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
+    pub fn strdup(text: *const c_char) -> *const c_char;
+    pub fn unsetenv(name: *const c_char) -> c_int;
 }
 
 /// Ends the process. An exported function has no way to return an error.

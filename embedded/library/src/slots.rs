@@ -13,6 +13,13 @@ pub fn connect(slot: usize, target: *mut c_void) {
     TARGETS[slot].store(target, Ordering::Release);
 }
 
+/// Sends every call through [`crate::start::jlkiln_start`] again.
+pub extern "C" fn disconnect_all() {
+    for slot in 0..COUNT {
+        connect(slot, core::ptr::null_mut());
+    }
+}
+
 // A slot puts its number in r11, which holds no argument. Each has a section of its own, so that the
 // linker drops those that get no name. The registers that do hold arguments are kept while Julia
 // starts.

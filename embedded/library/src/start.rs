@@ -9,8 +9,10 @@ use core::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 
 use crate::folder::{Path, folder_of, own_path};
 use crate::host::HostState;
-use crate::libc::{self, Opaque, RTLD_GLOBAL, RTLD_LAZY, RTLD_NOLOAD, fail, function};
-use crate::{settings, slots};
+use crate::libc::{
+    self, Opaque, RTLD_GLOBAL, RTLD_LAZY, RTLD_NOLOAD, SIGSEGV, SignalAction, fail, function,
+};
+use crate::{faults, settings, slots};
 
 unsafe extern "C" {
     fn jl_atexit_hook(status: c_int);
@@ -27,6 +29,13 @@ static OWNER: AtomicI32 = AtomicI32::new(0);
 /// Returns once Julia runs, and this thread has entered it.
 #[cfg_attr(embedded, unsafe(no_mangle))]
 pub extern "C" fn jlkiln_start() {
+    if ![0, libc::getpid()].contains(&OWNER.load(Ordering::Relaxed)) {
+        fail(
+            c"this library cannot be called in a child of fork, since its parent has started Julia. ",
+            c"Make the first call after the fork, or start the child anew, as Python's \
+              multiprocessing does with \"spawn\"",
+        );
+    }
     // SAFETY: `ONCE` is used for nothing else, and `julia/runtime/library.jl` defines the function.
     unsafe {
         libc::pthread_once(ONCE.as_ptr(), start);
@@ -40,7 +49,9 @@ extern "C" fn start() {
     if !is_own_julia || jl_is_initialized() != 0 {
         fail(c"a process can hold only one Julia, and this one has loaded another", c"");
     }
+    OWNER.store(libc::getpid(), Ordering::Relaxed);
     let host = HostState::save();
+    let programs_handler = SignalAction::of(SIGSEGV);
     // SAFETY: only this thread and the new one use the semaphore.
     unsafe {
         libc::sem_init(&raw mut HAS_STARTED, 0, 0);
@@ -49,9 +60,10 @@ extern "C" fn start() {
         while libc::sem_wait(&raw mut HAS_STARTED) != 0 {}
     }
     host.restore();
-    OWNER.store(libc::getpid(), Ordering::Relaxed);
-    // SAFETY: the library is never unloaded, and the image is open.
+    // SAFETY: this runs once, the library is never unloaded, and the image is open.
     unsafe {
+        faults::share_with(&programs_handler);
+        libc::__register_atfork(0, 0, slots::disconnect_all, 0);
         libc::__cxa_atexit(stop, 0, 0);
         for (slot, exported) in settings::functions().enumerate() {
             slots::connect(slot, function(IMAGE.load(Ordering::Acquire), exported.name));

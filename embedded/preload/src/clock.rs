@@ -1,4 +1,5 @@
-//! The clock stands at 1 January 2000. Only a timeout that runs out moves it, so that `sleep` ends.
+//! libc's clocks. The uptime, which Julia's runtime writes into caches, stands still. Only a timeout
+//! that runs out moves it, so that `sleep` ends. The time of day comes from [`crate::date`].
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -7,10 +8,9 @@ use crate::kernel::{self, number};
 use crate::lookup::Next;
 
 const SECOND: u64 = 1_000_000_000;
-const MILLISECOND: u64 = 1_000_000;
-pub const YEAR_2000: u64 = 946_684_800;
+pub const MILLISECOND: u64 = 1_000_000;
 const CLOCK_REALTIME: c_int = 0;
-const CLOCK_MONOTONIC: usize = 1;
+const CLOCK_MONOTONIC: c_int = 1;
 const CLOCK_REALTIME_COARSE: c_int = 5;
 
 /// In nanoseconds. Julia takes a time of 0 for none.
@@ -31,12 +31,22 @@ pub fn uptime() -> u64 {
     UPTIME.load(Relaxed)
 }
 
-/// The seconds that have really passed since some moment.
-pub fn real_seconds() -> u64 {
+fn real_time(clock: c_int) -> Time {
     let mut time = Time::default();
     // SAFETY: `time` is a `timespec`.
-    unsafe { kernel::call(number::CLOCK_GETTIME, &[CLOCK_MONOTONIC, &raw mut time as usize]) };
-    time.seconds
+    unsafe { kernel::call(number::CLOCK_GETTIME, &[clock as usize, &raw mut time as usize]) };
+    time
+}
+
+/// The seconds that have really passed since some moment.
+pub fn real_seconds() -> u64 {
+    real_time(CLOCK_MONOTONIC).seconds
+}
+
+/// The nanoseconds that have really passed since 1970.
+pub fn real_date() -> u64 {
+    let time = real_time(CLOCK_REALTIME);
+    time.seconds * SECOND + time.fraction
 }
 
 #[cfg_attr(embedded, unsafe(no_mangle))]
@@ -45,10 +55,10 @@ pub extern "C" fn clock_gettime(clock: c_int, time: &mut Time) -> c_int {
         // SAFETY: the arguments are passed on as they came.
         return unsafe { LIBC_CLOCK.get()(clock, time) };
     }
-    let uptime = uptime();
     let is_date = matches!(clock, CLOCK_REALTIME | CLOCK_REALTIME_COARSE);
-    time.seconds = uptime / SECOND + if is_date { YEAR_2000 } else { 0 };
-    time.fraction = uptime % SECOND;
+    let nanoseconds = if is_date { crate::date::read() } else { uptime() };
+    time.seconds = nanoseconds / SECOND;
+    time.fraction = nanoseconds % SECOND;
     0
 }
 
@@ -89,7 +99,11 @@ unsafe extern "C" fn epoll_pwait(
     let count = kernel::as_libc(unsafe { kernel::call(number::EPOLL_PWAIT, &arguments) });
     if count == 0 && timeout > 0 {
         UPTIME.fetch_add(timeout as u64 * MILLISECOND, Relaxed);
+    }
+    if count != 0 || timeout != 0 {
         crate::waiting::note_progress();
+    } else if crate::is_active() {
+        crate::waiting::note_poll();
     }
     count as c_int
 }

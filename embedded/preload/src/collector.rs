@@ -152,7 +152,7 @@ extern "C" fn after_collection(reason: c_int) {
 fn zero_unused_memory(reason: c_int) {
     // Each thread has its own list of pages in use, and only this one's can be found.
     if *THREAD_COUNT.get() != 1 {
-        crate::stop("this Julia runs a second thread of its own");
+        crate::stop("this package runs Julia code on a second thread");
     }
     states().iter().for_each(|state| state.store(UNKNOWN, Relaxed));
     // SAFETY: a collection runs in a task, which lies in one of the pages.

@@ -97,10 +97,6 @@ impl Span {
         self.size.store(object.segments().iter().map(Segment::end).max().unwrap_or(0), Relaxed);
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.size.load(Relaxed) == 0
-    }
-
     pub fn contains(&self, address: usize) -> bool {
         address.wrapping_sub(self.start.load(Relaxed)) < self.size.load(Relaxed)
     }

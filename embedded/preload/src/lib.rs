@@ -6,7 +6,7 @@
 //! | Module | What would differ |
 //! |---|---|
 //! | `clock` | build ids, and the times that inference notes |
-//! | `random` | build ids, and whatever a package draws |
+//! | `conditions`, `date`, `random` | the times that a package reads, and the numbers that it draws |
 //! | `heap`, `mappings` | the addresses of objects, and so `objectid` and the order of tables |
 //! | `collector` | what dead objects have left in the spare room of arrays |
 //! | `padding`, `constants` | what the stack has left between the fields of objects |
@@ -25,7 +25,9 @@
 
 mod clock;
 mod collector;
+mod conditions;
 mod constants;
+mod date;
 mod file_times;
 mod glibc;
 mod gpu_driver;
@@ -64,6 +66,7 @@ extern "C" fn start() {
     if HAS_STARTED.swap(true, Relaxed) || !process::writes_image() {
         return;
     }
+    conditions::load();
     random::absorb(process::variable(b"JLKILN_SEED=").unwrap_or_default());
     if process::reads_script() {
         // The script names the package, so each gets a stream, and a build id, of its own.

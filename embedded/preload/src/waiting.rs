@@ -1,20 +1,23 @@
-//! Ends a process that waits for the clock to move, which it never will.
+//! Gives Julia code its clocks, and ends a process that waits for one that will not move.
 //!
-//! The compiler reads the clock too, for as long as it likes. Its code is in Julia's own sysimage,
-//! which a loop of a package's is not.
+//! The compiler times itself all along, and writes those times into the cache. So it gets the
+//! uptime, which stands still, and only packages get the date.
 
-use core::arch::naked_asm;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::clock;
-use crate::glibc;
+use crate::lookup::Next;
+use crate::{clock, conditions, date, threads};
 
-/// So many reads over so many real seconds, with no compiling in between, are taken for a wait.
-const MOST_READS: u64 = 20;
+/// So many tries over so many real seconds, with no progress in between, are taken for a wait.
+const MOST_TRIES: u64 = 20;
 const MOST_SECONDS: u64 = 10;
+const POLLS_FOR_EACH_TRY: u64 = 10_000;
 
-static READS: AtomicU64 = AtomicU64::new(0);
-static FIRST_READ: AtomicU64 = AtomicU64::new(0);
+static CURRENT_WORLD: Next<unsafe extern "C" fn() -> usize> = Next::new(c"ijl_get_tls_world_age");
+static COMPILERS_WORLD: Next<&usize> = Next::new(c"jl_typeinf_world");
+
+static TRIES: AtomicU64 = AtomicU64::new(0);
+static FIRST_TRY: AtomicU64 = AtomicU64::new(0);
 
 /// What Julia code gets when it looks up one of the runtime's clocks.
 pub fn stand_in(name: &[u8]) -> Option<usize> {
@@ -26,48 +29,49 @@ pub fn stand_in(name: &[u8]) -> Option<usize> {
 }
 
 pub fn note_progress() {
-    READS.store(0, Relaxed);
+    TRIES.store(0, Relaxed);
 }
 
-fn note_read() {
-    let reads = READS.fetch_add(1, Relaxed);
-    if reads == 0 {
-        FIRST_READ.store(clock::real_seconds(), Relaxed);
+/// For each look at a clock that has not moved.
+fn note_try() {
+    let tries = TRIES.fetch_add(1, Relaxed);
+    if tries == 0 {
+        FIRST_TRY.store(clock::real_seconds(), Relaxed);
     }
-    if reads > MOST_READS && clock::real_seconds() > FIRST_READ.load(Relaxed) + MOST_SECONDS {
+    if tries > MOST_TRIES && clock::real_seconds() > FIRST_TRY.load(Relaxed) + MOST_SECONDS {
         crate::stop("a package waits for the clock, which stands still in a reproducible build");
     }
 }
 
+/// A task that only yields until a timer fires never lets the uptime move. Other code yields too,
+/// but far less often.
+pub fn note_poll() {
+    static POLLS: AtomicU64 = AtomicU64::new(0);
+    if POLLS.fetch_add(1, Relaxed).is_multiple_of(POLLS_FOR_EACH_TRY) {
+        note_try();
+    }
+}
+
+fn read_date() -> u64 {
+    if !conditions::is_recording() {
+        note_try();
+    }
+    date::read()
+}
+
 /// `time()`.
 extern "C" fn seconds() -> f64 {
-    note_read();
-    clock::YEAR_2000 as f64 + clock::uptime() as f64 / 1e9
+    read_date() as f64 / 1e9
 }
 
 /// `time_ns()`.
-#[unsafe(naked)]
 extern "C" fn nanoseconds() -> u64 {
-    naked_asm!("mov rdi, [rsp]", "jmp {}", sym nanoseconds_for)
-}
-
-extern "C" fn nanoseconds_for(caller: usize) -> u64 {
-    if is_in_sysimage(caller) {
-        note_progress();
-    } else {
-        note_read();
+    // SAFETY: Julia code is running on this thread.
+    let is_compiler =
+        !threads::is_main() || unsafe { CURRENT_WORLD.get()() } == *COMPILERS_WORLD.get();
+    if !is_compiler {
+        return read_date();
     }
+    note_progress();
     clock::uptime()
-}
-
-fn is_in_sysimage(address: usize) -> bool {
-    static SYSIMAGE: glibc::Span = glibc::Span::new();
-    if SYSIMAGE.is_empty() {
-        glibc::for_each_object(&mut |object| {
-            if object.name().ends_with(b"/sys.so") {
-                SYSIMAGE.cover(object);
-            }
-        });
-    }
-    SYSIMAGE.contains(address)
 }

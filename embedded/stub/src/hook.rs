@@ -6,7 +6,7 @@
 
 use core::ffi::c_void;
 
-use jlkiln_layout::{Layout, Trampoline};
+use jlkiln_layout::{TRAMPOLINE, Trampoline};
 
 use crate::julia::{self, Object};
 use crate::refusal;
@@ -25,18 +25,25 @@ static mut HOOK: Option<Hook> = None;
 
 /// # Safety
 /// The process must have one thread until `action` has run.
-pub unsafe fn when_restored(layout: &Layout, action: Action) {
-    let code = julia::jl_register_fptrs as *const [u8; 11];
-    // SAFETY: a trampoline is at least that long.
-    let Some(offset) = variable_offset(&layout.trampoline, unsafe { &*code }) else {
-        refusal::unknown_julia()
-    };
-    // SAFETY: the trampoline reads this variable, and no other thread is using it or the hook.
+pub unsafe fn when_restored(action: Action) {
+    // SAFETY: this is one of libjulia's functions, and no other thread is using it or the hook.
     unsafe {
-        let variable = code.byte_offset(offset) as *mut *const c_void;
+        let Some(variable) = jump_variable(julia::jl_register_fptrs as *const c_void) else {
+            refusal::unknown_julia()
+        };
         HOOK = Some(Hook { variable, original: *variable, action });
         *variable = on_restored as *const c_void;
     }
+}
+
+/// The variable through which `function` jumps to its code, if it is a trampoline.
+///
+/// # Safety
+/// `function` must be one that libjulia exports.
+pub unsafe fn jump_variable(function: *const c_void) -> Option<*mut *const c_void> {
+    // SAFETY: a trampoline is at least that long.
+    let offset = variable_offset(&TRAMPOLINE, unsafe { &*function.cast::<[u8; 11]>() })?;
+    Some(function.wrapping_byte_offset(offset) as *mut *const c_void)
 }
 
 /// How far from the start of `code` its variable lies, if it is a trampoline.
@@ -69,7 +76,7 @@ mod tests {
 
     #[test]
     fn a_trampoline_is_read_with_or_without_its_prefix() {
-        let trampoline = &Layout::of((1, 12)).unwrap().trampoline;
+        let trampoline = &TRAMPOLINE;
         let plain = [0x4c, 0x8b, 0x1d, 0x10, 0, 0, 0, 0x41, 0xff, 0xe3, 0x0f];
         let guarded = [0xf3, 0x0f, 0x1e, 0xfa, 0x4c, 0x8b, 0x1d, 0xf0, 0xff, 0xff, 0xff];
         assert_eq!(variable_offset(trampoline, &plain), Some(7 + 16));

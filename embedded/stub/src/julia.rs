@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 
-use jlkiln_layout::Layout;
+use jlkiln_layout::{Frame, Layout};
 
 /// Any Julia object.
 pub type Object = *mut u8;
@@ -20,6 +20,13 @@ unsafe extern "C" {
     /// Returns `nothing` if this process can run one of `targets`.
     pub fn ijl_check_pkgimage_clones(targets: *const u8) -> Object;
     pub fn ijl_symbol(name: *const c_char) -> Object;
+    /// Describes the frames at an address in the code, and returns how many there are.
+    pub fn jl_getFunctionInfo(
+        frames: &mut *mut Frame,
+        at: usize,
+        skip_c: c_int,
+        flat: c_int,
+    ) -> c_int;
     pub safe fn jl_get_libdir() -> *const c_char;
     pub fn jl_get_module_binding(module: Object, name: Object, create: c_int) -> Object;
     /// Tells Julia which method each function of a library belongs to, for backtraces.

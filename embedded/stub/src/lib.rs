@@ -5,6 +5,8 @@
 //! objects, and before any Julia code runs, the stub opens each donor and connects its code to
 //! those objects.
 //!
+//! A whole image has the stub too, but only for [`frames`].
+//!
 //! `agent/build.rs` compiles this crate into one object file, which a build links into the image.
 //! It calls only libjulia and libc, whose functions the loader finds in the running Julia.
 #![no_std]
@@ -12,6 +14,7 @@
 
 mod attach;
 mod chain;
+mod frames;
 mod hook;
 mod image;
 mod julia;
@@ -34,7 +37,7 @@ use crate::image::Image;
 #[cfg_attr(embedded, unsafe(no_mangle))]
 pub unsafe extern "C" fn jlkiln_attach_donors() {
     // SAFETY: Julia has one thread until its image is restored.
-    unsafe { hook::when_restored(layout(), attach_donors) };
+    unsafe { hook::when_restored(attach_donors) };
 }
 
 /// The initialiser of the library from which Julia 1.10 writes a chained image.
@@ -49,7 +52,7 @@ pub unsafe extern "C" fn jlkiln_keep_machine_code() {
     // SAFETY: the build has checked where the option lies, and Julia has one thread.
     unsafe {
         julia::set_incremental(layout(), true);
-        hook::when_restored(layout(), |_| julia::set_incremental(layout(), false));
+        hook::when_restored(|_| julia::set_incremental(layout(), false));
     }
 }
 

@@ -28,12 +28,14 @@ unsafe extern "C" {
     pub fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     pub fn dprintf(descriptor: c_int, format: *const c_char, ...) -> c_int;
     pub safe fn _exit(status: c_int) -> !;
+    pub fn free(block: *mut c_void);
     pub safe fn lseek(descriptor: c_int, offset: i64, whence: c_int) -> i64;
     pub fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     pub fn read(descriptor: c_int, buffer: *mut u8, size: usize) -> isize;
     /// The oldest version cannot allocate, so `resolved` must have room for [`PATH_MAX`] bytes.
     pub fn realpath(path: *const c_char, resolved: *mut c_char) -> *mut c_char;
     pub fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
+    pub fn strdup(text: *const c_char) -> *mut c_char;
 }
 
 /// The loaded library that holds `address`.

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
 use crate::os::Platform;
+use crate::plan::Cell;
+
+pub const CHECK_BOUNDS: &str = "--check-bounds=yes";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -55,7 +58,8 @@ pub struct Artifact {
     /// On Linux, make strings that come from `@__DIR__` lead into the installed bundle. Default:
     /// true.
     pub relocate: Option<bool>,
-    /// `true` fails unless the same inputs give the same bytes. Default: wherever that can be done.
+    /// `true` gives equal bytes for equal inputs, or fails. `false` records nothing. Default: record
+    /// what a rebuild needs, wherever that can be done.
     pub reproducible: Option<bool>,
     /// Sign an image only once a second machine has built the same bytes.
     #[serde(default)]
@@ -68,13 +72,16 @@ pub struct Artifact {
     pub allow: Vec<String>,
     /// Seconds for the build. Default: 14400.
     pub build_timeout: Option<u64>,
-    /// A sysimage's test script. Default: load every package.
+    /// A sysimage's test script. Default: load every package, and run the workload.
     pub smoke: Option<String>,
     /// The check's arguments. For a library: a function to call, and then its arguments.
     #[serde(default)]
     pub args: Vec<String>,
     /// Text that the check's standard output must hold.
     pub expect: Option<String>,
+    /// The checks of an app's further executables, by name.
+    #[serde(default)]
+    pub checks: BTreeMap<String, ExecutableCheck>,
     /// Let the check reach the network.
     #[serde(default)]
     pub network: bool,
@@ -86,6 +93,17 @@ pub struct Artifact {
     pub memory_mb: Option<u64>,
     /// The most processes that the check may have. Default: 64.
     pub processes: Option<usize>,
+}
+
+/// How one of an app's executables is checked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExecutableCheck {
+    /// Its arguments.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// Text that its standard output must hold.
+    pub expect: Option<String>,
 }
 
 /// Everything in an artifact that can change its image.
@@ -134,6 +152,12 @@ impl BuildOptions {
         self.kind == Kind::Sysimage && self.interactive.unwrap_or(backend == Backend::Chained)
     }
 
+    /// Whether `julia_flags` ask for bounds checks in spite of `@inbounds`. The image's own code must
+    /// then be compiled with them.
+    pub fn checks_bounds(&self) -> bool {
+        self.julia_flags.iter().any(|flag| flag == CHECK_BOUNDS)
+    }
+
     /// The first of the CPU targets, which every machine must support.
     pub fn cpu_baseline(&self) -> &str {
         self.cpu_target.split(';').next().unwrap_or_default()
@@ -146,12 +170,37 @@ pub struct CheckOptions {
     pub smoke: Option<String>,
     pub args: Vec<String>,
     pub expect: Option<String>,
+    /// The workload, if it stands in for a smoke test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub workload_gpu: bool,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub executables: BTreeMap<String, ExecutableCheck>,
     pub network: bool,
     pub timeout: u64,
     pub idle_timeout: u64,
     pub memory_mb: Option<u64>,
     pub processes: usize,
     pub allow: Vec<String>,
+}
+
+impl CheckOptions {
+    /// The project's script that the check may run.
+    pub fn script(&self) -> Option<&str> {
+        self.smoke.as_deref().or(self.workload.as_deref())
+    }
+
+    /// The workload that the check of `cell` runs. One that wants a GPU is left out where there is
+    /// none.
+    pub fn workload_for(&self, cell: &Cell) -> Option<&str> {
+        self.workload.as_deref().filter(|_| cell.needs_gpu() || !self.workload_gpu)
+    }
+
+    /// The arguments of every command of the check.
+    pub fn all_arguments(&self) -> impl Iterator<Item = &String> {
+        self.args.iter().chain(self.executables.values().flat_map(|check| &check.args))
+    }
 }
 
 impl Artifact {
@@ -207,13 +256,22 @@ impl Artifact {
         }
     }
 
+    /// Whether a build takes its date and cores from the lock, and not from the machine.
+    pub fn pins_conditions(&self) -> bool {
+        self.reproducible == Some(true)
+    }
+
     /// The time limit on a build, in seconds.
     pub fn build_timeout(&self) -> u64 {
         self.build_timeout.unwrap_or(4 * 3600)
     }
 
     pub fn check_options(&self) -> CheckOptions {
+        let runs_workload = self.kind == Kind::Sysimage && self.smoke.is_none();
         CheckOptions {
+            workload: self.workload.as_deref().filter(|_| runs_workload).map(portable_path),
+            workload_gpu: runs_workload && self.workload_gpu,
+            executables: self.checks.clone(),
             smoke: self.smoke.as_deref().map(portable_path),
             args: self.args.clone(),
             expect: self.expect.clone(),

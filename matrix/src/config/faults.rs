@@ -86,6 +86,23 @@ impl Artifact {
                 "only an app has executables. Set `kind = \"app\"`, or remove them.",
             ),
             (
+                self.kind != Kind::App && !self.checks.is_empty(),
+                "checks",
+                "only an app has further executables to check. Use `args` and `expect`.",
+            ),
+            (
+                self.checks.contains_key(&self.name),
+                "checks",
+                "the executable with the artifact's name is checked by the artifact's own `args` \
+                 and `expect`. Move them there.",
+            ),
+            (
+                self.julia_flags.iter().any(|flag| counts_lines(flag)),
+                "julia_flags",
+                "an image's code is compiled ahead, and counts neither coverage nor allocations. \
+                 Remove that flag.",
+            ),
+            (
                 sysimage && !self.julia_flags.is_empty(),
                 "julia_flags",
                 "a sysimage's user starts Julia, and chooses its flags. Remove `julia_flags`.",
@@ -126,6 +143,11 @@ impl Artifact {
         ];
         rules.into_iter().find(|(broken, ..)| *broken).map(|(_, key, reason)| (key, reason.into()))
     }
+}
+
+fn counts_lines(flag: &str) -> bool {
+    let is_counter = flag.starts_with("--code-coverage") || flag.starts_with("--track-allocation");
+    is_counter && !flag.ends_with("=none")
 }
 
 /// Artifact names become file names, links and commands, so they are kept plain.

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::artifact::{Artifact, BuildOptions, CheckOptions};
+pub use self::artifact::{Artifact, BuildOptions, CHECK_BOUNDS, CheckOptions, ExecutableCheck};
 pub use self::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
 pub use self::error::ConfigError;
 pub use self::faults::{check_julia_flag, check_name};

@@ -100,7 +100,7 @@ pub(super) fn is_text(table: &str, key: &str) -> bool {
 
 /// Whether the user chooses the keys of `table`, so that they mean nothing to jlkiln.
 fn has_own_keys(table: &str) -> bool {
-    matches!(table, "env" | "executables")
+    matches!(table, "env" | "executables" | "checks")
 }
 
 /// Rewrites the forms that people type into the one form that the config's types read.

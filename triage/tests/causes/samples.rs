@@ -299,6 +299,12 @@ pub const LOGS: &[(&str, &str, &str)] = &[
         "",
         "julia: agent.cpp:9: Assertion `queue' failed.\n[3] signal 6 (-6): Aborted",
     ),
+    (
+        "jlkiln-fault",
+        "",
+        "[2] signal 11 (1): Segmentation fault\nin expression starting at none:0\n\
+         run_exit_hooks at /var/opt/jlkiln/drivers/runtime/exit_hooks.jl:30",
+    ),
     ("runtime-crash", "", "* thread #1, stop reason = signal SIGSEGV"),
     (
         "unresolved-symbol",

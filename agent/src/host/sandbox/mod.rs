@@ -204,6 +204,10 @@ impl Sandbox {
         self.variables.insert(name.as_ref().into(), value.as_ref().into());
     }
 
+    pub fn variable(&self, name: &str) -> Option<String> {
+        Some(self.variables.get(OsStr::new(name))?.to_string_lossy().into())
+    }
+
     /// Adds `folder` to the end of the search path in the variable `name`.
     pub fn append(&mut self, name: &str, folder: &Path) {
         let list = self.variables.entry(name.into()).or_default();

@@ -22,13 +22,17 @@ pub(super) fn listing(compiler: &mut Compiler<'_>, built: &Built) -> Result<List
     let description = describe(compiler, built);
     let mut listing = packages::select(compiler, &built.scan.loaded)?;
     let code = machine_code(built);
+    let home = compiler.sandbox.aliases.inside(&compiler.workspace.home());
+    let folders = [("paths", description.build_root.as_str()), ("home", &home.to_string_lossy())];
     for (name, file) in &code {
         listing.insert(name.clone(), Content::File(file.clone()));
-        if compiler.job.options.relocate
-            && let offsets = link::path_offsets(file, &description.build_root)?
-            && !offsets.is_empty()
-        {
-            listing.insert(format!("{name}.paths"), Content::Bytes(offsets));
+        for (list, folder) in folders {
+            if compiler.job.options.relocate
+                && let offsets = link::path_offsets(file, folder)?
+                && !offsets.is_empty()
+            {
+                listing.insert(format!("{name}.{list}"), Content::Bytes(offsets));
+            }
         }
     }
     let code_files: Vec<&Path> = code.iter().map(|(_, file)| file.as_path()).collect();

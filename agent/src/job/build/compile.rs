@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fs_err as fs;
 use jlkiln_matrix::Finding;
-use jlkiln_matrix::config::Backend;
+use jlkiln_matrix::config::{Backend, CHECK_BOUNDS};
 use jlkiln_matrix::job::BuildJob;
 use jlkiln_matrix::project::Package;
 use jlkiln_supervise::Limits;
@@ -198,11 +198,27 @@ impl<'a> Compiler<'a> {
         asked.unwrap_or_else(|| host::cores().min(affordable).min(16)).max(1)
     }
 
+    /// A Julia whose caches fit the image.
+    pub(super) fn julia(&self) -> Command {
+        let mut julia = self.toolchain.julia();
+        if self.job.options.checks_bounds() {
+            julia.arg(CHECK_BOUNDS);
+        }
+        julia
+    }
+
     /// Its caches hold no machine code, so device code cannot abort them.
     pub(super) fn julia_without_package_images(&self) -> Command {
-        let mut julia = self.toolchain.julia();
+        let mut julia = self.julia();
         julia.arg("--pkgimages=no");
         julia
+    }
+
+    /// Writes the object file of `embedded/stub`, and returns its path.
+    pub(super) fn write_stub(&self) -> Result<PathBuf> {
+        let stub = self.file("stub.o");
+        fs::write(&stub, drivers::STUB)?;
+        Ok(stub)
     }
 
     /// Runs `linker`, and then removes the objects, which are as large as the image.
@@ -228,8 +244,8 @@ fn confine(job_context: JobContext<'_>, job: &BuildJob, workspace: &Workspace) -
     }
     // An empty one of its own, which a workload can write to.
     sandbox.hide("/tmp");
-    let home = workspace.scratch().join("home");
-    let temporary = workspace.scratch().join("tmpdir");
+    let home = workspace.home();
+    let temporary = workspace.temporary();
     fs::create_dir_all(&home)?;
     fs::create_dir_all(&temporary)?;
     sandbox.set_home(&home);

@@ -42,7 +42,7 @@ pub(super) fn package(compiler: &mut Compiler<'_>, mut julia: Command) -> Result
     compiler.replace_depot(&mut julia, &[compiler.image_depot()]);
     compiler.set_threads(&mut julia, 1, 1);
     if compiler
-        .run_in(&compiler.writer_sandbox()?, &julia, &scratch)?
+        .run_in(&compiler.writer_sandbox(&compiler.unrecorded_conditions())?, &julia, &scratch)?
         .failure(Fallback::JULIA)
         .is_some()
     {

@@ -58,11 +58,11 @@ pub(super) fn with_stub(
     lld
 }
 
-/// Where `build_root` occurs in the image's data and in its native code's constants, such as a
+/// Where `folder` occurs in the image's data and in its native code's constants, such as a
 /// `ccall`'s library.
 ///
-/// They are the little-endian offsets from `jl_system_image_data` that `runtime.jl` reads.
-pub(super) fn path_offsets(image: &Path, build_root: &str) -> Result<Vec<u8>> {
+/// They are the little-endian offsets from `jl_system_image_data` that `runtime/paths.jl` reads.
+pub(super) fn path_offsets(image: &Path, folder: &str) -> Result<Vec<u8>> {
     let cache = ReadCache::new(fs::File::open(image)?);
     let damaged = || Error::Infrastructure("the linked image has no data section".into());
     let elf = object::File::parse(&cache).map_err(|_| damaged())?;
@@ -79,9 +79,9 @@ pub(super) fn path_offsets(image: &Path, build_root: &str) -> Result<Vec<u8>> {
     for section in elf.sections().filter(|section| is_data(section.kind())) {
         let Some((start, size)) = section.file_range() else { continue };
         file.seek(SeekFrom::Start(start))?;
-        chunks::for_each(file.by_ref().take(size), build_root.len(), |offset, bytes| {
-            let addresses = memmem::find_iter(bytes, build_root)
-                .map(|at| section.address() + offset + at as u64);
+        chunks::for_each(file.by_ref().take(size), folder.len(), |offset, bytes| {
+            let addresses =
+                memmem::find_iter(bytes, folder).map(|at| section.address() + offset + at as u64);
             offsets.extend(addresses.map(|address| address.wrapping_sub(origin)));
         })?;
     }

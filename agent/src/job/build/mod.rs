@@ -5,6 +5,7 @@ mod bundle;
 mod caches;
 mod compile;
 mod dependencies;
+mod edited;
 mod kernels;
 mod kind;
 mod leaks;
@@ -69,28 +70,13 @@ fn make_best_image(
     if job.options.reproducible == Reproducible::No {
         return make_image(job_context, job, None, draft);
     }
-    let is_required = job.options.reproducible == Reproducible::Required || job.repeats.is_some();
-    let refuse = |reason: &str| Stop::Failed(vec![reproducible::refusal(reason)].into());
-    let earlier_warnings = draft.warnings.len();
     let reason = match reproducible::toolchain(job_context.context, job)? {
-        Err(reason) if is_required => return Err(refuse(&reason)),
+        Ok(toolchain) => return make_image(job_context, job, Some(toolchain), draft),
         Err(reason) => reason,
-        Ok(toolchain) => match make_image(job_context, job, Some(toolchain), draft) {
-            Ok(Image { irreproducible_reason: Some(reason), .. }) if is_required => {
-                return Err(refuse(&reason));
-            }
-            Err(Stop::Failed(failure)) if !is_required => {
-                let Some(reason) = reproducible::blame(&failure) else {
-                    return Err(Stop::Failed(failure));
-                };
-                draft.warnings.truncate(earlier_warnings);
-                let root_cause = failure.findings.into_iter().take(1);
-                draft.warnings.extend(root_cause.map(Finding::into_warning));
-                reason
-            }
-            other => return other,
-        },
     };
+    if reproducible::is_required(job) {
+        return Err(Stop::Failed(vec![reproducible::refusal(&reason)].into()));
+    }
     draft.log.line(&format!("Building an image that is not reproducible, because {reason}."));
     Ok(Image { irreproducible_reason: Some(reason), ..make_image(job_context, job, None, draft)? })
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_dist::files;
 use memchr::memmem;
 
 use super::compile::Compiler;
+use super::edited;
 use super::reproducible::julia_alias;
 use crate::Result;
 use crate::host::PLATFORM;
@@ -28,12 +28,7 @@ pub(super) fn remove(listing: &mut Listing, compiler: &Compiler<'_>) -> Result<(
         }
         let mut bytes = fs::read(&file)?;
         replace_in_strings(&mut bytes, &prefix, &julia_alias().to_string_lossy());
-        let copy = compiler.file("without-prefix").join(name);
-        files::replace(&copy, &bytes)?;
-        if files::is_executable(file) {
-            fs::set_permissions(&copy, fs::metadata(&file)?.permissions())?;
-        }
-        *file = copy;
+        edited::substitute(file, &bytes, compiler.file("without-prefix").join(name))?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use fs_err as fs;
 use jlkiln_dist::archive::{Listing, list_folder};
 use jlkiln_dist::files::{self, FileLock};
+use jlkiln_dist::install;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::input::BuildInput;
 use jlkiln_matrix::job::BuildJob;
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 use toml::Table;
 
 use super::backend;
+use super::reproducible::{conditions, workspace_alias};
 use crate::host::tree;
 use crate::job::JobContext;
 use crate::julia::drivers;
@@ -41,12 +43,20 @@ impl Workspace {
     /// project's own is used.
     fn take(context: &Context, job: &BuildJob, is_reproducible: bool) -> Result<Self> {
         let BuildJob { origin, options, .. } = job;
-        let mut settings =
-            json!([job.julia.runtime, job.target.cuda, options.cpu_target, options.env]);
+        // A seed that came with a job is not secret, so its caches must not reach another build.
+        let is_recorded = conditions::are_recorded(job);
+        let mut settings = json!([
+            job.julia.runtime,
+            job.target.cuda,
+            options.cpu_target,
+            options.env,
+            drivers::digest()
+        ]);
         if is_reproducible {
             // Julia would take a cache that was made under others of these, and its bytes differ.
-            let flags = (options.optimize, backend::tries_chained(options));
-            settings = json!([settings, flags, job.julia.libraries, drivers::digest()]);
+            let flags =
+                (options.optimize, options.checks_bounds(), backend::tries_chained(options));
+            settings = json!([settings, is_recorded, flags, job.julia.libraries]);
         }
         let folder_for = |owner: Value| {
             context.home.workspaces().join(Digest::of_json(&(&settings, owner)).short())
@@ -54,6 +64,7 @@ impl Workspace {
         let own = folder_for(json!({ "repository": origin.repository, "project": origin.project }));
         let own_lock = context.lock(&lock_of(&own.join("bundle")), "the same project")?;
         let shared = match &origin.repository {
+            _ if is_reproducible && !is_recorded => None,
             _ if context.shares_caches => Some(folder_for(json!("user"))),
             Some(repository) => Some(folder_for(json!({ "repository": repository }))),
             None => None,
@@ -123,7 +134,24 @@ impl Workspace {
     }
 
     pub fn bundle(&self) -> PathBuf {
-        self.folder.join("bundle")
+        self.padded("bundle")
+    }
+
+    /// The home folder of the build's processes.
+    pub fn home(&self) -> PathBuf {
+        self.padded("scratch/home")
+    }
+
+    /// The folder for their temporary files. Its path is short, since a socket's must be.
+    pub fn temporary(&self) -> PathBuf {
+        self.scratch().join("tmpdir")
+    }
+
+    /// A folder whose path, as the build sees it, has room for the one that an image puts in its
+    /// place.
+    fn padded(&self, name: &str) -> PathBuf {
+        let seen = if self.is_reproducible { workspace_alias() } else { self.folder.clone() };
+        self.folder.join(install::padded_name(&seen, name))
     }
 
     /// The depot that takes the precompile caches. It is not shipped.

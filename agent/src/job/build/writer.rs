@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::process::Command;
 
+use jlkiln_layout::Layout;
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::advisory::repair_obstacle;
-use jlkiln_matrix::config::Compile;
+use jlkiln_matrix::config::{CHECK_BOUNDS, Compile};
 use jlkiln_matrix::project::Package;
 use jlkiln_supervise::Ending;
 use jlkiln_triage::CauseId;
@@ -14,6 +15,9 @@ use toml::Table;
 
 use super::compile::Compiler;
 use super::leaks::Scan;
+use super::precompile::UNITS_FOLDER;
+use super::reproducible;
+use super::reproducible::conditions::Given;
 use super::self_test::is_covered_by_tests;
 use super::workload::TRACE_FILE;
 use crate::julia::llvm_options;
@@ -61,6 +65,9 @@ impl Compiler<'_> {
     pub(super) fn code_flags(&self) -> Vec<String> {
         let options = &self.job.options;
         let mut flags = vec![format!("-O{}", options.optimize)];
+        if options.checks_bounds() {
+            flags.push(CHECK_BOUNDS.into());
+        }
         if options.compile == Compile::All {
             flags.push("--compile=all".into());
         }
@@ -101,19 +108,34 @@ impl Compiler<'_> {
             && !options.env.contains_key(llvm_options::VARIABLE)
     }
 
-    /// Runs the image process, and once more with one thread if it runs out of memory.
-    pub(super) fn write(&mut self, mut writer: Writer, goal: Goal) -> Result<Written> {
-        let threads = if goal == Goal::Bitcode { 1 } else { self.image_threads() };
-        let written = self.write_with(&mut writer, goal, threads)?;
-        let starved =
-            matches!(written.step.report.ending, Ending::MemoryLimit | Ending::KilledForMemory);
-        if !starved || threads == 1 {
-            return Ok(written);
+    /// Runs the image process. It runs once more with one thread if it runs out of memory, and in
+    /// the ordinary way if what makes it reproducible may be why it failed.
+    pub(super) fn write(&mut self, mut writer: Writer, goal: Goal) -> Result<Written, Stop> {
+        let mut threads = if goal == Goal::Bitcode { 1 } else { self.image_threads() };
+        loop {
+            let caches = Self::caches_in(&self.image_depot());
+            let written = self.write_with(&mut writer, goal, threads)?;
+            let Some(failure) = written.step.failure(Fallback::JULIA) else {
+                if goal.writes_image() && written.scan.is_some() {
+                    self.note_image(&caches, writer.shards)?;
+                }
+                return Ok(written);
+            };
+            let is_starved =
+                matches!(written.step.report.ending, Ending::MemoryLimit | Ending::KilledForMemory);
+            let may_fall_back =
+                goal.writes_image() && self.is_repeatable() && !reproducible::is_required(self.job);
+            if is_starved && threads > 1 {
+                self.context.warn(format_args!(
+                    "{threads} image threads ran out of memory. Trying once more with 1."
+                ));
+                threads = 1;
+            } else if may_fall_back && let Some(reason) = reproducible::blame(&failure) {
+                self.give_up_repeating(reason)?;
+            } else {
+                return Ok(written);
+            }
         }
-        self.context.warn(format_args!(
-            "{threads} image threads ran out of memory. Trying once more with 1."
-        ));
-        self.write_with(&mut writer, goal, 1)
     }
 
     fn write_with(&mut self, writer: &mut Writer, goal: Goal, threads: usize) -> Result<Written> {
@@ -123,8 +145,11 @@ impl Compiler<'_> {
             "kind": self.job.options.kind,
             "executables": self.job.options.executables,
             "julia_flags": self.job.options.julia_flags,
+            "builders_folders": self.job.options.relocate.then(|| self.builders_folders()),
             "project_text": self.users_project()?,
             "packages": writer.packages,
+            "has_sources": !self.job.options.withhold_sources,
+            "layout": Layout::of(self.job.julia.version.series()),
             "chain": writer.chain,
             "trace": Some(self.file(TRACE_FILE)).filter(|trace| trace.exists()),
             "leaks": match goal {
@@ -145,13 +170,20 @@ impl Compiler<'_> {
             return Ok(Written { step: self.run(julia, &scratch)?, scan: exchange.reply()? });
         }
         self.replace_depot(julia, &[self.image_depot()]);
-        let caches = Self::caches_in(&self.image_depot());
-        let step = self.run_in(&self.writer_sandbox()?, julia, &scratch)?;
-        self.note_late_caches(&caches);
-        if let Some(reproduction) = &mut self.reproduction {
-            reproduction.image_threads = writer.shards;
-        }
+        let sandbox = self.writer_sandbox(&Given::of(self.job).image)?;
+        let step = self.run_in(&sandbox, julia, &scratch)?;
         Ok(Written { step, scan: exchange.reply()? })
+    }
+
+    /// The folders that a package may keep in a constant, and that are others on its user's machine.
+    fn builders_folders(&self) -> serde_json::Value {
+        let workspace = self.workspace;
+        json!({
+            "home": workspace.home(),
+            "temporary": workspace.temporary(),
+            "depots": [workspace.compiled(), workspace.side_depot(), self.image_depot()],
+            "units": self.file(UNITS_FOLDER),
+        })
     }
 
     /// The project that an app keeps a user's preferences beside. It names every package, since

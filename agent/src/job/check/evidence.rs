@@ -10,6 +10,7 @@ use jlkiln_supervise::Ending;
 use jlkiln_triage::{CauseId, Logged, Sign, policy};
 
 use super::observe::Observer;
+use super::trial::{Role, Trial};
 use crate::host::sandbox;
 use crate::inspect::binary::file_name;
 use crate::inspect::libraries::is_system_library;
@@ -23,6 +24,7 @@ pub(super) const FALLBACK: Fallback = Fallback {
 
 pub(super) struct Evidence<'a> {
     pub job: &'a CheckJob,
+    pub trial: &'a Trial<'a>,
     pub bundle: &'a Bundle,
     pub step: &'a Step,
     pub observer: &'a Observer,
@@ -49,10 +51,13 @@ fn tidy(path: &Path) -> PathBuf {
 
 impl Evidence<'_> {
     /// Paths are given relative to `scratch`, as `install/...`, `julia/...` and `run/driver/...`.
-    pub fn observed(&self, scratch: &Path) -> Observed {
+    pub fn observed(&self, scratch: &Path, install: &Path) -> Observed {
         let name = |path: &PathBuf| {
             let path = tidy(path);
-            path.strip_prefix(scratch).unwrap_or(&path).display().to_string()
+            match path.strip_prefix(install) {
+                Ok(shipped) => Path::new("install").join(shipped).display().to_string(),
+                Err(_) => path.strip_prefix(scratch).unwrap_or(&path).display().to_string(),
+            }
         };
         let driver = self.libraries.iter().rfind(|path| {
             ["libcuda.so", "nvcuda.dll"].iter().any(|name| file_name(path).starts_with(name))
@@ -86,6 +91,7 @@ impl Evidence<'_> {
     pub fn findings(&self) -> Result<Vec<Finding>, Stop> {
         if let Some(mut failure) = self.step.failure(FALLBACK) {
             self.name_baked_path(&mut failure);
+            self.name_workload(&mut failure);
             return Err(Stop::Failed(failure));
         }
         // `allow` excuses what was observed on the side, never a wrong result or a GPU that was not
@@ -136,6 +142,16 @@ impl Evidence<'_> {
                 package: first.package.take(),
                 ..CauseId::BakedBuildPath.finding().with_evidence(&self.step.excerpt)
             };
+        }
+    }
+
+    /// The config does not say that the check runs the workload, so the advice does.
+    fn name_workload(&self, failure: &mut Failure) {
+        if let Some(workload) = self.job.options.workload_for(&self.job.cell) {
+            failure.findings[0].advice += &format!(
+                " With no `smoke`, the check runs the workload, {workload}. \
+                 If that needs more than a user has, name another script in `smoke`."
+            );
         }
     }
 
@@ -192,7 +208,7 @@ impl Evidence<'_> {
     }
 
     fn wrong_output(&self) -> Option<Finding> {
-        let expected = self.job.options.expect.as_ref()?;
+        let expected = self.trial.expect?;
         let printed = String::from_utf8_lossy(&self.observer.stdout);
         (!printed.contains(expected)).then(|| {
             let evidence = if self.step.excerpt.is_empty() {
@@ -218,7 +234,8 @@ impl Evidence<'_> {
     }
 
     fn unused_gpu(&self) -> Option<Finding> {
-        if !self.job.cell.needs_gpu() || self.gpu_use().is_some() {
+        let must_use_gpu = self.job.cell.needs_gpu() && self.trial.role == Role::Main;
+        if !must_use_gpu || self.gpu_use().is_some() {
             return None;
         }
         let unused = CauseId::GpuNotUsed.finding().with_evidence(&self.step.excerpt);

@@ -7,23 +7,28 @@ mod evidence;
 mod observe;
 mod programs;
 mod setup;
+mod trial;
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::process::Command;
 
 use fs_err as fs;
+use jlkiln_matrix::Finding;
 use jlkiln_matrix::config::{Artifact, Kind};
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::job::CheckJob;
+use jlkiln_matrix::record::Observed;
 use jlkiln_triage::CauseId;
 use serde_json::json;
 
 use self::evidence::{Evidence, FALLBACK};
 use self::observe::Observer;
 use self::setup::{Setup, limits};
+use self::trial::Trial;
 use super::{JobContext, RecordDraft, add_findings};
 use crate::julia::drivers::{self, Exchange};
-use crate::julia::process::{Fallback, Invocation, JobLog, Stop};
+use crate::julia::process::{Fallback, Invocation, JobLog, Stop, settle};
 use crate::{Context, Error, Result};
 
 pub(super) fn run(
@@ -45,18 +50,48 @@ pub(super) fn run(
     if job.cell.needs_gpu() {
         setup.sandbox.show_gpus(host, &setup.own)?;
     }
-    let mut command = setup.command();
-    command.args(smoke_arguments(context, job, &mut setup)?).args(&job.options.args);
-    let mut observer = Observer::new(&mut command, &setup.own, job.cell.needs_gpu())?;
+    let smoke = smoke_arguments(context, job, &mut setup)?;
 
     draft.log.phase(context, "run");
+    for trial in trial::all(&job.options, &setup.bundle).map_err(Stop::Failed)? {
+        let mut command = setup.command(trial.executable);
+        command.args(&smoke).args(trial.args);
+        let mut findings =
+            match settle(run_trial(job_context, job, &setup, &trial, command, draft))? {
+                Ok(findings) => findings,
+                Err(failure) if trial.excuses(&failure) => Vec::new(),
+                Err(mut failure) => {
+                    trial.name_in(&mut failure.findings);
+                    return Err(Stop::Failed(failure));
+                }
+            };
+        trial.name_in(&mut findings);
+        findings.extend(trial.warning());
+        add_findings(&mut draft.warnings, findings)?;
+    }
+    Ok(())
+}
+
+/// Fails if the program does. Otherwise it returns what else is wrong, or worth a warning.
+fn run_trial(
+    job_context: JobContext<'_>,
+    job: &CheckJob,
+    setup: &Setup,
+    trial: &Trial<'_>,
+    mut command: Command,
+    draft: &mut RecordDraft,
+) -> Result<Vec<Finding>, Stop> {
+    let JobContext { context, host, .. } = job_context;
+    let Setup { install, own, julia, bundle, sandbox, scratch } = setup;
+    // The image then collects garbage once its packages have started, and again before it ends.
+    command.env("JLKILN_CHECK", "1");
+    let mut observer = Observer::new(&mut command, own, job.cell.needs_gpu())?;
     let cover = setup.cover(context)?;
-    let Setup { install, own, julia, bundle, sandbox, scratch } = &setup;
     let invocation = Invocation {
         command: &command,
         sandbox,
         folder: &own.join("files"),
-        limits: &limits(&job.options, host),
+        limits: &trial.limits(limits(&job.options, host)),
     };
     let step = invocation.run(context, &mut draft.log, Some(&mut observer))?;
     let loaded = observer.loaded()?;
@@ -64,6 +99,7 @@ pub(super) fn run(
         [install.as_path(), own].into_iter().chain(julia.as_deref()).collect();
     let evidence = Evidence {
         job,
+        trial,
         bundle,
         step: &step,
         observer: &observer,
@@ -73,8 +109,16 @@ pub(super) fn run(
         shipped: &shipped,
         written: cover.and_then(|cover| cover.written()),
     };
-    draft.observed = Some(evidence.observed(&scratch.join("")));
-    add_findings(&mut draft.warnings, evidence.findings()?)
+    let observed = evidence.observed(&scratch.join(""), install);
+    match &mut draft.observed {
+        None => draft.observed = Some(observed),
+        Some(Observed { libraries, .. }) => {
+            libraries.extend(observed.libraries);
+            libraries.sort();
+            libraries.dedup();
+        }
+    }
+    evidence.findings()
 }
 
 /// Starts the image that a build has just packed, as far as the end of each package's `__init__`.
@@ -89,7 +133,7 @@ pub(super) fn start_only(
     log.phase(context, "start");
     let mut setup = Setup::new(job_context, |folder| files.unpack_image(archive, folder))?;
     setup.allow_network();
-    let mut command = setup.command();
+    let mut command = setup.command(&setup.bundle.name);
     match setup.bundle.kind {
         Kind::App => command.env("JLKILN_START_ONLY", "1"),
         Kind::Library => &mut command,
@@ -122,8 +166,13 @@ fn smoke_arguments(context: &Context, job: &CheckJob, setup: &mut Setup) -> Resu
     } else {
         let drivers = drivers::install(context)?;
         sandbox.read(&drivers);
-        let exchange =
-            Exchange::new(own, &json!({ "packages": bundle.roots, "gpu": job.cell.needs_gpu() }))?;
+        let workload = job.options.workload_for(&job.cell);
+        let request = json!({
+            "packages": bundle.roots,
+            "workload": workload.map(|script| own.join("files").join(script)),
+            "gpu": job.cell.needs_gpu(),
+        });
+        let exchange = Exchange::new(own, &request)?;
         arguments.extend([drivers.join("smoke.jl").into(), exchange.request.into()]);
     }
     Ok(arguments)

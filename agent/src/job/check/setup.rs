@@ -37,7 +37,7 @@ impl Setup {
     pub fn new(job_context: JobContext<'_>, unpack: impl Fn(&Path) -> Result<()>) -> Result<Self> {
         let context = job_context.context;
         let scratch = context.home.scratch()?;
-        let install = scratch.join("install");
+        let install = scratch.join(&install::padded_name(&scratch.join(""), "install"));
         let own = scratch.join("run");
         unpack(&install)?;
         for name in ["home", "tmp"] {
@@ -64,8 +64,8 @@ impl Setup {
         Ok(Self { install, own, julia, bundle, sandbox, scratch })
     }
 
-    pub fn command(&self) -> Command {
-        launch::command(&self.install, &self.bundle, &self.bundle.name, self.julia.as_deref())
+    pub fn command(&self, executable: &str) -> Command {
+        launch::command(&self.install, &self.bundle, executable, self.julia.as_deref())
     }
 
     pub fn allow_network(&mut self) {

@@ -2,12 +2,14 @@
 
 mod debug_information;
 mod headers;
+mod names;
 
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use object::{LittleEndian, elf};
 
 pub(crate) use self::debug_information::drop_debug_information;
 pub(crate) use self::headers::Headers;
+pub(crate) use self::names::{make_unique_symbols_weak, rename_libraries};
 
 fn offset_of<T>(field: &T, file: &[u8]) -> usize {
     std::ptr::from_ref(field).addr() - file.as_ptr().addr()

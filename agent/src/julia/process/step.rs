@@ -53,7 +53,7 @@ impl Step {
             Ending::Respawning => self.stopped_for(CauseId::SelfRespawningInit),
             Ending::ProcessLimit => self.stopped_for(CauseId::ProcessLimit),
             Ending::OutputLimit => self.stopped_for(CauseId::OutputFlood),
-            Ending::Idle => self.stopped_for(fallback.hang),
+            Ending::Idle => self.hung(fallback.hang),
             Ending::TimedOut => {
                 self.ran_out(CauseId::TimeLimit, format!("It was still busy after {seconds} s."))
             }
@@ -75,6 +75,15 @@ impl Step {
     /// The supervisor ended it for something that it did.
     fn stopped_for(&self, cause: CauseId) -> Failure {
         vec![self.with_process_tree(cause)].into()
+    }
+
+    /// The output may show what it was waiting for, and then has better advice than the cause.
+    fn hung(&self, cause: CauseId) -> Failure {
+        let mut found = self.with_process_tree(cause);
+        if let Some(shown) = self.diagnosis.iter().find(|shown| cause.is_cause_of(shown)) {
+            found.advice = shown.advice.clone();
+        }
+        vec![found].into()
     }
 
     /// It met a limit, which is not shown to be the project's fault.

@@ -13,6 +13,7 @@ use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files::{self, RealPath};
 use jlkiln_matrix::Digest;
+use jlkiln_matrix::config::CheckOptions;
 use jlkiln_matrix::project::parse_table;
 use serde::Serialize;
 
@@ -221,9 +222,9 @@ impl<'a> Sources<'a> {
         open.map(|(path, reason)| LeftOut { package: package.clone(), path, reason }).collect()
     }
 
-    /// What a check gets: the smoke test, and the files that it or `args` name. Never the package's
-    /// code.
-    pub fn for_check(&self, smoke: Option<&str>, args: &[String]) -> Result<Listing> {
+    /// What a check gets: its script, and the files that this or the arguments name. Never the
+    /// package's code.
+    pub fn for_check(&self, options: &CheckOptions) -> Result<Listing> {
         let (Found { files: mut all, .. }, included) = self.walk(&self.project.folder)?;
         all.extend(included);
         all.retain(|path, _| {
@@ -231,9 +232,10 @@ impl<'a> Sources<'a> {
                 && !is_replaced(path)
                 && !path.ends_with("Project.toml")
         });
-        let mut chosen = smoke.map(|file| self.with_siblings(&all, file)).unwrap_or_default();
-        let named: BTreeSet<&str> = args
-            .iter()
+        let mut chosen =
+            options.script().map(|file| self.with_siblings(&all, file)).unwrap_or_default();
+        let named: BTreeSet<&str> = options
+            .all_arguments()
             .map(|arg| top(arg.rsplit('=').next().unwrap_or(arg).trim_start_matches("./")))
             .collect();
         chosen.extend(all.extract_if(.., |path, _| named.contains(top(path))));

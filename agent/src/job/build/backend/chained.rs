@@ -21,7 +21,6 @@ use crate::job::build::leaks::Scan;
 use crate::job::build::precompile::{self, Reply};
 use crate::job::build::writer::{Goal, Writer};
 use crate::job::build::{kernels, link};
-use crate::julia::drivers;
 use crate::julia::pkg;
 use crate::julia::process::{Fallback, Step, Stop};
 use crate::{Error, Result};
@@ -106,7 +105,7 @@ fn layout_for(
 /// came with it.
 pub fn julia(compiler: &Compiler<'_>) -> Command {
     let [compiled, downloads] = compiler.workspace.depots();
-    let mut julia = compiler.toolchain.julia();
+    let mut julia = compiler.julia();
     julia.arg(format!("-O{}", compiler.job.options.optimize));
     let load_path =
         [compiler.workspace.bundle().join("project"), "@stdlib".into(), compiler.driver("kernels")];
@@ -169,7 +168,7 @@ fn parent_image(compiler: &mut Compiler<'_>, layout: &Layout) -> Result<PathBuf,
     let parent = compiler.file("parent.so");
     let mut linker = link::with_stub(
         &compiler.toolchain,
-        &write_stub(compiler)?,
+        &compiler.write_stub()?,
         "jlkiln_keep_machine_code",
         &parent,
     );
@@ -178,18 +177,12 @@ fn parent_image(compiler: &mut Compiler<'_>, layout: &Layout) -> Result<PathBuf,
     Ok(parent)
 }
 
-fn write_stub(compiler: &Compiler<'_>) -> Result<PathBuf> {
-    let stub = compiler.file("stub.o");
-    fs::write(&stub, drivers::STUB)?;
-    Ok(stub)
-}
-
 /// Links the new code with the stub, and puts the donors beside it.
 fn link(compiler: &mut Compiler<'_>, scan: &Scan) -> Result<(), Unchained> {
     compiler.phase("link");
     let mut linker = link::with_stub(
         &compiler.toolchain,
-        &write_stub(compiler)?,
+        &compiler.write_stub()?,
         "jlkiln_attach_donors",
         &compiler.image(),
     );

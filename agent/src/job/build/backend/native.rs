@@ -9,6 +9,7 @@ use crate::job::build::compile::{Compiler, PRECOMPILE_FALLBACK};
 use crate::job::build::leaks::Scan;
 use crate::job::build::writer::{Goal, Writer};
 use crate::job::build::{link, precompile};
+use crate::julia::drivers;
 use crate::julia::process::Stop;
 
 const SHARDS: usize = 8;
@@ -20,7 +21,12 @@ pub(super) fn build(
 ) -> Result<Built, Stop> {
     let scan = write(compiler, super::goal(compiler.job), warnings)?;
     let image = compiler.image();
-    compiler.link(&link::image(&compiler.toolchain, &compiler.objects(), &image))?;
+    let mut linker = link::image(&compiler.toolchain, &compiler.objects(), &image);
+    // A trimmed image has no debug information for the stub to correct.
+    if !compiler.job.options.trim && !drivers::STUB.is_empty() {
+        linker.arg(compiler.write_stub()?);
+    }
+    compiler.link(&linker)?;
     Ok(Built { backend: Backend::Native, fallback_reason: None, image, donors: Vec::new(), scan })
 }
 

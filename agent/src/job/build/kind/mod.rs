@@ -2,6 +2,7 @@
 
 mod app;
 pub(super) mod library;
+mod private_names;
 mod runtime;
 mod stdlib;
 
@@ -35,6 +36,7 @@ pub(super) fn add_files(
         }
         Kind::Library => {
             add_julia(listing, compiler, code)?;
+            private_names::give(listing, &compiler.file("private-names"))?;
             library::add_files(listing, compiler, &scan.interface)?;
         }
     }

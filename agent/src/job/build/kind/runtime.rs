@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use aho_corasick::AhoCorasick;
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_dist::files::{self, RealPath};
+use jlkiln_dist::files::RealPath;
 
 use crate::Result;
 use crate::inspect::binary;
 use crate::inspect::binary::file_name;
 use crate::inspect::chunks;
+use crate::job::build::edited;
 use crate::julia::elf;
 use crate::julia::toolchain::Toolchain;
 
@@ -162,12 +163,7 @@ pub(super) fn adapt(runtime: &mut Listing, folder: &Path) -> Result<()> {
         let has_shrunk =
             can_lose_debug_information(&name) && elf::drop_debug_information(&mut bytes).is_some();
         if had_stack || had_run_path || has_shrunk {
-            let copy = folder.join(path);
-            files::replace(&copy, &bytes)?;
-            if files::is_executable(file) {
-                fs::set_permissions(&copy, fs::metadata(&file)?.permissions())?;
-            }
-            *file = copy;
+            edited::substitute(file, &bytes, folder.join(path))?;
         }
     }
     Ok(())

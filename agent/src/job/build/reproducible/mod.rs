@@ -2,39 +2,41 @@
 //! This part fixes what a process finds around it: paths, variables, file times and caches.
 
 mod compare;
+pub(super) mod conditions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use fs_err as fs;
 use jlkiln_matrix::Finding;
-use jlkiln_matrix::config::Backend;
+use jlkiln_matrix::config::{Backend, Reproducible};
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::job::BuildJob;
+use jlkiln_matrix::lock::LockedConditions;
 use jlkiln_matrix::os::Platform;
 use jlkiln_matrix::record::Isolation;
-use jlkiln_matrix::reproducible::{Cache, Recipe};
+use jlkiln_matrix::reproducible::{Cache, Conditions, Recipe};
 use jlkiln_triage::{CauseId, Sign};
 use walkdir::WalkDir;
 
 pub(crate) use self::compare::{Comparison, disagreement};
+use self::conditions::Given;
 use super::compile::Compiler;
 use super::workspace::Workspace;
 use crate::host::sandbox::{self, ALIAS_ROOT, Sandbox};
 use crate::host::tree;
-use crate::julia::process::Failure;
+use crate::julia::process::{Failure, Stop};
 use crate::julia::toolchain::{self, Toolchain};
 use crate::julia::{drivers, pkg};
 use crate::{Context, Error, Result};
 
 /// What every cache and image is written under, in the place of the builder's own.
-const VARIABLES: [(&str, &str); 8] = [
+const VARIABLES: [(&str, &str); 7] = [
     ("PATH", "/usr/local/bin:/usr/bin:/bin"),
     ("LANG", "C.UTF-8"),
     ("TZ", "UTC"),
-    ("JULIA_CPU_THREADS", "1"),
     // The system's libstdc++ would be taken if it were the newer.
     ("JULIA_PROBE_LIBSTDCXX", "0"),
     // An idle Julia spins until so much time has passed, and none does.
@@ -43,8 +45,10 @@ const VARIABLES: [(&str, &str); 8] = [
     // CUDA_Driver_jll would probe the driver in two other processes, which end in either order.
     ("JULIA_CUDA_USE_COMPAT", "false"),
 ];
-/// 1 January 2000, where the clock stands too.
+/// 1 January 2000. Julia writes the time of each source file into its cache.
 const FILE_TIME: Duration = Duration::from_secs(946_684_800);
+
+const CONDITIONS_FILE: &str = "conditions";
 
 /// Why a build is not reproducible. It completes the sentence "It is not reproducible, because ...".
 pub(super) type Reason = String;
@@ -55,6 +59,8 @@ pub(super) struct Reproduction {
     pub caches: Vec<Cache>,
     pub trace: Option<Archive>,
     pub image_threads: usize,
+    /// Those of the process that wrote the image.
+    pub conditions: Option<Conditions>,
     /// Set once something has happened that may go another way next time.
     pub doubt: Option<Reason>,
 }
@@ -66,6 +72,11 @@ fn alias(name: &str) -> PathBuf {
 /// Where every reproducible build sees its Julia.
 pub(super) fn julia_alias() -> PathBuf {
     alias("julia")
+}
+
+/// Where every reproducible build sees its workspace.
+pub(super) fn workspace_alias() -> PathBuf {
+    alias("build")
 }
 
 /// The Julia for a reproducible build of `job`, or why there can be none on this machine.
@@ -113,6 +124,11 @@ fn obstacle(job: &BuildJob) -> Option<Reason> {
     })
 }
 
+/// Whether the build is to fail if it cannot be reproducible.
+pub(super) fn is_required(job: &BuildJob) -> bool {
+    job.options.reproducible == Reproducible::Required || job.repeats.is_some()
+}
+
 pub(super) fn refusal(reason: &str) -> Finding {
     let message = format!("The image cannot be reproducible, because {reason}.");
     CauseId::NotReproducible.finding().saying(message)
@@ -132,7 +148,8 @@ pub(super) fn blame(failure: &Failure) -> Option<Reason> {
     // The builder's `PATH` was taken away.
     let lacks_program = Sign::ProgramMissing.is_in(found.evidence.as_deref().unwrap_or_default());
     let message = found.message.trim_end_matches('.');
-    (is_suspect || lacks_program).then(|| format!("that failed as {}: {message}", found.cause))
+    let reason = format!("writing it in that way failed as {}: {message}", found.cause);
+    (is_suspect || lacks_program).then_some(reason)
 }
 
 /// Shows the build's folders at the same paths on every machine.
@@ -142,8 +159,7 @@ pub(super) fn show_folders(
     julia: &Path,
     drivers: &Path,
 ) {
-    // An image's own name for its folder must be shorter than this one. See `runtime.jl`.
-    sandbox.show_as(workspace.path(), &alias("build"), true);
+    sandbox.show_as(workspace.path(), &workspace_alias(), true);
     sandbox.show_as(julia, &julia_alias(), false);
     sandbox.show_as(drivers, &alias("drivers"), false);
 }
@@ -153,30 +169,70 @@ pub(super) fn settle_times(folder: &Path) -> Result<()> {
 }
 
 impl Compiler<'_> {
-    /// The sandbox for a process that writes caches or the image.
-    pub(super) fn writer_sandbox(&self) -> Result<Sandbox> {
+    /// Whether all that the build has made so far can be made again to the byte.
+    pub(super) fn is_repeatable(&self) -> bool {
+        self.reproduction.as_ref().is_some_and(|reproduction| reproduction.doubt.is_none())
+    }
+
+    /// Goes on as an ordinary build, unless the job must be reproducible.
+    pub(super) fn give_up_repeating(&mut self, reason: Reason) -> Result<(), Stop> {
+        if is_required(self.job) {
+            return Err(Stop::Failed(vec![refusal(&reason)].into()));
+        }
+        if self.is_repeatable() {
+            self.log.line(&format!("The image will not be reproducible, because {reason}."));
+            self.reproduction.get_or_insert_default().doubt = Some(reason);
+        }
+        Ok(())
+    }
+
+    /// The sandbox for a process that writes caches or the image. It starts with the `conditions`.
+    pub(super) fn writer_sandbox(&self, conditions: &str) -> Result<Sandbox> {
         let mut sandbox = self.sandbox.clone();
-        if self.reproduction.is_none() {
+        if !self.is_repeatable() {
             return Ok(sandbox);
         }
         let library = self.file("preload.so");
         fs::write(&library, drivers::PRELOAD)?;
+        fs::write(self.file(CONDITIONS_FILE), conditions)?;
         sandbox.pin();
         sandbox.hide_gpus();
         for (name, value) in VARIABLES {
             sandbox.set(name, value);
         }
+        sandbox.set("JULIA_CPU_THREADS", Given::of(self.job).cores.to_string());
         for (name, value) in &self.job.options.env {
             sandbox.set(name, value);
         }
         sandbox.set("LD_PRELOAD", library);
         sandbox.set("JLKILN_SEED", self.job.seed().to_string());
+        sandbox.set("JLKILN_CONDITIONS", self.file(CONDITIONS_FILE));
         Ok(sandbox)
+    }
+
+    /// For a process that keeps nothing of its time or its random numbers.
+    pub(super) fn unrecorded_conditions(&self) -> String {
+        let cores = Given::of(self.job).cores;
+        conditions::text(&Conditions::on(LockedConditions::FORMAT_1.date, cores, self.job.seed()))
+    }
+
+    /// What turns the variables of [`Self::writer_sandbox`] back into those of an ordinary build.
+    /// An empty value stands for none.
+    pub(super) fn ordinary_variables(
+        &self,
+        image_threads: usize,
+    ) -> BTreeMap<&'static str, String> {
+        let changed = VARIABLES.iter().map(|(name, _)| *name);
+        let names = changed.chain(["JULIA_CPU_THREADS", "LD_PRELOAD"]);
+        let value = |name| self.sandbox.variable(name).unwrap_or_default();
+        let mut variables: BTreeMap<_, _> = names.map(|name| (name, value(name))).collect();
+        variables.insert("JULIA_IMAGE_THREADS", image_threads.to_string());
+        variables
     }
 
     /// Has `julia` cut what it writes into `shards`, and compile `at_once` of them at a time.
     pub(super) fn set_threads(&self, julia: &mut Command, shards: usize, at_once: usize) {
-        if self.reproduction.is_none() {
+        if !self.is_repeatable() {
             julia.env("JULIA_IMAGE_THREADS", at_once.to_string());
             return;
         }
@@ -205,23 +261,40 @@ impl Compiler<'_> {
         entries.map(|entry| entry.into_path()).collect()
     }
 
-    /// `before` is what the image's depot held before the image process ran.
-    pub(super) fn note_late_caches(&mut self, before: &BTreeSet<PathBuf>) {
+    /// Notes how the image was written. `before` is what the image's depot held until then.
+    pub(super) fn note_image(
+        &mut self,
+        before: &BTreeSet<PathBuf>,
+        shards: usize,
+    ) -> Result<(), Stop> {
+        if !self.is_repeatable() {
+            return Ok(());
+        }
         let after = Self::caches_in(&self.image_depot());
-        let package = after.difference(before).next().and_then(|folder| folder.file_name());
-        if let (Some(reproduction), Some(package)) = (&mut self.reproduction, package) {
+        if let Some(package) = after.difference(before).next().and_then(|it| it.file_name()) {
             let package = package.display();
-            reproduction.doubt = Some(format!("{package} cannot be precompiled beforehand"));
+            return self.give_up_repeating(format!("{package} cannot be precompiled beforehand"));
+        }
+        match conditions::parse("the image", &fs::read_to_string(self.file(CONDITIONS_FILE))?) {
+            Err(reason) => self.give_up_repeating(reason),
+            Ok(conditions) => {
+                let reproduction = self.reproduction.get_or_insert_default();
+                reproduction.image_threads = shards;
+                reproduction.conditions = Some(conditions);
+                Ok(())
+            }
         }
     }
 
     /// `None` for an ordinary build.
     pub(super) fn recipe(&mut self) -> Option<Result<Recipe, Reason>> {
-        let Reproduction { caches, trace, image_threads, doubt } = self.reproduction.take()?;
+        let Reproduction { caches, trace, image_threads, conditions, doubt } =
+            self.reproduction.take()?;
         let recipe = Recipe {
             seed: self.job.seed(),
+            conditions,
             image_threads,
-            folder: alias("build").to_string_lossy().into(),
+            folder: workspace_alias().to_string_lossy().into(),
             variables: VARIABLES.map(|(name, value)| (name.into(), value.into())).into(),
             trace,
             caches,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use fs_err as fs;
+use jlkiln_dist::files;
 use jlkiln_supervise::Process;
 
 use super::Loaded;
@@ -30,6 +31,7 @@ impl Loads {
     /// Has glibc's loader write down every library that it loads. Sampling would miss those of a
     /// short program.
     pub fn trace(command: &mut Command, folder: &Path) -> Result<Self> {
+        files::remove_tree(folder)?;
         fs::create_dir_all(folder)?;
         command.env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", folder.join("process"));
         Ok(Self(folder.into()))
