@@ -54,6 +54,8 @@ end
 function correct_constants end
 
 function __init__()::Nothing
+    # The scan's self-test includes this module too.
+    isempty(SETTINGS.kind) && return nothing
     require_own_julia()
     image = realpath(unsafe_string(Base.JLOptions().image_file))
     root = parent_folder(parent_folder(parent_folder(image)))

@@ -99,7 +99,8 @@ impl Project {
     fn check_for_secrets(&self) -> Result<()> {
         for artifact in &self.config.artifacts {
             let options = artifact.check_options();
-            let mut words = options.args.iter().chain(&options.expect);
+            let further = options.executables.values().flat_map(|check| &check.expect);
+            let mut words = options.all_arguments().chain(&options.expect).chain(further);
             if words.any(|word| Redactor::default().clean(word) != *word) {
                 return Err(Error::Usage(format!(
                     "{}: `args` or `expect` of `{}` holds a secret, and both are published. \

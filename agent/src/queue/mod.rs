@@ -29,7 +29,7 @@ pub use crate::compat::queue::*;
 fn the_messages_of_format_1_are_read() {
     use self::messages::JobMessage;
     use self::state::JobState;
-    use crate::pipeline::wire::{decode, encode};
+    use crate::pipeline::wire::decode;
 
     let folder = jlkiln_testkit::repository().join("cli/tests/formats/1/queue");
     let sample = |name: &str| std::fs::read(folder.join(name)).unwrap();
@@ -41,12 +41,6 @@ fn the_messages_of_format_1_are_read() {
         states[..],
         [JobState::Queued { .. }, JobState::Running(_), JobState::Done { .. }]
     ));
-    let json = |bytes: &[u8]| serde_json::from_slice::<serde_json::Value>(bytes).unwrap();
-    assert_eq!(
-        json(&encode(&states)),
-        json(&sample("states.json")),
-        "an older agent reads them too"
-    );
-    let newer = decode::<JobMessage>("it", br#"{"format": 2}"#).unwrap_err();
+    let newer = decode::<JobMessage>("it", br#"{"format": 3}"#).unwrap_err();
     assert!(newer.to_string().contains("Upgrade jlkiln"));
 }

@@ -118,7 +118,7 @@ fn a_trimmed_app_loads_from_source_runs_its_hooks_and_explains_its_failures() {
 
     assert_eq!(verdict(&check("scratch")), "fail baked-build-path");
     for (argument, expected, advice) in [
-        ("pointer", "fail runtime-crash", "set it in `__init__`"),
+        ("pointer", "fail runtime-crash", "Build it without `trim`"),
         ("threads", "fail trim-runtime-error", "cannot trim `Threads.@threads`"),
     ] {
         let checks = check(argument);

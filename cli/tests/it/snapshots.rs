@@ -6,7 +6,7 @@ use crate::harness::World;
 
 /// What differs from one machine or run to the next, as a pattern, and what stands in for it.
 const UNSTEADY: [(&str, &str); 5] = [
-    (r"[0-9a-f]{64}|[0-9a-f]{16}", "DIGEST"),
+    (r"[0-9a-f]{64}|[0-9a-f]{16}(-0*\b)?", "DIGEST"),
     (r"(?m)^ +[\d.]+s ", "        TIME "),
     (r"in [\d.]+s, peak [\d.]+ .?B", "in TIME, peak SIZE"),
     (r"\d+\.\d MB", "SIZE"),

@@ -102,7 +102,7 @@ fn locked_fails_on_drift_and_names_it() {
     world.config("P", "julia = '1.10'", "kind = 'sysimage'");
     world.run("run P --locked").exits(1).stderr_has("Julia 1.10 is not pinned");
     assert_eq!(world.read("P/jlkiln.lock"), lock);
-    world.write("P/jlkiln.lock", lock.replace("format = 1", "format = 2"));
+    world.write("P/jlkiln.lock", lock.replace("format = 2", "format = 3"));
     world.run("run P").exits(2).stderr_has("Upgrade jlkiln");
 }
 

@@ -190,3 +190,15 @@ fn the_reference_is_up_to_date() {
         "run `cargo xtask docs`"
     );
 }
+
+#[test]
+fn a_pointer_is_blamed_only_if_the_call_that_crashed_used_one() {
+    let advice = |frame: &str| {
+        let mut diagnoser = Diagnoser::default();
+        let log = format!("[2] signal 11 (1): Segmentation fault\nin expression starting at none:0\n{frame}\n");
+        diagnoser.feed(log.as_bytes());
+        diagnoser.finish().remove(0).advice
+    };
+    assert!(advice("unsafe_load at ./pointer.jl:111 [inlined]").contains("keeps no pointer"));
+    assert!(!advice("sum at ./reduce.jl:1").contains("pointer"));
+}
