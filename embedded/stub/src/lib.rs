@@ -14,7 +14,7 @@
 
 mod attach;
 mod chain;
-mod frames;
+pub mod frames;
 mod hook;
 mod image;
 mod julia;
