@@ -1,4 +1,5 @@
-//! Makes what the agent embeds: the crates in `embedded/`, and the texts of licences.
+//! Makes what the agent embeds: the crates in `embedded/`, the Julia programs, the texts of licences,
+//! and the digest of its own sources.
 //!
 //! Cargo cannot give one crate the output of another, so this calls rustc itself. They need
 //! nothing but `core`.
@@ -8,6 +9,22 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+/// All that can shape an archive or a verdict, apart from the Julia programs.
+const SOURCES: [&str; 10] = [
+    "../Cargo.lock",
+    "../dist/src/archive",
+    "../dist/src/files",
+    "../dist/src/install",
+    "../embedded",
+    "../matrix/src",
+    "../supervise/src",
+    "../triage/rules",
+    "build.rs",
+    "src",
+];
 const COMPONENTS: &str = "src/job/build/licences/components.toml";
 
 fn variable(name: &str) -> String {
@@ -31,19 +48,42 @@ fn run(command: &mut Command) {
     assert!(status.success(), "{command:?} failed");
 }
 
-/// The text of every source file in `embedded/`, in the order of their names.
-fn sources() -> io::Result<String> {
-    let mut files = Vec::new();
-    for folder in
-        ["counter/src", "layout/src", "library/src", "preload/src", "preload/src/heap", "stub/src"]
-    {
-        for entry in fs::read_dir(format!("../embedded/{folder}"))? {
-            files.push(entry?.path());
+/// Every file under `folders`, by its path with `/` in it, in order.
+fn files_in(folders: &[&str]) -> io::Result<BTreeSet<String>> {
+    let mut files = BTreeSet::new();
+    for folder in folders {
+        println!("cargo::rerun-if-changed={folder}");
+        for entry in WalkDir::new(folder) {
+            let entry = entry?;
+            let path = entry.path().to_string_lossy().replace('\\', "/");
+            let is_editors =
+                entry.file_name().to_string_lossy().starts_with('.') || path.ends_with('~');
+            if entry.file_type().is_file() && !is_editors {
+                files.insert(path);
+            }
         }
     }
-    files.retain(|path| path.is_file());
-    files.sort();
-    files.iter().map(fs::read_to_string).collect()
+    Ok(files)
+}
+
+/// The same on every platform, whichever way its checkout ends lines.
+fn sources_digest() -> io::Result<String> {
+    let mut hasher = Sha256::new();
+    for file in files_in(&SOURCES)? {
+        hasher.update(&file);
+        hasher.update(fs::read_to_string(&file)?.replace('\r', ""));
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
+
+/// Rust source for a list of the Julia programs, each with its text.
+fn julia_files() -> io::Result<String> {
+    let mut texts = Vec::new();
+    for file in files_in(&["julia"])? {
+        let text = fs::read_to_string(&file)?.replace('\r', "");
+        texts.push((file.replacen("julia/", "", 1), text));
+    }
+    Ok(format!("&{texts:?}"))
 }
 
 /// Rust source for a list of the licences that the components name, each with its text. All of
@@ -61,11 +101,10 @@ fn licence_texts() -> io::Result<String> {
 }
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=../embedded");
-    println!("cargo::rerun-if-changed={COMPONENTS}");
     let out = PathBuf::from(variable("OUT_DIR"));
     fs::write(out.join("licence_texts.rs"), licence_texts()?)?;
-    fs::write(out.join("embedded_sources.txt"), sources()?)?;
+    fs::write(out.join("sources_digest.txt"), sources_digest()?)?;
+    fs::write(out.join("julia_files.rs"), julia_files()?)?;
     let is_linux = variable("CARGO_CFG_TARGET_OS") == "linux";
     if is_linux {
         compile_counter(&out);

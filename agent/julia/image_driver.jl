@@ -179,6 +179,7 @@ function load(request::Request)::Vector{Type}
         nameof(package) === :JlkilnKernels && invokelatest(invokelatest(getglobal, package, :restore_inferred_code))
     end
     invokelatest(plan_corrections, request)
+    request["kind"] == "sysimage" && call_in("built_packages.jl", :note_packages, request)
     invokelatest(define_entry_points, request, modules)
     # Modules start in the order in which they were defined.
     Core.eval(Runtime, :(module Started

@@ -48,6 +48,7 @@ if TRIMMED
     foreach(include_part, ("exit_hooks.jl", "trimmed.jl"))
 else
     foreach(include_part, ("environment.jl", "staleness.jl", "source_files.jl", "flags.jl", "starting.jl"))
+    const BUILT_PACKAGES = BuiltPackage[]
 end
 
 "Make the packages' constants fit this machine. The image driver adds the method."
@@ -65,12 +66,12 @@ function __init__()::Nothing
         redirect_build_paths(image, root)
     else
         restore_held_methods()
+        is_sysimage() && !is_precompiling() && watch_environment(root)
         is_sysimage() ? add_to_load_path(root) : enter_own_environment(root)
         require_fitting_flags()
         move_sources(image, root)
-        is_sysimage() && warn_if_stale(root)
-        @static Sys.iswindows() || hold_install(root)
     end
+    @static Sys.iswindows() || hold_install(root)
     correct_constants()
     set_arguments()
     arrange_collections()

@@ -9,24 +9,10 @@ use jlkiln_matrix::{Blob, Digest, Status};
 
 use crate::client::read_record_and_blob;
 use crate::index::{self, BuildDetails, BuildEntry, CheckEntry, Download, SecondBuild, Verdict};
+use crate::objects::{self, Object};
 use crate::publish::CellResult;
 use crate::store::{Store, layout};
 use crate::{Refusal, Result};
-
-/// The objects that must be in the store before an index may name `record`.
-fn objects_of(record: &Record, blob: Blob) -> Vec<(String, Blob)> {
-    let mut objects =
-        vec![(layout::record(blob.sha256), blob), (layout::log(record.log.sha256), record.log)];
-    // A failed build's sources stay out: they may be what holds a secret.
-    if let (Some(job), Some(image)) = (record.build_job(), &record.image) {
-        objects.push((layout::archive(image.archive.blob.sha256), image.archive.blob));
-        let trace = image.trace().map(|trace| trace.blob);
-        let source = (!job.options.withhold_sources).then_some(job.source.blob);
-        let sources = source.into_iter().chain(trace);
-        objects.extend(sources.map(|source| (layout::source(source.sha256), source)));
-    }
-    objects
-}
 
 /// The records behind a set of results. Every status in the index is read from a record, not taken
 /// on trust.
@@ -42,8 +28,21 @@ impl<'a> Batch<'a> {
         Self { staging, store, records: HashMap::new(), builds: Vec::new() }
     }
 
+    /// The objects that must be copied to the store before an index may name these records.
     pub fn objects(&self) -> HashMap<String, Blob> {
-        self.records.values().flat_map(|(record, blob)| objects_of(record, *blob)).collect()
+        let mut blobs = HashMap::new();
+        for (digest, (record, own_blob)) in &self.records {
+            for object in objects::of_record(*digest, record) {
+                let blob = match object {
+                    Object::Record(_) => *own_blob,
+                    Object::Log(_) => record.log,
+                    Object::Archive(blob) | Object::Source(blob) => blob,
+                    Object::Attestation(_) => continue,
+                };
+                blobs.insert(object.key(), blob);
+            }
+        }
+        blobs
     }
 
     fn load(&mut self, digest: Digest) -> Result<&Record> {
@@ -155,16 +154,22 @@ fn build_entry(digest: Digest, record: &Record) -> Option<BuildEntry> {
         julia: job.julia.version.clone(),
         log: record.log.sha256,
         details: BuildDetails::of(record),
-        download: record.image.as_ref().map(|image| Download {
-            archive: image.archive.blob,
-            tree_sha1: image.archive.tree_sha1.clone(),
-            source: job.source.blob,
-            source_withheld: job.options.withhold_sources,
-            trace: image.trace().map(|trace| trace.blob),
-            glibc: image.glibc,
-            cpu: job.options.cpu_baseline().into(),
-            reproducible: image.recipe.is_some(),
-            second_build: None,
-        }),
+        download: download_of(record),
+    })
+}
+
+/// `None` unless the record is of a build that passed.
+pub(crate) fn download_of(record: &Record) -> Option<Download> {
+    let (job, image) = (record.build_job()?, record.image.as_ref()?);
+    Some(Download {
+        archive: image.archive.blob,
+        tree_sha1: image.archive.tree_sha1.clone(),
+        source: job.source.blob,
+        source_withheld: job.options.withhold_sources,
+        trace: image.trace().map(|trace| trace.blob),
+        glibc: image.glibc,
+        cpu: job.options.cpu_baseline().into(),
+        reproducible: image.recipe.is_some(),
+        second_build: None,
     })
 }

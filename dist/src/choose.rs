@@ -5,19 +5,15 @@ use std::fmt::Write;
 
 use jlkiln_matrix::machine::Machine;
 use jlkiln_matrix::plan::Cell;
-use jlkiln_matrix::version::{JuliaRequest, Toolkit};
+use jlkiln_matrix::version::{JuliaRequest, Toolkit, Version};
 use jlkiln_matrix::{Status, spelling};
-use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
-#[doc(hidden)]
-pub use crate::compat::choose::*;
 use crate::index::{BuildEntry, Download};
 use crate::pin::Pin;
 use crate::table::{Row, TableEntry};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct ImageRequest {
     pub name: String,
     pub pin: Option<Pin>,
@@ -65,6 +61,32 @@ pub fn choose<'a>(
         )));
     }
     choose_among(&named, machine, request)
+}
+
+/// As [`choose`], for a user who has the version `installed`. Only a pin leads to a lower one.
+pub fn choose_update<'a>(
+    rows: &[Row<'a>],
+    machine: &Machine,
+    request: &ImageRequest,
+    installed: &Version,
+) -> Result<Choice<'a>, Refusal> {
+    let is_lower = |build: &BuildEntry| build.version().is_some_and(|version| version < installed);
+    let newest = choose(rows, machine, request)?;
+    let (Some(lower), true, None) = (newest.build.version(), is_lower(newest.build), &request.pin)
+    else {
+        return Ok(newest);
+    };
+    let narrow = |row: &Row<'a>| {
+        Some(Row { is_retired: row.is_retired, ..row.narrowed(|build| !is_lower(build))? })
+    };
+    let narrowed: Vec<Row<'a>> = rows.iter().filter_map(narrow).collect();
+    choose(&narrowed, machine, request).map_err(|_| {
+        let name = &request.name;
+        Refusal::NothingFits(format!(
+            "`{name}` {installed} is installed, and the store now offers only {lower} for this \
+             machine. `jlkiln fetch {name}@{lower}` goes back to it."
+        ))
+    })
 }
 
 /// `rows` are those of one artifact.

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use jlkiln_matrix::record::{self, Record};
 use jlkiln_matrix::{Blob, Digest};
 
-use crate::error::parse_versioned;
 use crate::files::FileLock;
-use crate::index::{BuildDetails, Index};
+use crate::format::{self, parse_versioned};
+use crate::index::Index;
 use crate::keys::PublicKey;
+use crate::objects::{self, Object};
 use crate::seen::SeenStores;
 use crate::store::{Store, layout};
 use crate::{Error, Refusal, Result, provenance};
@@ -68,17 +69,12 @@ impl<'a> Client<'a> {
         Ok(Self { store, index: signed.index, keys: signed.keys })
     }
 
-    /// The index, with the version of each image of the artifact `name`. The first release left that
-    /// in the records.
+    /// The index, with the version of each image of the artifact `name`.
     pub fn index_with_versions(&self, name: &str) -> Result<Index> {
         let mut index = self.index.clone();
-        for build in &mut index.builds {
-            let is_wanted =
-                build.download.is_some() && build.target.artifact.eq_ignore_ascii_case(name);
-            if is_wanted && build.details.is_none() {
-                build.details = BuildDetails::of(&read_record(self.store, build.record)?);
-            }
-        }
+        let builds = index.builds.iter_mut();
+        let named = builds.filter(|build| build.target.artifact.eq_ignore_ascii_case(name));
+        format::complete_builds(self.store, named)?;
         Ok(index)
     }
 
@@ -87,43 +83,50 @@ impl<'a> Client<'a> {
     pub fn verify_all(&self) -> Result<(usize, Vec<Refusal>)> {
         let mut done = HashSet::new();
         let mut faults = Vec::new();
-        let mut once = |key: String, check: &dyn Fn(&str) -> Result<()>| {
-            if !done.insert(key.clone()) {
-                return Ok(());
+        for object in objects::needed(&self.index) {
+            if !done.insert(object.key()) {
+                continue;
             }
-            match check(&key) {
-                Err(Error::Refused(refusal)) => {
-                    faults.push(refusal);
-                    Ok(())
-                }
-                other => other,
+            match self.verify(object) {
+                Err(Error::Refused(refusal)) => faults.push(refusal),
+                other => other?,
             }
-        };
-        let store = self.store;
-        let checks = self
-            .index
-            .verdicts
-            .iter()
-            .filter_map(|verdict| verdict.check)
-            .map(|check| (check.record, check.log));
-        for (record, log) in
-            self.index.builds.iter().map(|build| (build.record, build.log)).chain(checks)
-        {
-            once(layout::record(record), &|_| read_record(store, record).map(drop))?;
-            once(layout::log(log), &|key| store.get_exact(key, log, MAX_LOG_SIZE).map(drop))?;
-        }
-        for download in self.index.downloads() {
-            let archive = download.archive;
-            once(layout::archive(archive.sha256), &|key| store.verify(key, archive))?;
-            for source in download.sources() {
-                once(layout::source(source.sha256), &|key| store.verify(key, source))?;
-            }
-            once(layout::attestation(archive.sha256), &|_| {
-                provenance::verify(store, archive.sha256, &self.keys[self.keys.len() - 1])
-            })?;
         }
         Ok((done.len(), faults))
     }
+
+    fn verify(&self, object: Object) -> Result<()> {
+        let (store, key) = (self.store, object.key());
+        match object {
+            Object::Record(digest) => read_record(store, digest).map(drop),
+            Object::Log(digest) => store.get_exact(&key, digest, MAX_LOG_SIZE).map(drop),
+            Object::Archive(blob) | Object::Source(blob) => store.verify(&key, blob),
+            Object::Attestation(archive) => {
+                provenance::verify(store, archive, &self.keys[self.keys.len() - 1])
+            }
+        }
+    }
+}
+
+/// The records in `store` that are none of `known`, as a publisher leaves them that has not
+/// finished. A file that is no record is passed over.
+pub(crate) fn other_records(
+    store: &Store,
+    known: &HashSet<String>,
+) -> Result<Vec<(Digest, Record)>> {
+    let mut records = Vec::new();
+    for object in store.list(layout::RECORDS)? {
+        let Some(digest) = layout::digest_in(&object.key) else { continue };
+        if known.contains(&object.key) {
+            continue;
+        }
+        match read_record(store, digest) {
+            Ok(record) => records.push((digest, record)),
+            Err(Error::Refused(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(records)
 }
 
 pub(crate) fn no_index(store: &Store) -> Error {

@@ -75,6 +75,8 @@ pub enum Refusal {
     BadSignature { what: String, key: String },
     #[error("{what} has format {found}, and this jlkiln reads format {known}. Upgrade jlkiln.")]
     NewerFormat { what: String, found: u32, known: u32 },
+    #[error("a newer jlkiln wrote {what}, and this one does not know {unknown}. Upgrade jlkiln.")]
+    NewerContent { what: String, unknown: String },
     #[error(
         "the index is older than one seen before (sequence {found}, not {seen}): \
          the store was rolled back, \
@@ -98,41 +100,4 @@ pub enum Refusal {
     /// The store cannot hold an object of this size.
     #[error("{0}")]
     TooLarge(String),
-}
-
-/// Reads a JSON document that starts with a `format` number, unless a later release wrote it.
-pub fn parse_versioned<T: serde::de::DeserializeOwned>(
-    what: &str,
-    bytes: &[u8],
-    known: u32,
-) -> Result<T> {
-    #[derive(serde::Deserialize)]
-    struct Header {
-        format: u32,
-    }
-    let malformed = |error: serde_json::Error| Refusal::Malformed {
-        what: what.into(),
-        reason: error.to_string(),
-    };
-    match serde_json::from_slice::<Header>(bytes).map_err(malformed)?.format {
-        found if found > known => {
-            Err(Refusal::NewerFormat { what: what.into(), found, known }.into())
-        }
-        _ => Ok(serde_json::from_slice(bytes).map_err(malformed)?),
-    }
-}
-
-/// As [`parse_versioned`], for a file on this machine, whose damage is no publisher's doing.
-pub(crate) fn read_own_file<T: serde::de::DeserializeOwned>(
-    path: &std::path::Path,
-    known: u32,
-    advice: &str,
-) -> Result<Option<T>> {
-    let Some(bytes) = crate::files::optional(fs_err::read(path))? else { return Ok(None) };
-    match parse_versioned(&path.display().to_string(), &bytes, known) {
-        Err(Error::Refused(Refusal::Malformed { what, reason })) => {
-            Err(Error::Invalid(format!("{what} is damaged: {reason}. {advice}")))
-        }
-        other => other.map(Some),
-    }
 }

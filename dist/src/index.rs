@@ -13,17 +13,18 @@ use jlkiln_matrix::{Blob, Digest, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::dsse::Envelope;
-use crate::error::parse_versioned;
+use crate::format::{self, Parsed, parse_versioned};
 use crate::keys::{PublicKey, SecretKey};
 use crate::store::{Revision, Store, layout};
-use crate::{Refusal, Result};
+use crate::{Error, Refusal, Result};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+const ROTATION_FORMAT: u32 = 1;
 pub const MAX_SIZE: u64 = 256 << 20;
 const PAYLOAD_TYPE: &str = "application/vnd.jlkiln.index+json";
 const ROTATION_TYPE: &str = "application/vnd.jlkiln.rotation+json";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Index {
     pub format: u32,
     pub store: Identity,
@@ -35,20 +36,18 @@ pub struct Index {
     pub builds: Vec<BuildEntry>,
     pub verdicts: Vec<Verdict>,
     pub revoked: Vec<Revocation>,
-    /// The last sequence number at which `gc` dropped history, or cells left or rejoined the table.
+    /// The last sequence number at which any cell's page may have changed with no new verdict, as
+    /// when `gc` dropped history.
     pub pruned: u64,
     /// The cells that have left their project's matrix.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub retired: BTreeSet<Cell>,
     /// The project that publishes each artifact, by the artifact's name in lower case.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub owners: BTreeMap<String, String>,
     /// For each project, the order whose matrix the table shows.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub newest_orders: BTreeMap<String, PublishedOrder>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PublishedOrder {
     pub written: Timestamp,
     /// An index that has results of it.
@@ -57,7 +56,7 @@ pub struct PublishedOrder {
     pub is_local: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Identity {
     /// Random, so that it outlives a move to another address.
     pub id: String,
@@ -66,7 +65,7 @@ pub struct Identity {
     pub url: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct BuildEntry {
     pub record: Digest,
     pub job: JobId,
@@ -74,21 +73,21 @@ pub struct BuildEntry {
     pub kind: Kind,
     pub julia: Version,
     pub log: Digest,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub download: Option<Download>,
-    /// The first release left this out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<BuildDetails>,
 }
 
 /// What the table shows of a build, so that it needs no record for that.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct BuildDetails {
     /// The project's own version, if it is a package.
     pub version: Option<Version>,
     pub commit: Option<String>,
+    /// Git's hash of the project's folder, in each commit that this is the image of.
+    pub trees: BTreeSet<String>,
+    /// Whether it is of the release of `version`. `None` where no such release is known.
+    pub is_release: Option<bool>,
     pub seconds: f64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub startup: Option<Startup>,
 }
 
@@ -98,6 +97,8 @@ impl BuildDetails {
         Some(Self {
             version: job.project_version().cloned(),
             commit: job.origin.commit.clone(),
+            trees: BTreeSet::new(),
+            is_release: None,
             seconds: record.seconds,
             startup: record.image.as_ref().and_then(|image| image.startup),
         })
@@ -112,84 +113,85 @@ impl BuildEntry {
     pub fn commit(&self) -> Option<&str> {
         self.details.as_ref()?.commit.as_deref()
     }
+
+    pub fn is_release(&self) -> Option<bool> {
+        self.details.as_ref()?.is_release
+    }
+
+    pub fn archive(&self) -> Option<Digest> {
+        Some(self.download.as_ref()?.archive.sha256)
+    }
 }
 
 /// A passed build's archive, and what it asks of a machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Download {
     pub archive: Blob,
     pub tree_sha1: String,
     pub source: Blob,
     /// Whether `source` is kept out of the store.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub source_withheld: bool,
     /// What its workload compiled, where that is an input. It lies among the sources.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Blob>,
     pub glibc: Option<Glibc>,
     /// The lowest CPU target.
     pub cpu: String,
     /// Whether the same inputs give the same bytes.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reproducible: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub second_build: Option<SecondBuild>,
 }
 
-/// Another machine's build of the same bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// Another builder's build of the same bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SecondBuild {
     pub record: Digest,
     pub log: Digest,
 }
 
-impl Download {
-    /// The published archives that it was built from.
-    pub(crate) fn sources(&self) -> impl Iterator<Item = Blob> + use<> {
-        let source = (!self.source_withheld).then_some(self.source);
-        source.into_iter().chain(self.trace)
-    }
-}
-
 /// What one run found for one cell.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
     pub cell: Cell,
     pub status: Status,
     /// The cause of a failure, or why the cell was not run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// The build's record, if there was a build.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build: Option<Digest>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<CheckEntry>,
     /// The index that first listed it.
     pub sequence: u64,
     pub time: Timestamp,
     /// When the order that asked for it was written.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ordered: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CheckEntry {
     pub record: Digest,
     pub job: JobId,
     pub log: Digest,
-    /// The first release left this out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub isolation: Option<Isolation>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Revocation {
     pub archive: Digest,
     pub reason: String,
     pub sequence: u64,
-    /// The first release left this out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Timestamp>,
+    pub scope: Scope,
+}
+
+/// What was withdrawn along with an image.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    /// Nothing. It was named by its digest.
+    #[default]
+    Image,
+    /// Its artifact's other present images, and no earlier one.
+    Present,
+    /// Every image that holds something private. Their logs go too.
+    Leak,
 }
 
 /// A key's statement that another key now signs this store.
@@ -206,6 +208,8 @@ pub struct Signed {
     pub revision: Revision,
     /// The keys from the trusted one to the one that signed.
     pub keys: Vec<PublicKey>,
+    /// Why this release may not sign it again, if it holds more than `index`.
+    pub(crate) loss: Option<Refusal>,
 }
 
 impl Index {
@@ -218,12 +222,12 @@ impl Index {
         let mut handed_over = Vec::new();
         let mut opened = envelope.open("the index", PAYLOAD_TYPE, trusted);
         if matches!(opened, Err(Refusal::BadSignature { .. })) {
-            for rotation in read_rotations(store)? {
+            for rotation in read_rotations(store)?.known {
                 let Ok(body) = rotation.open("a rotation", ROTATION_TYPE, &keys[keys.len() - 1])
                 else {
                     continue;
                 };
-                let rotation: Rotation = parse_versioned("a rotation", &body, FORMAT)?;
+                let rotation: Rotation = parse_versioned("a rotation", &body, ROTATION_FORMAT)?;
                 keys.push(rotation.next);
                 handed_over.push(rotation.store);
                 if let Ok(body) = envelope.open("the index", PAYLOAD_TYPE, &rotation.next) {
@@ -232,11 +236,19 @@ impl Index {
                 }
             }
         }
-        let index: Self = parse_versioned("the index", &opened?, FORMAT)?;
+        let Parsed { known: index, loss } =
+            match format::parse::<Self>("the index", &opened?, FORMAT) {
+                // Its signature holds, so it is as its publisher wrote it.
+                Err(Error::Refused(Refusal::Malformed { what, reason })) => {
+                    let unknown = format!("all of it ({reason})");
+                    return Err(Refusal::NewerContent { what, unknown }.into());
+                }
+                other => other?,
+            };
         if let Some(expected) = handed_over.into_iter().find(|id| *id != index.store.id) {
             return Err(Refusal::OtherStore { found: index.store.id, expected }.into());
         }
-        Ok(Some(Signed { index, revision, keys }))
+        Ok(Some(Signed { index, revision, keys, loss }))
     }
 
     pub fn sign(&self, key: &SecretKey) -> Vec<u8> {
@@ -247,7 +259,7 @@ impl Index {
     pub(crate) fn rotation(&self, old: &SecretKey, next: PublicKey) -> Envelope {
         Envelope::sign(
             ROTATION_TYPE,
-            &Rotation { format: FORMAT, store: self.store.id.clone(), next },
+            &Rotation { format: ROTATION_FORMAT, store: self.store.id.clone(), next },
             old,
         )
     }
@@ -291,7 +303,7 @@ impl Index {
 
     /// Why the image of `build` was withdrawn, if it was.
     pub fn revocation_of(&self, build: &BuildEntry) -> Option<&Revocation> {
-        self.revocation(build.download.as_ref()?.archive.sha256)
+        self.revocation(build.archive()?)
     }
 
     /// The images whose files the store must have. Those of a revoked one may be removed.
@@ -300,36 +312,12 @@ impl Index {
         let all = self.builds.iter().filter_map(|build| build.download.as_ref());
         all.filter(move |download| !revoked.contains(&download.archive.sha256))
     }
-
-    /// Every object that the store must have.
-    pub fn objects(&self) -> impl Iterator<Item = String> {
-        let of_images = self.downloads().flat_map(|download| {
-            let archive = download.archive.sha256;
-            let sources = download.sources().map(|source| layout::source(source.sha256));
-            [layout::archive(archive), layout::attestation(archive)].into_iter().chain(sources)
-        });
-        let of_builds = self
-            .builds
-            .iter()
-            .flat_map(|build| [layout::record(build.record), layout::log(build.log)]);
-        let seconds = self.builds.iter().filter_map(|build| build.download.as_ref()?.second_build);
-        let checks = self.verdicts.iter().filter_map(|verdict| verdict.check);
-        of_builds
-            .chain(
-                seconds.flat_map(|second| [layout::record(second.record), layout::log(second.log)]),
-            )
-            .chain(of_images)
-            .chain(checks.flat_map(|check| [layout::record(check.record), layout::log(check.log)]))
-    }
 }
 
-pub(crate) fn read_rotations(store: &Store) -> Result<Vec<Envelope>> {
-    let Some((bytes, _)) = store.get(layout::ROTATIONS, 1 << 20)? else { return Ok(Vec::new()) };
-    let malformed = |e: serde_json::Error| Refusal::Malformed {
-        what: layout::ROTATIONS.into(),
-        reason: e.to_string(),
-    };
-    Ok(serde_json::from_slice(&bytes).map_err(malformed)?)
+pub(crate) fn read_rotations(store: &Store) -> Result<Parsed<Vec<Envelope>>> {
+    let stored = store.get(layout::ROTATIONS, 1 << 20)?;
+    let bytes = stored.map_or_else(|| b"[]".into(), |(bytes, _)| bytes);
+    format::parse_unnumbered(layout::ROTATIONS, &bytes)
 }
 
 /// The present, in whole seconds.

@@ -137,6 +137,14 @@ impl SecretKey {
         let folder =
             path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
+        let taken = |file: &Path| {
+            let advice = "Name another file, so that no key is lost.";
+            Error::Invalid(format!("{} exists already. {advice}", file.display()))
+        };
+        let public = public_path(path);
+        if !path.exists() && public.symlink_metadata().is_ok() {
+            return Err(taken(&public));
+        }
         let pem = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None }
             .to_pkcs8_pem(LineEnding::LF)
             .expect("an Ed25519 key always encodes");
@@ -144,13 +152,9 @@ impl SecretKey {
         file.write_all(pem.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist_noclobber(path).map_err(|error| match error.error.kind() {
-            std::io::ErrorKind::AlreadyExists => Error::Invalid(format!(
-                "{} exists already. Name another file, so that no key is lost.",
-                path.display()
-            )),
+            std::io::ErrorKind::AlreadyExists => taken(path),
             _ => Error::Io(error.error),
         })?;
-        let public = public_path(path);
         files::replace(&public, self.public().to_pem().as_bytes())?;
         Ok(public)
     }

@@ -1,9 +1,11 @@
 //! Adding results to the index, without taking users back to an older or a revoked image.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
+use jlkiln_matrix::job::Revision;
 use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Digest, Status};
 
 use crate::batch::Batch;
@@ -24,6 +26,10 @@ pub struct OrderInfo {
     pub lists_systems: bool,
     /// Whether it may replace another project's artifacts that have the names of its own.
     pub takes_over: bool,
+    /// Git's hash of the project's folder, if the sources are those of a commit.
+    pub tree: Option<String>,
+    /// What the project's tags name.
+    pub releases: BTreeMap<Version, Revision>,
 }
 
 impl OrderInfo {

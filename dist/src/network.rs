@@ -76,6 +76,18 @@ pub fn async_client() -> Result<reqwest::Client> {
     client_builder().timeout(STALL).build().map_err(cannot_set_up)
 }
 
+/// Whether the server of `url` turns away whoever gives no credentials. `None` if it does not say.
+pub fn needs_login(url: &str) -> Option<bool> {
+    let client = async_client().ok()?;
+    let status = block_on(async { client.get(url).send().await }).ok()?.status().as_u16();
+    match status {
+        200 => Some(false),
+        // Some hosts do not admit that a private repository exists.
+        401 | 403 | 404 => Some(true),
+        _ => None,
+    }
+}
+
 /// An error with its chain of causes, where network libraries put the useful part.
 pub fn causes(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());

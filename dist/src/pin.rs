@@ -6,16 +6,14 @@ use std::str::FromStr;
 
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::version::Version;
-use serde::{Deserialize, Serialize};
 
 use crate::Refusal;
 use crate::index::BuildEntry;
 use crate::table::Row;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Pin {
-    /// The project's version. Many commits may have it.
+    /// The project's version. Many commits may have it, and it names the release among them.
     Version(Version),
     /// Eight or more of the first digits of an archive's digest.
     Digest(String),
@@ -58,12 +56,15 @@ impl Pin {
         rows: &[&Row<'a>],
         name: &str,
     ) -> Result<Vec<Row<'a>>, Refusal> {
-        let archive = |build: &BuildEntry| Some(build.download.as_ref()?.archive.sha256);
-        let is_named =
-            |build: &BuildEntry| archive(build).is_some_and(|it| self.matches(build.version(), it));
         let builds = || rows.iter().flat_map(|row| &row.history).filter_map(|entry| entry.build);
+        let matches = |build: &BuildEntry| {
+            build.archive().is_some_and(|it| self.matches(build.version(), it))
+        };
+        let is_release = |build: &BuildEntry| build.is_release() == Some(true);
+        let has_release = builds().any(|build| matches(build) && is_release(build));
+        let is_named = |build: &BuildEntry| matches(build) && is_release(build) == has_release;
         let named: BTreeSet<Digest> =
-            builds().filter(|it| is_named(it)).filter_map(archive).collect();
+            builds().filter(|it| is_named(it)).filter_map(BuildEntry::archive).collect();
         if named.is_empty() {
             let versions: BTreeSet<&Version> = builds().filter_map(BuildEntry::version).collect();
             let newest: Vec<String> =

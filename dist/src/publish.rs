@@ -10,14 +10,12 @@ use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::{Blob, Digest};
 
 use crate::batch::Batch;
-#[doc(hidden)]
-pub use crate::compat::publish::*;
 use crate::garbage::Reservation;
 use crate::index::{self, Identity, Index, Verdict};
 use crate::keys::SecretKey;
 pub use crate::merge::OrderInfo;
 use crate::store::{self, Body, Changes, Condition, Store, layout};
-use crate::{Error, Refusal, Result, files, matrices, merge, provenance, site};
+use crate::{Error, Refusal, Result, files, matrices, merge, provenance, releases, site};
 
 pub const DEFAULT_VALID_DAYS: u32 = 90;
 /// The waits of a publisher that keeps losing the race for the index.
@@ -41,13 +39,12 @@ pub enum CellResult {
 pub struct Publication<'a> {
     pub staging: &'a Store,
     pub results: &'a [CellResult],
-    /// The records of other machines' builds of the same bytes.
+    /// The records of other builders' builds of the same bytes.
     pub second_builds: &'a [Digest],
     /// Every object is hashed again on its way through this folder.
     pub scratch: &'a Path,
     /// Without it, the results count as the newest, and no cell leaves the table.
     pub order: Option<&'a OrderInfo>,
-    pub warn: &'a dyn Fn(&str),
 }
 
 impl Publication<'_> {
@@ -74,6 +71,7 @@ impl Publication<'_> {
         &'s self,
         store: &'s Store,
         index: &Index,
+        warn: &dyn Fn(&str),
     ) -> Result<(Batch<'s>, Vec<Verdict>)> {
         let (batch, verdicts) = self.read(store, self.results)?;
         let mut admitted = Vec::new();
@@ -87,7 +85,7 @@ impl Publication<'_> {
         }
         for (objection, count) in &withheld {
             let reason = objection.explanation();
-            (self.warn)(&format!("cells whose results are not published: {count}, since {reason}"));
+            warn(&format!("cells whose results are not published: {count}, since {reason}"));
         }
         if withheld.is_empty() { Ok((batch, verdicts)) } else { self.read(store, &admitted) }
     }
@@ -104,6 +102,7 @@ pub struct Publisher<'a> {
     pub valid_days: Option<u32>,
     /// Whether it is safe to do without compare-and-swap.
     pub alone: bool,
+    pub warn: &'a (dyn Fn(&str) + Sync),
 }
 
 impl Publisher<'_> {
@@ -120,6 +119,7 @@ impl Publisher<'_> {
         };
         match Index::read(self.store, &key) {
             Ok(Some(signed)) if signed.keys.len() > 1 => Err(foreign()),
+            Ok(Some(index::Signed { loss: Some(refusal), .. })) => Err(refusal.into()),
             Err(Error::Refused(Refusal::BadSignature { .. })) => Err(foreign()),
             other => other,
         }
@@ -129,6 +129,9 @@ impl Publisher<'_> {
     /// long build.
     pub fn check_store(&self) -> Result<()> {
         self.store.check_suitable()?;
+        if !self.store.exists(site::STAMP)? || !self.store.exists(layout::INDEX)? {
+            site::require_room(self.store, &self.key.public())?;
+        }
         let key = format!("{}probe-{}", layout::PENDING, files::random_id());
         self.store.put(&key, Body::Bytes(b"[1]"))?;
         // A publisher that cannot read would take the store for empty.
@@ -162,38 +165,27 @@ impl Publisher<'_> {
         matrices::owners_after(self.store, index, order).map(drop)
     }
 
-    /// As [`Self::publish_with`], for results that belong to no order.
-    pub fn publish(
-        &self,
-        staging: &Store,
-        results: &[CellResult],
-        scratch: &Path,
-    ) -> Result<Index> {
-        self.publish_with(Publication {
-            staging,
-            results,
-            second_builds: &[],
-            scratch,
-            order: None,
-            warn: &|_| {},
-        })
-    }
-
     /// Whatever would make it refuse is found before anything is written.
-    pub fn publish_with(&self, publication: Publication<'_>) -> Result<Index> {
-        let Publication { order, warn, .. } = publication;
-        let before = self.current()?.map_or_else(|| self.empty_index(index::now()), |it| it.index);
+    pub fn publish(&self, publication: Publication<'_>) -> Result<Index> {
+        let Publication { order, .. } = publication;
+        let before = match self.current()? {
+            Some(signed) => signed.index,
+            None => {
+                site::require_room(self.store, &self.key.public())?;
+                self.empty_index(index::now())
+            }
+        };
         if let Some(order) = order {
             self.check_names(&before, order)?;
         }
-        let (batch, verdicts) = publication.read_admitted(self.store, &before)?;
+        let (batch, verdicts) = publication.read_admitted(self.store, &before, self.warn)?;
         drop(before);
 
         let objects = batch.objects();
         let images = batch.builds.iter().filter_map(|build| build.download.as_ref());
         let attestations = images.map(|image| layout::attestation(image.archive.sha256));
         let keys = objects.keys().cloned().chain(attestations).collect();
-        let _reservation = Reservation::new(self.store, keys, warn)?;
+        let _reservation = Reservation::new(self.store, keys, self.warn)?;
         self.upload(publication, &batch, &objects)?;
 
         self.update(self.key, |index| {
@@ -205,7 +197,10 @@ impl Publisher<'_> {
             let objections = merge::objections(index, &batch, &verdicts, order);
             let admitted = verdicts.iter().zip(objections).filter(|(_, it)| it.is_none());
             let admitted: Vec<Verdict> = admitted.map(|(verdict, _)| verdict.clone()).collect();
-            let has_changed = merge::add(index, &batch.builds, &admitted) || has_new_matrix;
+            let mut has_changed = merge::add(index, &batch.builds, &admitted) || has_new_matrix;
+            if let Some(order) = order {
+                has_changed |= releases::apply(self.store, index, order, &batch.builds)?;
+            }
             if let Some(order) = order.filter(|_| has_changed) {
                 matrices::note_published(index, order);
             }
@@ -215,30 +210,27 @@ impl Publisher<'_> {
 
     fn upload(
         &self,
-        Publication { staging, scratch, .. }: Publication<'_>,
+        publication: Publication<'_>,
         batch: &Batch<'_>,
         objects: &HashMap<String, Blob>,
     ) -> Result<()> {
+        let staging = publication.staging;
+        // If this publisher stops, its records show `gc` that the other objects are jlkiln's.
+        let (records, others): (Vec<_>, Vec<_>) =
+            objects.iter().partition(|(key, _)| key.starts_with(layout::RECORDS));
+        let changes = Changes::new(self.store);
+        for (key, blob) in records {
+            self.copy(publication, &changes, key, *blob)?;
+        }
+        changes.finish()?;
+
         let changes = Changes::new(self.store);
         if let Some(address) = self.store.downloads_address()? {
             let downloads = serde_json::json!({ "format": 1, "address": address });
             changes.put(layout::DOWNLOADS, Body::Bytes(downloads.to_string().as_bytes()))?;
         }
-        for (key, blob) in objects {
-            if !staging.exists(key)? {
-                // A reused result is in the store already, unless `gc` has taken it since.
-                if !self.store.exists(key)? {
-                    return Err(Refusal::Missing { key: key.clone() }.into());
-                }
-            } else if let Some(folder) = staging.local_path() {
-                staging.verify(key, *blob)?;
-                changes.put(key, Body::File(&folder.join(key)))?;
-            } else {
-                let copy = scratch.join(blob.sha256.to_string());
-                staging.download(key, *blob, &copy, &|_| {})?;
-                changes.put(key, Body::File(&copy))?;
-                fs_err::remove_file(copy)?;
-            }
+        for (key, blob) in others {
+            self.copy(publication, &changes, key, *blob)?;
         }
         for build in &batch.builds {
             let record = &batch.records[&build.record].0;
@@ -253,6 +245,31 @@ impl Publisher<'_> {
         changes.finish()
     }
 
+    /// Brings one object from staging to the store, and hashes it on its way.
+    fn copy(
+        &self,
+        Publication { staging, scratch, .. }: Publication<'_>,
+        changes: &Changes<'_>,
+        key: &str,
+        blob: Blob,
+    ) -> Result<()> {
+        if !staging.exists(key)? {
+            // A reused result is in the store already, unless `gc` has taken it since.
+            if !self.store.exists(key)? {
+                return Err(Refusal::Missing { key: key.into() }.into());
+            }
+        } else if let Some(folder) = staging.local_path() {
+            staging.verify(key, blob)?;
+            changes.put(key, Body::File(&folder.join(key)))?;
+        } else {
+            let copy = scratch.join(blob.sha256.to_string());
+            staging.download(key, blob, &copy, &|_| {})?;
+            changes.put(key, Body::File(&copy))?;
+            fs_err::remove_file(copy)?;
+        }
+        Ok(())
+    }
+
     /// Applies `change`, which says whether it changed anything, and signs the result with
     /// `signer`. If another publisher gets there first, it starts again from their index.
     pub(crate) fn update(
@@ -262,7 +279,7 @@ impl Publisher<'_> {
     ) -> Result<Index> {
         for wait in CONFLICT_BACKOFF.build() {
             if let Some(index) = self.try_update(signer, &mut change)? {
-                site::refresh(self.store, &index, &signer.public())?;
+                site::refresh(self.store, &index, &signer.public(), self.warn)?;
                 return Ok(index);
             }
             tracing::debug!(?wait, "another publisher changed the index first");
@@ -297,6 +314,7 @@ impl Publisher<'_> {
             return Ok(Some(index));
         }
 
+        index.format = index::FORMAT;
         index.signed = now;
         index.expires = now + period;
         let bytes = index.sign(signer);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::read_own_file;
+use crate::format::{Parsed, read_own_file};
 use crate::index::Signed;
 use crate::keys::PublicKey;
 use crate::store::Store;
@@ -32,7 +32,7 @@ impl SeenStores {
     pub fn read(file: &Path) -> Result<Self> {
         let advice = "Delete it. jlkiln then takes each store as it does on a first visit.";
         let empty = Self { format: FORMAT, stores: Vec::new() };
-        Ok(read_own_file(file, FORMAT, advice)?.unwrap_or(empty))
+        read_own_file(file, FORMAT, advice)?.map_or(Ok(empty), Parsed::whole)
     }
 
     pub fn write(&self, file: &Path) -> Result<()> {

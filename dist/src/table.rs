@@ -9,8 +9,6 @@ use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Digest, Status};
 use serde::Serialize;
 
-#[doc(hidden)]
-pub use crate::compat::table::*;
 use crate::index::{BuildEntry, CheckEntry, Download, Index, Verdict};
 use crate::store::layout;
 
@@ -69,6 +67,8 @@ pub struct CellSummary<'a> {
     /// The project's version and commit.
     pub version: Option<&'a Version>,
     pub commit: Option<&'a str>,
+    /// Whether the image is of that version's release. `None` where no such release is known.
+    pub release: Option<bool>,
 }
 
 impl<'a> Row<'a> {
@@ -135,6 +135,7 @@ impl<'a> Row<'a> {
             last_good_archive: last_good.map(|download| layout::archive(download.archive.sha256)),
             version: build.and_then(BuildEntry::version),
             commit: build.and_then(BuildEntry::commit),
+            release: build.and_then(BuildEntry::is_release),
         }
     }
 }

@@ -27,6 +27,14 @@ impl fmt::Display for JobId {
     }
 }
 
+/// A project's folder in one commit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub commit: String,
+    /// Git's hash of the folder, which is what a registry and a manifest pin.
+    pub tree: String,
+}
+
 /// Where the sources came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
@@ -59,6 +67,9 @@ pub struct BuildJob {
     pub packages: Vec<Package>,
     /// For each developed package, the digest of each file, to tell when an image is stale.
     pub code: BTreeMap<String, BTreeMap<String, Digest>>,
+    /// The same for each package from a private repository. `source` has them under `depot/`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub private_code: BTreeMap<String, BTreeMap<String, Digest>>,
     /// The cells of this image that are checked on a GPU.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gpu_cells: Vec<Cell>,
@@ -157,6 +168,13 @@ impl BuildJob {
         let mut packages = self.packages.iter().chain(&self.roots);
         let is_project = |it: &&Package| it.name == self.origin.project && it.path.is_some();
         packages.find(is_project)?.version.as_ref()
+    }
+
+    /// The user's files that it gets, each as its package's name and its path there.
+    pub fn files(&self) -> impl Iterator<Item = (&String, &String)> {
+        let packages = self.code.iter().chain(&self.private_code);
+        let code = packages.flat_map(|(name, files)| files.keys().map(move |path| (name, path)));
+        code.chain(self.options.workload.iter().map(|path| (&self.origin.project, path)))
     }
 
     pub fn input(&self, input: BuildInput<'_>) -> Option<Digest> {

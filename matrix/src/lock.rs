@@ -139,6 +139,28 @@ impl Lock {
         }
     }
 
+    /// A key in `text` that this lock, which was read from it, does not hold.
+    pub fn unknown_key(&self, text: &str) -> Option<String> {
+        fn find(read: &toml::Value, kept: Option<&toml::Value>) -> Option<String> {
+            match read {
+                toml::Value::Table(table) => table.iter().find_map(|(key, value)| {
+                    match kept.and_then(|kept| kept.get(key)) {
+                        None => Some(key.clone()),
+                        known => find(value, known),
+                    }
+                }),
+                toml::Value::Array(list) => {
+                    let mut numbered = list.iter().enumerate();
+                    numbered.find_map(|(at, value)| find(value, kept.and_then(|it| it.get(at))))
+                }
+                _ => None,
+            }
+        }
+        let mut read: toml::Table = toml::from_str(text).ok()?;
+        read.remove("format");
+        find(&read.into(), toml::Value::try_from(self).ok().as_ref())
+    }
+
     pub fn to_text(&self) -> String {
         let mut sorted = self.clone();
         sorted.julias.sort_by_key(|julia| (julia.request.clone(), julia.pin.platform));

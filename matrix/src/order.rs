@@ -4,6 +4,7 @@
 //! Format 1 stores an order's builds as `lots`, and a build's checks as `slots`. Those fields keep
 //! their released names. Code reaches them through the methods here.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -14,10 +15,11 @@ use serde::{Deserialize, Serialize};
 pub use crate::compat::order::*;
 use crate::config::CheckOptions;
 use crate::digest::Archive;
-use crate::job::{BuildJob, CheckJob, Job};
+use crate::job::{BuildJob, CheckJob, Job, Revision};
 use crate::os::Os;
 use crate::plan::{self, Cell, Target};
 use crate::reproducible::BuilderId;
+use crate::version::Version;
 use crate::{Digest, Finding, Status};
 
 /// The format of everything that a farm's machines pass to one another.
@@ -45,6 +47,12 @@ pub struct Order {
     /// The only machines whose builds count towards a second opinion. Empty means any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub builders: Vec<BuilderId>,
+    /// Git's hash of the project's folder, if the sources are those of a commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<String>,
+    /// What the project's latest tags name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub releases: BTreeMap<Version, Revision>,
 }
 
 /// One build of an order, and the checks of its image.

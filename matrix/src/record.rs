@@ -255,10 +255,13 @@ pub struct Bundle {
     /// An app's commands, each with its flags for Julia. The one named as the app may be left out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub executables: BTreeMap<String, Vec<String>>,
+    /// The digest of Julia's own sysimage, if this one takes code from it and has no copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub borrowed_image: Option<Digest>,
 }
 
 impl Bundle {
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
     pub const FILE_NAME: &str = "jlkiln-bundle.json";
 
     /// The names of an app's commands, with the app's own first. Another kind has none.

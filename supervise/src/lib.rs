@@ -5,6 +5,8 @@
 #[cfg(not(any(target_os = "linux", windows)))]
 compile_error!("jlkiln runs on Linux and Windows");
 
+#[cfg(target_os = "linux")]
+mod hiding;
 mod process;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
@@ -15,6 +17,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+#[cfg(target_os = "linux")]
+pub use hiding::{can_hide_files, hide_files};
 pub use process::Process;
 #[cfg(windows)]
 pub use system::libraries;

@@ -52,7 +52,15 @@ pub fn machine(cell: &Cell) -> Machine {
 }
 
 pub fn publisher<'a>(store: &'a Store, key: &'a SecretKey) -> Publisher<'a> {
-    Publisher { store, key, name: "Example", url: None, valid_days: None, alone: false }
+    Publisher {
+        store,
+        key,
+        name: "Example",
+        url: None,
+        valid_days: None,
+        alone: false,
+        warn: &|_| {},
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +80,8 @@ pub struct Results {
     /// The project's version in the next builds, and how quickly they start.
     pub version: Option<Version>,
     pub startup: Option<Startup>,
+    /// The names of the next builds' source files.
+    pub files: Vec<&'static str>,
     /// What the next checks run the app with.
     pub arguments: Vec<String>,
     /// The driver of the next jobs' machines, in the place of the cell's own.
@@ -89,6 +99,7 @@ impl Default for Results {
             isolation: Isolation::Bubblewrap,
             version: None,
             startup: None,
+            files: Vec::new(),
             arguments: Vec::new(),
             driver: None,
         }
@@ -111,7 +122,7 @@ fn pin(cell: &Cell) -> JuliaPin {
 impl Results {
     fn pack(&self, listing: &Listing, key_of: fn(Digest) -> String) -> Archive {
         let file = self.folder.path().join("packed");
-        let archive = archive::pack(listing, &file).expect("it packs");
+        let archive = archive::pack(archive::Effort::Usual, listing, &file).expect("it packs");
         self.staging.put_moving(&key_of(archive.blob.sha256), &file).expect("it is staged");
         archive
     }
@@ -165,6 +176,7 @@ impl Results {
         let name = &cell.artifact;
         let bundle = Bundle {
             jlkiln: None,
+            borrowed_image: None,
             format: Bundle::FORMAT,
             name: name.clone(),
             kind: Kind::App,
@@ -193,8 +205,11 @@ impl Results {
         self.build_with(cell, says, None)
     }
 
-    /// A build of an archive that is in staging already.
-    pub fn build_of(&self, cell: &Cell, archive: Archive) -> Built {
+    /// The job of a build whose code has the digest `code`.
+    fn build_job(&self, cell: &Cell, code: Digest) -> Job {
+        let sources =
+            self.files.iter().map(|it| (it.to_string(), Content::Bytes(it.as_bytes().into())));
+        let digests = self.files.iter().map(|it| (it.to_string(), Digest::of(it))).collect();
         let job = BuildJob {
             target: cell.target(),
             origin: Origin {
@@ -205,8 +220,8 @@ impl Results {
             julia: pin(cell),
             options: Artifact::new(&cell.artifact, Kind::App).build_options(cell.os.platform()),
             timeout: 60,
-            source: self.pack(&Listing::new(), layout::source),
-            inputs: [("the source of Example".into(), archive.blob.sha256)].into(),
+            source: self.pack(&sources.collect(), layout::source),
+            inputs: [("the source of Example".into(), code)].into(),
             fresh: false,
             roots: Vec::new(),
             packages: Vec::from_iter(self.version.clone().map(|version| Package {
@@ -214,7 +229,8 @@ impl Results {
                 path: Some("../dev/Example".into()),
                 ..Package::stdlib("Example", "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04")
             })),
-            code: Default::default(),
+            code: [("Example".into(), digests)].into(),
+            private_code: Default::default(),
             gpu_cells: Vec::new(),
             earlier_trace: None,
             repairs: Vec::new(),
@@ -222,6 +238,18 @@ impl Results {
             pinned: None,
             repeats: None,
         };
+        Job::Build(Box::new(job))
+    }
+
+    pub fn fail_build(&mut self, cell: &Cell, code: &str) {
+        let job = self.build_job(cell, Digest::of(code));
+        let build = self.stage(cell, job, failure("package-precompile-failure"), None);
+        self.outcomes.push(CellResult::BuildFailed { cell: cell.clone(), build });
+    }
+
+    /// A build of an archive that is in staging already.
+    pub fn build_of(&self, cell: &Cell, archive: Archive) -> Built {
+        let job = self.build_job(cell, archive.blob.sha256);
         let image = Image {
             archive: archive.clone(),
             glibc: Some(self.glibc),
@@ -234,7 +262,7 @@ impl Results {
             gpu_trace: None,
             startup: self.startup,
         };
-        Built { record: self.stage(cell, Job::Build(Box::new(job)), None, Some(image)), archive }
+        Built { record: self.stage(cell, job, None, Some(image)), archive }
     }
 
     pub fn check(&mut self, cell: &Cell, built: &Built, failure: Option<Finding>) {
@@ -262,11 +290,13 @@ impl Results {
     }
 
     pub fn publish(&mut self, publisher: &Publisher<'_>) -> jlkiln_dist::Result<Index> {
-        publisher.publish(
-            &self.staging,
-            &std::mem::take(&mut self.outcomes),
-            &self.folder.path().join("copies"),
-        )
+        publisher.publish(Publication {
+            second_builds: &[],
+            staging: &self.staging,
+            results: &std::mem::take(&mut self.outcomes),
+            scratch: &self.folder.path().join("copies"),
+            order: None,
+        })
     }
 
     /// Publishes `outcomes` as the answers to `order`. Returns the index, and the last warning.
@@ -276,16 +306,16 @@ impl Results {
         order: &OrderInfo,
         outcomes: &[CellResult],
     ) -> jlkiln_dist::Result<(Index, String)> {
-        let warning = std::cell::RefCell::new(String::new());
-        let index = publisher.publish_with(Publication {
+        let warning = std::sync::Mutex::new(String::new());
+        let warn = |text: &str| *warning.lock().expect("no panic") = text.into();
+        let index = Publisher { warn: &warn, ..*publisher }.publish(Publication {
             second_builds: &[],
             staging: &self.staging,
             results: outcomes,
             scratch: &self.folder.path().join("copies"),
             order: Some(order),
-            warn: &|text| _ = warning.replace(text.into()),
         })?;
-        Ok((index, warning.take()))
+        Ok((index, warning.into_inner().expect("no panic")))
     }
 }
 
@@ -299,6 +329,8 @@ pub fn order(second: i64, cells: &[Cell]) -> OrderInfo {
         cells: cells.iter().cloned().collect(),
         lists_systems: true,
         takes_over: false,
+        tree: None,
+        releases: Default::default(),
     }
 }
 

@@ -45,6 +45,14 @@ pub struct S3Server {
     _data: TempDir,
 }
 
+fn signed_put(endpoint: &str, path: &str, body: &str) -> Result<String, String> {
+    let user = format!("{ACCESS}:{SECRET}");
+    let digest = format!("x-amz-content-sha256: {}", jlkiln_matrix::Digest::of(body));
+    let signing = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &user, "--header", &digest];
+    let request = ["--request", "PUT", "--data", body, &format!("{endpoint}/{path}")];
+    curl(&[&signing[..], &request].concat())
+}
+
 impl S3Server {
     pub fn kill(&mut self) {
         self.daemon = None;
@@ -58,6 +66,13 @@ impl S3Server {
     pub fn wait_until_up(&self) {
         let health = format!("{}/minio/health/cluster", self.endpoint);
         wait_until("MinIO", || curl(&[&health]).is_ok());
+    }
+
+    /// From now on, MinIO keeps what is deleted from its bucket as an earlier version.
+    pub fn keep_versions(&self) {
+        let setting = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>";
+        signed_put(&self.endpoint, &format!("{BUCKET}?versioning="), setting)
+            .expect("MinIO agrees");
     }
 
     /// MinIO, with a bucket that anyone may read.
@@ -80,21 +95,7 @@ impl S3Server {
             ]);
         let daemon = Daemon::start(&mut command);
         let endpoint = format!("http://{address}");
-        let user = format!("{ACCESS}:{SECRET}");
-        let put = |path: &str, body: &str| {
-            let digest = format!("x-amz-content-sha256: {}", jlkiln_matrix::Digest::of(body));
-            let signed = [
-                "--aws-sigv4",
-                "aws:amz:us-east-1:s3",
-                "--user",
-                &user,
-                "--header",
-                &digest,
-                "--request",
-                "PUT",
-            ];
-            curl(&[&signed[..], &["--data", body, &format!("{endpoint}/{path}")]].concat())
-        };
+        let put = |path: &str, body: &str| signed_put(&endpoint, path, body);
         wait_until("MinIO", || put(BUCKET, "").is_ok());
         let policy = serde_json::json!({ "Version": "2012-10-17", "Statement": [{
             "Effect": "Allow",

@@ -86,7 +86,7 @@ fn assemble(program: &Path, target: &str, folder: &Path) -> Result<[PathBuf; 3]>
         archive::list_folder(&mut listing, &format!("{stem}/{name}"), &repository().join(name))?;
     }
     listing.retain(|path, _| !path.ends_with("/jlkiln.lock"));
-    archive::pack(&listing, &packed)?;
+    archive::pack(archive::Effort::Usual, &listing, &packed)?;
 
     let line = |file: &PathBuf| -> Result<String> {
         Ok(format!(

@@ -9,12 +9,13 @@ use jlkiln_testkit::{find_program, tools, wine};
 use crate::{output, run};
 
 /// Programs, each with its Debian packages.
-const DEBIAN: [(&str, &str); 12] = [
+const DEBIAN: [(&str, &str); 13] = [
     ("bwrap", "bubblewrap"),
     ("cc", "gcc"),
     ("chromedriver", "chromium-driver"),
     ("curl", "curl"),
     ("git", "git"),
+    ("strace", "strace"),
     ("nats-server", "nats-server"),
     ("openssl", "openssl"),
     ("pkg-config", "pkgconf"),

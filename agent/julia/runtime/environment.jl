@@ -7,6 +7,14 @@ function add_to_load_path(root::String)::Nothing
     return nothing
 end
 
+"Compare the image with the active environment, now and whenever another is activated."
+function watch_environment(root::String)::Nothing
+    compare() = compare_with_environment(SETTINGS.name, root, BUILT_PACKAGES)
+    compare()
+    push!(Base.active_project_callbacks, compare)
+    return nothing
+end
+
 "An app or a library heeds neither the user's `JULIA_LOAD_PATH` nor `JULIA_PROJECT`."
 function enter_own_environment(root::String)::Nothing
     project = joinpath(root, "project")

@@ -43,9 +43,20 @@ function temporary_folder()::String
     return GC.@preserve path unsafe_string(pointer(path))
 end
 
-"Take the lock that keeps an update from removing this install, for as long as the process lives."
+"Keep an update from removing this install, for as long as the process lives. `dist/src/install/usage.rs` reads the signs."
 function hold_install(root::String)::Nothing
     descriptor = open_descriptor(root * "/jlkiln-bundle.json")
     descriptor >= 0 && ccall(:flock, Cint, (Cint, Cint), descriptor, LOCK_SHARED_NONBLOCKING)
+
+    # On a cluster, that lock may not show on other nodes. Only an install of `fetch` has this folder.
+    node = zeros(UInt8, 256)
+    ccall(:gethostname, Cint, (Ptr{UInt8}, Csize_t), node, length(node) - 1)
+    mark = root * "/.running/" * GC.@preserve(node, unsafe_string(pointer(node))) * " " * string(ccall(:getpid, Cint, ()))
+    descriptor = ccall(:creat, Cint, (Cstring, Cuint), mark, 0o644)
+    descriptor < 0 && return nothing
+    ccall(:close, Cint, (Cint,), descriptor)
+    # A library's caller does not run Julia's exit hooks, but it does run these.
+    kept_mark = ccall(:strdup, Ptr{UInt8}, (Cstring,), mark)
+    ccall(:__cxa_atexit, Cint, (Ptr{UInt8}, Ptr{UInt8}, Ptr{Cvoid}), find_symbol(C_NULL, "unlink"), kept_mark, C_NULL)
     return nothing
 end

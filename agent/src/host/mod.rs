@@ -4,6 +4,7 @@ pub(crate) mod disk;
 mod gpu;
 pub mod home;
 pub mod sandbox;
+pub(crate) mod snapshot;
 #[cfg_attr(unix, path = "linux.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;

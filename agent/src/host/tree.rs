@@ -19,6 +19,17 @@ pub(crate) fn replace(source: &Path, target: &Path) -> io::Result<()> {
     files::rename(&partial, target)
 }
 
+/// Copies the folder `source`. Its files keep their times, by which Julia 1.10 judges a cache.
+pub(crate) fn copy_with_times(source: &Path, target: &Path) -> io::Result<()> {
+    files::copy_tree(source, target)?;
+    for file in files_under(source).filter(|file| file.file_type().is_file()) {
+        let twin = target.join(file.path().strip_prefix(source).unwrap_or(file.path()));
+        let twin = fs::OpenOptions::new().write(true).open(twin)?;
+        twin.file().set_modified(file.metadata()?.modified()?)?;
+    }
+    Ok(())
+}
+
 fn remove(path: &Path) -> io::Result<()> {
     if path.is_dir() {
         files::remove_tree(path)

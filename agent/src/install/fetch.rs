@@ -1,6 +1,6 @@
 //! Installing the download that fits this machine, with the Julia that it needs.
 
-use jlkiln_dist::choose::{Choice, ImageRequest, choose};
+use jlkiln_dist::choose::{Choice, ImageRequest, choose, choose_update};
 use jlkiln_dist::client::{Client, read_record};
 use jlkiln_dist::install::{self, Installs, Receipt};
 use jlkiln_dist::pin::Pin;
@@ -8,6 +8,7 @@ use jlkiln_dist::store::layout;
 use jlkiln_dist::{Refusal, table};
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::text;
+use jlkiln_matrix::version::Version;
 
 use super::{StablePaths, launcher, links};
 use crate::host::tree;
@@ -20,11 +21,13 @@ pub struct Fetched {
     /// How this machine differs from the one that was tested. `None` means that it does not.
     pub difference: Option<String>,
     pub was_installed: bool,
+    /// The version of the install that this one has replaced.
+    pub former_version: Option<Version>,
     /// What became of the newest image, if this is an earlier one.
     pub newer: Option<String>,
     pub is_untested: bool,
     pub is_reproducible: bool,
-    /// Whether a second machine built the same bytes.
+    /// Whether a second build gave the same bytes.
     pub is_reproduced: bool,
     /// The command that starts an app, if it got one.
     pub launcher: Option<std::path::PathBuf>,
@@ -33,11 +36,22 @@ pub struct Fetched {
 /// An earlier install stays current until the new one is whole.
 pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> Result<Fetched> {
     note_revocation(context, client, &request.name)?;
+    let installs = Installs::new(&context.home.installs(), &request.name)?;
+    let former = installs.current().ok().flatten();
+    let own_former = former.as_ref().filter(|former| is_from(former, client));
+    let former_version = own_former.and_then(|former| former.version.clone());
+    // `--earlier` asks for what came before a revoked image.
+    let may_go_back = request.earlier && own_former.is_some_and(|it| it.revoked.is_some());
+
     let needs_versions = matches!(request.pin, Some(Pin::Version(_)));
     let completed =
         needs_versions.then(|| client.index_with_versions(&request.name)).transpose()?;
     let rows = table::all_rows(completed.as_ref().unwrap_or(&client.index));
-    let choice = choose(&rows, &host::host().machine, request)?;
+    let machine = &host::host().machine;
+    let choice = match &former_version {
+        Some(installed) if !may_go_back => choose_update(&rows, machine, request, installed)?,
+        _ => choose(&rows, machine, request)?,
+    };
     let record = read_record(client.store, choice.build.record)?;
     let (Some(job), Some(image)) = (record.build_job(), &record.image) else {
         let what = layout::record(choice.build.record);
@@ -45,7 +59,6 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         return Err(Refusal::Malformed { what, reason }.into());
     };
     let archive = image.archive.blob;
-    let installs = Installs::new(&context.home.installs(), &request.name)?;
     let _lock = installs.lock()?;
     let folder = installs.folder(archive.sha256);
     let was_installed =
@@ -68,9 +81,10 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
     }
     let bundle = install::read_bundle(&folder)?;
     let julia = match bundle.kind {
-        Kind::Sysimage => toolchain::obtain(context, &bundle.julia)?.verified(),
+        Kind::Sysimage => toolchain::obtain_for(context, &bundle)?.verified(),
         Kind::App | Kind::Library => None,
     };
+    let details = choice.build.details.as_ref();
     let receipt = Receipt {
         format: install::FORMAT,
         store: client.store.to_string(),
@@ -84,11 +98,11 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         keys: client.keys.clone(),
         revoked: None,
         version: job.project_version().cloned(),
-        request: Some(request.clone()),
+        trees: details.map(|details| details.trees.clone()).unwrap_or_default(),
+        is_release: choice.build.is_release(),
+        request: request.clone(),
     };
-    if let Ok(Some(former)) = installs.current()
-        && !is_from(&former, client)
-    {
+    if let (Some(former), None) = (&former, own_former) {
         let (name, store) = (&request.name, &former.store);
         context.warn(format_args!("this replaces the `{name}` that came from {store}."));
     }
@@ -108,6 +122,7 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         folder,
         difference,
         was_installed,
+        former_version,
         newer,
         is_untested,
         is_reproducible,

@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jlkiln_dist::files::FileLock;
-use jlkiln_dist::install::{Installs, Receipt};
+use jlkiln_dist::install::{Hold, Installs, Receipt};
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::spelling;
@@ -19,7 +18,7 @@ use crate::{Context, Error, Result};
 pub struct Launch {
     command: Command,
     /// Keeps a later `fetch` from removing the program's files.
-    in_use: FileLock,
+    in_use: Hold,
 }
 
 impl Launch {
@@ -27,7 +26,7 @@ impl Launch {
     /// It returns only if the program cannot start.
     #[cfg(unix)]
     pub fn replace_this_process(mut self) -> std::io::Error {
-        match rustix::io::fcntl_setfd(self.in_use.file(), rustix::io::FdFlags::empty()) {
+        match rustix::io::fcntl_setfd(&self.in_use.0, rustix::io::FdFlags::empty()) {
             Ok(()) => std::os::unix::process::CommandExt::exec(&mut self.command),
             Err(error) => error.into(),
         }
@@ -42,18 +41,8 @@ impl Launch {
     }
 }
 
-/// Prepares to start the install of `receipt`, with no other Julia than its own.
+/// Prepares to start `executable` of the install of `receipt`, with no other Julia than its own.
 pub fn prepare_launch(
-    context: &Context,
-    receipt: &Receipt,
-    arguments: &[OsString],
-    allow_stale: bool,
-) -> Result<Launch> {
-    prepare_executable(context, receipt, &receipt.bundle.name, arguments, allow_stale)
-}
-
-/// As [`prepare_launch`], for one of an app's several executables.
-pub fn prepare_executable(
     context: &Context,
     receipt: &Receipt,
     executable: &str,
@@ -63,21 +52,22 @@ pub fn prepare_executable(
     refuse_revoked(receipt)?;
     require_executable(&receipt.bundle, executable)?;
     let installs = Installs::new(&context.home.installs(), &receipt.bundle.name)?;
-    let in_use = installs.hold(receipt.archive)?;
+    let folder = installs.folder(receipt.archive);
+    let in_use = Hold::on(&folder).map_err(|error| {
+        let name = &receipt.bundle.name;
+        Error::Infrastructure(format!("cannot start `{name}`: {error}. Run `jlkiln fetch {name}`."))
+    })?;
 
     let julia = own_julia(context, receipt)?;
+    let mut command = command(&folder, &receipt.bundle, executable, julia.as_deref());
     match receipt.bundle.kind {
-        _ if allow_stale => {}
-        Kind::Sysimage => staleness::refuse(receipt, arguments)?,
+        Kind::Sysimage => {
+            staleness::instruct(context, &mut command, receipt, &folder, allow_stale)?
+        }
+        Kind::App | Kind::Library if allow_stale => {}
         Kind::App | Kind::Library => staleness::warn_in_own_project(context, receipt),
     }
-    let folder = installs.folder(receipt.archive);
-    let mut command = command(&folder, &receipt.bundle, executable, julia.as_deref());
     command.args(arguments);
-    if receipt.bundle.kind == Kind::Sysimage {
-        // The image then does not compare itself with the project again.
-        command.env("JLKILN_COMPARED", "1");
-    }
     // An app of today sees to this itself.
     if receipt.bundle.kind == Kind::Sysimage || receipt.bundle.jlkiln.is_none() {
         avoid_other_julias(&mut command);
@@ -103,7 +93,7 @@ pub(super) fn own_julia(context: &Context, receipt: &Receipt) -> Result<Option<P
         (Some(known), _) if toolchain::stamp(&known.prefix).as_ref() == Some(&known.stamp) => {
             Some(known.prefix.clone())
         }
-        _ => Some(toolchain::obtain(context, &receipt.bundle.julia)?.prefix),
+        _ => Some(toolchain::obtain_for(context, &receipt.bundle)?.prefix),
     })
 }
 

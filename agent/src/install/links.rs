@@ -52,6 +52,14 @@ fn join(folder: &Path, path: &str) -> PathBuf {
     folder.join(path).components().collect()
 }
 
+/// Removes the links, and their folder unless the user has put something else in it.
 pub(super) fn remove(context: &Context, name: &str) -> Result<()> {
-    Ok(files::remove_tree(&folder(context, name))?)
+    let folder = folder(context, name);
+    for link in [folder.join("image"), folder.join("julia")] {
+        if link.is_symlink() {
+            files::remove_tree(&link)?;
+        }
+    }
+    let _ = std::fs::remove_dir(folder);
+    Ok(())
 }

@@ -4,10 +4,10 @@ mod fetch;
 mod launch;
 mod launcher;
 mod links;
-mod staleness;
+pub(crate) mod staleness;
 mod upkeep;
 
 pub use self::fetch::{Fetched, fetch};
-pub use self::launch::{Launch, prepare_executable, prepare_launch, refuse_revoked};
+pub use self::launch::{Launch, prepare_launch, refuse_revoked};
 pub use self::links::StablePaths;
 pub use self::upkeep::{installed, names, uninstall, update};

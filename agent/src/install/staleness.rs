@@ -1,129 +1,79 @@
-//! Noticing that an image is older than the project in use. Julia itself runs the image's packages
-//! whatever the project says, and gives no warning.
+//! Having an image notice that it has other code than the project in use.
+//!
+//! Only Julia knows which environment is active, so a sysimage does the comparing itself, in
+//! `runtime/staleness.jl`.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
 
 use jlkiln_dist::files;
 use jlkiln_dist::install::Receipt;
-use jlkiln_matrix::project::{Manifest, Package};
+use jlkiln_matrix::Digest;
+use serde_json::json;
 
-use crate::project;
+use crate::julia::drivers;
 use crate::project::Folder;
-use crate::{Context, Error, Result};
+use crate::project::sources::is_environment_file;
+use crate::{Context, Result};
 
-/// The project that Julia will activate, or else the one that the user stands in.
-fn project_in_use(arguments: &[OsString]) -> Option<Folder> {
-    let options = arguments
-        .iter()
-        .filter_map(|argument| argument.to_str())
-        .take_while(|argument| *argument != "--");
-    let named =
-        options.filter_map(|option| option.strip_prefix("--project=").map(String::from)).last();
-    let named = named
-        .or_else(|| std::env::var("JULIA_PROJECT").ok())
-        .filter(|name| !name.is_empty() && name != "@.");
-    let find = |path: &Path| Folder::find(path).ok().flatten();
-    match named.map(PathBuf::from) {
-        Some(path) if path.is_file() => find(&std::path::absolute(path).ok()?.with_file_name("")),
-        Some(path) => find(&path),
-        None => std::env::current_dir().ok()?.ancestors().find_map(find),
+/// The files of each developed package that a build gets just as they are.
+pub(crate) fn comparable_files(
+    code: &BTreeMap<String, BTreeMap<String, Digest>>,
+) -> BTreeMap<&String, Vec<&String>> {
+    let mut comparable = BTreeMap::new();
+    for (package, files) in code {
+        comparable.insert(package, files.keys().filter(|it| !is_environment_file(it)).collect());
     }
+    comparable
 }
 
-fn changed_file(receipt: &Receipt, package: &Package, folder: &Path) -> Option<String> {
-    let name = &package.name;
-    let Some(digests) = receipt.code.get(name) else {
-        return Some(format!(
-            "{name} is developed in {}, and the image has the released {}",
-            folder.display(),
-            package.label()
-        ));
-    };
-    let differs = |file: &String| {
-        files::hash_file(&folder.join(file)).ok().map(|blob| blob.sha256).as_ref()
-            != digests.get(file)
-    };
-    digests
-        .keys()
-        .find(|file| differs(file))
-        .map(|file| format!("{name}: {file} is not the file that the image was built from"))
-}
-
-/// An image of a working copy is taken for the release that has its version.
-fn other_release(in_image: &Package, wanted: &Package) -> Option<String> {
-    let is_same_tree = in_image.tree.is_none() || in_image.tree == wanted.tree;
-    if in_image.version == wanted.version && is_same_tree {
-        return None;
-    }
-    let name = &in_image.name;
-    Some(format!(
-        "{name}: the manifest has {}, and the image another, {}",
-        wanted.label(),
-        in_image.label()
-    ))
-}
-
-/// An app may be run on any project, its own too, so other sources there are only worth a warning.
-pub(super) fn warn_in_own_project(context: &Context, receipt: &Receipt) {
-    let Ok(Some(folder)) = Folder::find(Path::new(".")) else { return };
-    let is_own = |package: &&Package| {
-        Some(&package.uuid) == folder.toml.uuid.as_ref() && receipt.code.contains_key(&package.name)
-    };
-    let Some(package) = receipt.packages.iter().find(is_own) else { return };
-    if let Some(change) = changed_file(receipt, package, &folder.path) {
-        let name = &receipt.bundle.name;
-        context.warn(format_args!(
-            "{change}. To start the app of these sources, \
-             run `jlkiln run` and `jlkiln fetch {name}`."
-        ));
-    }
-}
-
-/// Fails if the project in use has other versions or sources of the image's packages.
-pub(super) fn refuse(receipt: &Receipt, arguments: &[OsString]) -> Result<()> {
-    let Some(folder) = project_in_use(arguments) else { return Ok(()) };
-    let in_image = |uuid: &str| {
-        receipt.packages.iter().find(|package| package.uuid == uuid && !package.is_stdlib())
-    };
-    let mut developed: Vec<(&Package, PathBuf)> = Vec::new();
-    developed.extend(
-        folder
-            .toml
-            .uuid
-            .as_deref()
-            .and_then(in_image)
-            .map(|package| (package, folder.path.clone())),
-    );
-    for (name, source) in &folder.toml.sources {
-        let package = folder.toml.deps.get(name).and_then(|uuid| in_image(uuid));
-        developed.extend(package.zip(source.path.as_ref().map(|path| folder.path.join(path))));
-    }
-    let mut differences = Vec::new();
-    if let Some(file) = folder.manifest_file(Some(&receipt.bundle.julia.version)) {
-        let manifest = project::load(&file, Manifest::parse)?;
-        for wanted in manifest.packages.iter().filter(|package| !package.is_stdlib()) {
-            let Some(package) = in_image(&wanted.uuid) else { continue };
-            match &wanted.path {
-                Some(path) => developed.push((package, file.with_file_name("").join(path))),
-                None => differences.extend(other_release(package, wanted)),
-            }
-        }
-    }
-    differences.extend(
-        developed.iter().filter_map(|(package, path)| changed_file(receipt, package, path)),
-    );
-    differences.sort();
-    differences.dedup();
-    if differences.is_empty() {
+/// Tells the sysimage that `julia` starts from `folder` what to do if it is stale.
+pub(super) fn instruct(
+    context: &Context,
+    julia: &mut Command,
+    receipt: &Receipt,
+    folder: &Path,
+    allow_stale: bool,
+) -> Result<()> {
+    julia.env("JLKILN_STALE", if allow_stale { "allow" } else { "refuse" });
+    julia.env("JLKILN_TREES", Vec::from_iter(receipt.trees.iter().cloned()).join(" "));
+    if receipt.bundle.format > 1 {
         return Ok(());
     }
-    Err(Error::Refused(format!(
-        "the image `{}` is stale for the project in {} (stale-sysimage), \
-         and Julia would silently run its old code:\n  {}\n\
-         Run `jlkiln run` and `jlkiln fetch {0}`, or pass `--allow-stale`.",
-        receipt.bundle.name,
-        folder.path.display(),
-        differences.join("\n  ")
-    )))
+    // An image of format 1 only warns, and does so unless it has this variable. That must do in a
+    // home that is read-only.
+    let Ok(drivers) = drivers::install(context) else { return Ok(()) };
+    let developed = comparable_files(&receipt.code);
+    let request = json!({ "name": receipt.bundle.name, "root": folder, "developed": developed });
+    let request = toml::to_string(&request).map_err(std::io::Error::other)?;
+    let file = drivers.join(format!("{}.toml", Digest::of(&request).short()));
+    if !file.exists() {
+        files::replace(&file, request.as_bytes())?;
+    }
+    julia.env("JLKILN_COMPARED", "1").env("JLKILN_REQUEST", file);
+    julia.arg("--load").arg(drivers.join("compare_format_1.jl"));
+    Ok(())
+}
+
+/// An app uses no environment but its own. Whoever starts it in its project's folder may have
+/// forgotten to build it again, which is worth a warning.
+pub(super) fn warn_in_own_project(context: &Context, receipt: &Receipt) {
+    let Ok(Some(folder)) = Folder::find(Path::new(".")) else { return };
+    let mut packages = receipt.packages.iter();
+    let Some(package) = packages.find(|it| Some(&it.uuid) == folder.toml.uuid.as_ref()) else {
+        return;
+    };
+    let has_changed = |(path, digest): &(&String, &Digest)| {
+        let file = files::hash_file(&folder.path.join(path));
+        !is_environment_file(path) && !file.is_ok_and(|file| file.sha256 == **digest)
+    };
+    if let Some((path, _)) = receipt.code.get(&package.name).into_iter().flatten().find(has_changed)
+    {
+        context.warn(format_args!(
+            "{}: {path} is not the file that the image was built from. \
+             To start the app of these sources, run `jlkiln run` and `jlkiln fetch {}`.",
+            package.name, receipt.bundle.name
+        ));
+    }
 }

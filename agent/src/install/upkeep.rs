@@ -2,7 +2,7 @@
 
 use jlkiln_dist::choose::ImageRequest;
 use jlkiln_dist::client::{Client, remembered_key};
-use jlkiln_dist::install::{Installs, Receipt};
+use jlkiln_dist::install::{Installs, Receipt, Usage};
 use jlkiln_matrix::spelling;
 
 use super::{Fetched, fetch, launcher, links};
@@ -47,28 +47,33 @@ pub fn update(
             receipt.store
         ))
     })?;
-    // The first release did not note what was asked, so its installs keep their Julia and toolkit.
-    let as_before = || ImageRequest {
-        name: name.clone(),
-        julia: Some(receipt.cell.julia.clone()),
-        cuda: receipt.cell.cuda,
-        ..ImageRequest::default()
-    };
-    let request = request.or_else(|| receipt.request.clone()).unwrap_or_else(as_before);
+    let request = request.unwrap_or_else(|| receipt.request.clone());
     let store = context.open_store(&receipt.store)?;
     fetch(context, &Client::open(&store, &key, None, &memory)?, &request)
 }
 
-/// A sysimage's Julia stays, since others may use it.
-pub fn uninstall(context: &Context, name: &str) -> Result<()> {
+/// A sysimage's Julia stays, since others may use it. With `force`, a program that was started on
+/// another node is taken to have ended.
+pub fn uninstall(context: &Context, name: &str, force: bool) -> Result<()> {
     let installs = Installs::new(&context.home.installs(), name)?;
     let names = names(context)?;
     if !names.contains(&name.to_ascii_lowercase()) {
         return Err(not_installed(name, &names));
     }
     let _lock = installs.lock()?;
-    if !installs.remove()? {
-        return Err(Error::Refused(format!("`{name}` is still running. End it, and try again.")));
+    match installs.usage()? {
+        Usage::Here => {
+            return Err(Error::Refused(format!(
+                "`{name}` is still running. End it, and try again."
+            )));
+        }
+        Usage::Elsewhere(node) if !force => {
+            return Err(Error::Refused(format!(
+                "`{name}` is still running on {node}, or was killed there. \
+                 Once it has ended, pass `--force`."
+            )));
+        }
+        Usage::Elsewhere(_) | Usage::Unused => installs.remove()?,
     }
     launcher::remove_all(context, name, &[])?;
     links::remove(context, name)

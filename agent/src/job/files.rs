@@ -78,7 +78,7 @@ impl<'a> JobFiles<'a> {
         key_of: fn(Digest) -> String,
     ) -> Result<Archive> {
         let file = self.scratch.join("packed.tar.gz");
-        let archive = archive::pack_with(effort, listing, &file)?;
+        let archive = archive::pack(effort, listing, &file)?;
         self.results.put_moving(&key_of(archive.blob.sha256), &file)?;
         Ok(archive)
     }

@@ -9,76 +9,11 @@ use jlkiln_matrix::Digest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::llvm_options;
 use crate::host::sandbox::Aliases;
 use crate::{Context, Error, Result};
 
-macro_rules! embed {
-    ($($name:literal),+ $(,)?) => {
-        &[$(($name, include_str!(concat!("../../julia/", $name)))),+]
-    };
-}
-
-const FILES: &[(&str, &str)] = embed![
-    "bitcode.jl",
-    "chained/assumptions.jl",
-    "chained/donors.jl",
-    "chained/memory.jl",
-    "chained/new_code.jl",
-    "chained/probe.jl",
-    "chained/writer.jl",
-    "clone.jl",
-    "constants.jl",
-    "download.jl",
-    "entries/executables.jl",
-    "entries/exports.jl",
-    "entries/trim.jl",
-    "image.jl",
-    "image_driver.jl",
-    "kernels/JlkilnKernels/Project.toml",
-    "kernels/JlkilnKernels/src/JlkilnKernels.jl",
-    "kernels/capture.jl",
-    "kernels/cuda.jl",
-    "kernels/precompile.jl",
-    "leaks/device_symbols.toml",
-    "leaks/inference.jl",
-    "leaks/llvm.jl",
-    "leaks/repair.jl",
-    "leaks/self_test.jl",
-    "leaks/stock_code.jl",
-    "leaks/symbols.jl",
-    "packagecompiler.jl",
-    "precompile/conditions.jl",
-    "precompile/driver.jl",
-    "precompile/isolation.jl",
-    "precompile/one.jl",
-    "precompile/units.jl",
-    "precompile/without_code.jl",
-    "precompile/worker.jl",
-    "protocol.jl",
-    "registries.jl",
-    "replay.jl",
-    "repositories.jl",
-    "resolve.jl",
-    "runtime.jl",
-    "runtime/app.jl",
-    "runtime/arguments.jl",
-    "runtime/core_counts.jl",
-    "runtime/environment.jl",
-    "runtime/exit_hooks.jl",
-    "runtime/flags.jl",
-    "runtime/library.jl",
-    "runtime/paths.jl",
-    "runtime/source_files.jl",
-    "runtime/staleness.jl",
-    "runtime/starting.jl",
-    "runtime/system.jl",
-    "runtime/trimmed.jl",
-    "smoke.jl",
-    "smoke_kernel.jl",
-    "source_files.jl",
-    "warm.jl",
-];
+/// Each file under `agent/julia/`, with its text.
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/julia_files.rs"));
 
 /// The start-up code of a chained image, as an object file. It is empty where no image can be
 /// chained.
@@ -90,16 +25,13 @@ pub(crate) const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jlki
 /// The library that makes a build reproducible. It is empty where none can be.
 pub(crate) const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libjlkiln_preload.so"));
 
-/// The crates in `embedded/` are identified by their sources, since jlkiln builds on other platforms
-/// must get the same digest.
-const EMBEDDED_SOURCES: &str = include_str!(concat!(env!("OUT_DIR"), "/embedded_sources.txt"));
+/// The Rust code is identified by its sources, since a jlkiln for another platform must get the
+/// same digest.
+const SOURCES_DIGEST: &str = include_str!(concat!(env!("OUT_DIR"), "/sources_digest.txt"));
 
-/// Changes with any driver, embedded crate or option for LLVM, and with any release of jlkiln.
+/// Changes with all code that takes part in a build or a check, and with each locked dependency.
 pub(crate) fn digest() -> Digest {
-    static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
-        let version = env!("CARGO_PKG_VERSION");
-        Digest::of_json(&(version, FILES, EMBEDDED_SOURCES, llvm_options::UNOPTIMISED))
-    });
+    static DIGEST: LazyLock<Digest> = LazyLock::new(|| Digest::of_json(&(FILES, SOURCES_DIGEST)));
     *DIGEST
 }
 

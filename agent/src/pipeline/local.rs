@@ -35,7 +35,7 @@ pub fn run(
         plan: &plan,
         index: index.as_ref(),
         options,
-        writes_lock: true,
+        publishes: true,
         machines: Some(&host::machines(hosts)),
         salt: String::new(),
     };
@@ -62,7 +62,7 @@ pub fn run_unpublished(
         plan: &project.plan()?,
         index: None,
         options,
-        writes_lock: false,
+        publishes: false,
         machines: Some(&host::machines(hosts)),
         salt: String::new(),
     };

@@ -9,6 +9,7 @@ pub(crate) mod execute;
 mod local;
 mod order;
 mod outbox;
+mod packing;
 mod prepare;
 mod publish;
 pub mod reproduce;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jlkiln_dist::index::Index;
 use jlkiln_matrix::advisory::Subject;
-use jlkiln_matrix::job::{BuildJob, GpuTrace, Job};
+use jlkiln_matrix::job::{BuildJob, GpuTrace, Job, Origin};
 use jlkiln_matrix::machine::Machine;
 use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke};
 use jlkiln_matrix::plan::{self, Cell, Plan};
@@ -16,7 +16,7 @@ use super::outbox::OutboxEntry;
 use super::{Preparer, Staging};
 use crate::julia::drivers;
 use crate::project::lock::{Locked, Mode, Resolved};
-use crate::project::{Project, cuda};
+use crate::project::{PrivatePackages, Project, cuda};
 use crate::{Context, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,8 @@ pub(super) struct OrderRequest<'a> {
     /// An index whose signature has been checked. The results in it may be reused.
     pub index: Option<&'a Index>,
     pub options: Options,
-    pub writes_lock: bool,
+    /// Without this, nothing leaves this machine, and the lock is not written.
+    pub publishes: bool,
     /// All the machines that will work on it, if they are known. A build that none of them can run
     /// is then not even resolved.
     pub machines: Option<&'a [&'a Machine]>,
@@ -52,21 +53,30 @@ pub(super) fn write(
     let builds: Vec<_> = plan.builds.iter().zip(plan.cells_by_build()).collect();
     let served = builds.iter().filter(|(_, cells)| request.why_unserved(cells).is_none());
     let targets: Vec<_> = served.map(|(build, _)| &build.target).collect();
+    let commit = project.commit();
     let mut locked = Locked::new(context, project, &targets, options.mode)?;
-    if request.writes_lock
+    if request.publishes
         && options.mode != Mode::Locked
         && let Err(error) = locked.save(project, plan)
     {
         context.warn(format_args!("{error}. The pins hold for this run only."));
     }
 
-    for left_out in project.inventory(context)?.left_out {
+    let private = PrivatePackages::of(context, &locked)?;
+    if request.publishes {
+        private.require_consent(project)?;
+    }
+    for left_out in project.inventory(context, &private)?.left_out {
         context.warn(left_out);
     }
 
     let mut source_folders = locked.developed_folders();
     source_folders.insert(project.folder.path.clone());
+    let origin = Origin { commit, ..project.origin(&locked.lock) };
+    let revision = origin.commit.as_ref().and_then(|commit| project.revision(commit));
     let mut order = Order {
+        tree: revision.filter(|_| !origin.dirty).map(|revision| revision.tree),
+        releases: project.releases(),
         project: project.name.clone(),
         salt: request.salt.clone(),
         unsupported: unsupported(plan),
@@ -76,9 +86,16 @@ pub(super) fn write(
         builders: project.config.publish.builders.clone(),
         ..Order::default()
     };
-    let origin = project.origin(&locked.lock);
     let mut writer = ItemWriter {
-        preparer: Preparer { context, project, staging, origin, fresh: options.force },
+        preparer: Preparer {
+            context,
+            project,
+            staging,
+            private: &private,
+            origin,
+            fresh: options.force,
+            read_files: Default::default(),
+        },
         request,
         warnings_shown: BTreeSet::new(),
         files_named: BTreeSet::new(),
@@ -88,11 +105,16 @@ pub(super) fn write(
             Some(reason) => Err(reason),
             None => locked.get(&build.target).map_err(String::from),
         };
-        order.push(match resolved {
-            Ok(resolved) => writer.item(build, cells, resolved)?,
-            Err(reason) => unprepared(build, cells, reason),
-        });
+        let item = match resolved {
+            Ok(resolved) => writer.item(build, cells, resolved),
+            Err(reason) => Ok(unprepared(build, cells, reason)),
+        };
+        // A file may have gone since it was chosen.
+        order.push(
+            item.or_else(|error| writer.preparer.require_unchanged(&locked.lock).and(Err(error)))?,
+        );
     }
+    writer.preparer.require_unchanged(&locked.lock)?;
     Ok(order)
 }
 
@@ -155,7 +177,7 @@ impl ItemWriter<'_> {
         resolved: &Resolved,
     ) -> Result<BuildItem> {
         let context = self.preparer.context;
-        let mut job = Box::new(self.preparer.build_job_for(&build.target, cells, resolved)?);
+        let mut job = Box::new(self.preparer.build_job(&build.target, cells, resolved)?);
         job.earlier_trace = self.earlier_trace(&job);
         job.salt = self.salt(&job);
         let smoke = self.preparer.smoke(&build.target.artifact)?;
@@ -212,10 +234,7 @@ impl ItemWriter<'_> {
     fn name_new_files(&mut self, job: &BuildJob) {
         const MOST_NAMED: usize = 12;
         let files_of = |job: &BuildJob| -> BTreeSet<String> {
-            let code =
-                job.code.iter().flat_map(|(name, files)| files.keys().map(move |it| (name, it)));
-            let workload = job.options.workload.iter().map(|path| (&job.origin.project, path));
-            code.chain(workload).map(|(package, path)| format!("{package}/{path}")).collect()
+            job.files().map(|(package, path)| format!("{package}/{path}")).collect()
         };
         let mut builds = self.request.index.iter().flat_map(|index| &index.builds);
         let last =
@@ -228,7 +247,7 @@ impl ItemWriter<'_> {
             let more = new.drain(MOST_NAMED..).count();
             new.push(format!("and {more} more, which `jlkiln files` lists"));
         }
-        if !new.is_empty() && self.request.writes_lock {
+        if !new.is_empty() && self.request.publishes {
             let list = new.join(", ");
             self.preparer.context.start("New", format_args!("files to publish: {list}"));
         }

@@ -70,6 +70,7 @@ impl OutboxEntry {
     fn remove_old_neighbours(&self) {
         let age = |entry: &Path| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
         let mut neighbours: Vec<PathBuf> = tree::entries(&self.0.with_file_name("")).collect();
+        neighbours.retain(|entry| is_entry(entry));
         neighbours.sort_by_cached_key(|entry| age(entry));
         let mut size = 0;
         for entry in neighbours {
@@ -79,6 +80,16 @@ impl OutboxEntry {
             }
         }
     }
+}
+
+/// Whether `folder` has the name of an entry, and nothing in it that jlkiln does not put there.
+fn is_entry(folder: &Path) -> bool {
+    let is_object = |file: walkdir::DirEntry| {
+        let key = files::with_slashes(file.path().strip_prefix(folder).unwrap_or(file.path()));
+        layout::digest_in(&key).is_some()
+    };
+    folder.file_stem().and_then(|name| name.to_str()).is_some_and(files::is_id)
+        && tree::files_under(folder).all(is_object)
 }
 
 fn whole_results(job_files: &JobFiles<'_>) -> Option<StoredRecord> {

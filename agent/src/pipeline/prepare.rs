@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use jlkiln_dist::archive::{Content, Listing};
+use jlkiln_dist::archive::{Digests, Listing};
 use jlkiln_matrix::advisory::Subject;
 use jlkiln_matrix::config::Kind;
+use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::input::BuildInput;
 use jlkiln_matrix::job::{BuildJob, Origin};
-use jlkiln_matrix::lock::LockedConditions;
+use jlkiln_matrix::lock::{Lock, LockedConditions};
 use jlkiln_matrix::order::Smoke;
 use jlkiln_matrix::plan::{Cell, TRIM_NEEDS_1_12, Target};
 use jlkiln_matrix::project::{Manifest, Package};
@@ -15,28 +16,35 @@ use jlkiln_matrix::reproducible::Conditions;
 use jlkiln_matrix::{Digest, spelling};
 
 use super::Staging;
+use super::packing::{PackedPackage, ReadFiles, changed_meanwhile};
 use crate::julia::{drivers, toolchain};
 use crate::project::lock::Resolved;
 use crate::project::sources::{self, Sources};
-use crate::project::{Folder, Project, credentials};
+use crate::project::{Folder, PrivatePackages, Project};
 use crate::{Context, Error, Result};
 
 pub struct Preparer<'a> {
     pub context: &'a Context,
     pub project: &'a Project,
     pub staging: &'a Staging<'a>,
+    pub private: &'a PrivatePackages,
     pub origin: Origin,
     /// Whether builds start with no caches.
     pub fresh: bool,
+    pub read_files: ReadFiles,
+}
+
+/// A job's sources, in staging.
+struct Packed {
+    archive: Archive,
+    inputs: BTreeMap<String, Digest>,
+    code: BTreeMap<String, Digests>,
+    private_code: BTreeMap<String, Digests>,
 }
 
 impl Preparer<'_> {
-    /// The job, as far as it does not depend on where its image is checked.
-    pub fn build_job(&self, target: &Target, resolved: &Resolved) -> Result<BuildJob> {
-        self.build_job_for(target, &[], resolved)
-    }
-
-    pub(super) fn build_job_for(
+    /// The job that builds the image for `cells`.
+    pub fn build_job(
         &self,
         target: &Target,
         cells: &[&Cell],
@@ -67,8 +75,6 @@ impl Preparer<'_> {
                 repairs.push(repair.warning);
             }
         }
-        let mut listing = environment.files(manifest_text);
-        listing.extend(credentials::private_packages(self.context, resolved)?);
         let mut inputs = BTreeMap::from([
             (BuildInput::Manifest.key(), Digest::of(manifest_text)),
             (BuildInput::Preferences.key(), Digest::of(environment.preferences.to_string())),
@@ -84,27 +90,9 @@ impl Preparer<'_> {
         if let Some(pinned) = &pinned {
             inputs.insert(BuildInput::Conditions.key(), Digest::of_json(pinned));
         }
-        let mut packages: BTreeMap<&String, &Folder> =
-            environment.developed.iter().filter(|(name, _)| manifest.get(name).is_some()).collect();
-        packages.insert(&self.project.name, &self.project.folder);
-        let sources = Sources::new(self.context, self.project)?;
-        let mut code = BTreeMap::new();
-        for (name, folder) in packages {
-            let mut files = sources.for_build(folder, options.workload.as_deref())?.files;
-            files.retain(|path, _| path != "Project.toml" && path != "JuliaProject.toml");
-            let mut digests = sources::digests(&files)?;
-            let mut own = sources::listing(files)?;
-            own.insert("Project.toml".into(), sources::portable_project(folder)?);
-            inputs.insert(
-                BuildInput::Source(name).key(),
-                Digest::of_json(&(&digests, describe_generated(&own))),
-            );
-            listing.extend(
-                own.into_iter().map(|(path, content)| (format!("dev/{name}/{path}"), content)),
-            );
-            digests.retain(|path, _| Some(path) != options.workload.as_ref());
-            code.insert(name.clone(), digests);
-        }
+        let workload = options.workload.as_deref();
+        let packed = self.pack(environment.files(manifest_text), resolved, &manifest, workload)?;
+        inputs.extend(packed.inputs);
         let roots = if resolved.manifest.is_ok() {
             self.roots(target, &manifest, resolved)?
         } else {
@@ -117,12 +105,13 @@ impl Preparer<'_> {
             julia: resolved.julia.clone(),
             options,
             timeout: artifact.build_timeout(),
-            source: self.staging.put_source(&listing)?,
+            source: packed.archive,
             inputs,
             fresh: self.fresh,
             roots,
             packages: manifest.packages,
-            code,
+            code: packed.code,
+            private_code: packed.private_code,
             gpu_cells: cells.iter().filter(|cell| cell.needs_gpu()).copied().cloned().collect(),
             earlier_trace: None,
             repairs,
@@ -130,6 +119,60 @@ impl Preparer<'_> {
             pinned,
             repeats: None,
         })
+    }
+
+    /// Stages `listing` and the packages' files. The digests are those of the bytes in the archive.
+    fn pack(
+        &self,
+        mut listing: Listing,
+        resolved: &Resolved,
+        manifest: &Manifest,
+        workload: Option<&str>,
+    ) -> Result<Packed> {
+        let developed = resolved.environment.developed.iter();
+        let mut folders: BTreeMap<&String, &Folder> =
+            developed.filter(|(name, _)| manifest.get(name).is_some()).collect();
+        folders.insert(&self.project.name, &self.project.folder);
+        let sources = Sources::new(self.context, self.project)?;
+        let mut packages = Vec::new();
+        for (name, folder) in folders {
+            let mut own = self.read_files.listing(sources.for_build(folder, workload)?.files)?;
+            own.remove("JuliaProject.toml");
+            own.insert("Project.toml".into(), sources::portable_project(folder)?);
+            packages.push((
+                name,
+                PackedPackage::add(&mut listing, &format!("dev/{name}"), own),
+                false,
+            ));
+        }
+        for package in self.private.in_manifest_of(resolved) {
+            let own = sources::listing(sources.for_clone(&package.clone)?.files)?;
+            packages.push((
+                &package.name,
+                PackedPackage::add(&mut listing, &package.place, own),
+                true,
+            ));
+        }
+
+        let (archive, digests) = self.staging.put_source(&listing)?;
+        let [code, private_code] = Default::default();
+        let mut packed = Packed { archive, inputs: BTreeMap::new(), code, private_code };
+        for (name, package, is_private) in packages {
+            let (digest, mut files) = package.digests(&digests);
+            packed.inputs.insert(BuildInput::Source(name).key(), digest);
+            files.retain(|path, _| path != "Project.toml" && Some(path.as_str()) != workload);
+            let code = if is_private { &mut packed.private_code } else { &mut packed.code };
+            code.insert(name.clone(), files);
+        }
+        Ok(packed)
+    }
+
+    /// Fails if the project was edited, or another commit checked out, since `origin` was read.
+    pub(super) fn require_unchanged(&self, lock: &Lock) -> Result<()> {
+        if self.project.origin(lock) != self.origin || !self.project.is_unchanged() {
+            return Err(changed_meanwhile("the project"));
+        }
+        self.read_files.require_unchanged()
     }
 
     /// The seed follows from which project this is, so that no two projects draw the same numbers.
@@ -185,17 +228,7 @@ impl Preparer<'_> {
     pub fn smoke(&self, artifact: &str) -> Result<Smoke> {
         let options = self.project.config.artifact(artifact).check_options();
         let files = Sources::new(self.context, self.project)?.for_check(&options)?;
-        let files = self.staging.put_source(&files)?;
+        let (files, _) = self.staging.put_source(&self.read_files.listing(files)?)?;
         Ok(Smoke { options, files, checker: drivers::digest() })
     }
-}
-
-/// What file digests leave out: generated text, and which files are programs.
-fn describe_generated(listing: &Listing) -> Vec<(&String, Option<Digest>)> {
-    let described = listing.iter().filter_map(|(path, content)| match content {
-        Content::Bytes(bytes) => Some((path, Some(Digest::of(bytes)))),
-        Content::File(file) => jlkiln_dist::files::is_executable(file).then_some((path, None)),
-        _ => None,
-    });
-    described.collect()
 }

@@ -34,9 +34,8 @@ pub(super) fn builds(
             second_builds: &second_builds,
             scratch: &copies,
             order: Some(&order),
-            warn: &|message| context.warn(message),
         };
-        context.patiently(|| Ok(publisher.publish_with(publication)?))
+        context.patiently(|| Ok(publisher.publish(publication)?))
     };
     match sign(answers, builds) {
         Err(Error::Store(StoreError::Refused(_))) => {}
@@ -70,6 +69,8 @@ pub(super) fn order_info(context: &Context, staged: &StagedOrder<'_>) -> Result<
         cells: checks.map(|check| &check.cell).chain(ruled_out).cloned().collect(),
         lists_systems: order.lists_systems,
         takes_over: context.takes_over_names,
+        tree: order.tree.clone(),
+        releases: order.releases.clone(),
     })
 }
 

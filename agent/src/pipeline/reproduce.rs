@@ -16,7 +16,7 @@ use super::execute::{Assignment, Executor};
 use crate::job::build::reproducible::{Comparison, disagreement};
 use crate::julia::drivers;
 use crate::project::Project;
-use crate::project::sources::Sources;
+use crate::project::sources::{self, Sources};
 use crate::{Context, Error, Result, host};
 
 #[derive(Debug, Serialize)]
@@ -157,9 +157,10 @@ impl Report {
 fn with_files(context: &Context, staging: &Staging<'_>, job: CheckJob) -> Result<Option<CheckJob>> {
     let options = &job.options;
     let own = Project::open(Path::new("."))
-        .and_then(|project| Sources::new(context, &project)?.for_check(options));
+        .and_then(|project| sources::listing(Sources::new(context, &project)?.for_check(options)?));
     let own = own.and_then(|listing| staging.put_source(&listing)).ok();
-    let none = staging.put_source(&Listing::new())?;
+    let own = own.map(|(archive, _)| archive);
+    let (none, _) = staging.put_source(&Listing::new())?;
     Ok(
         match own
             .into_iter()

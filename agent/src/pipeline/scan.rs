@@ -12,8 +12,8 @@ use super::{Preparer, Staging};
 use crate::inspect::{self, Report};
 use crate::job::{JobContext, build};
 use crate::julia::process::settle;
-use crate::project::Project;
 use crate::project::lock::{Locked, Mode, Resolved};
+use crate::project::{PrivatePackages, Project};
 use crate::{Context, Error, Result, host};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -33,7 +33,10 @@ pub fn project(context: &Context, project: &Project, deep: bool) -> Result<Vec<F
     let locked = Locked::new(context, project, &targets, Mode::Keep)?;
     let staging = Staging::temporary(context, None)?;
     let origin = project.origin(&locked.lock);
-    let preparer = Preparer { context, project, staging: &staging, origin, fresh: false };
+    let private = &PrivatePackages::of(context, &locked)?;
+    let read_files = Default::default();
+    let preparer =
+        Preparer { context, project, staging: &staging, private, origin, fresh: false, read_files };
     let mut findings: Vec<Finding> = Vec::new();
     for target in targets {
         let resolved = locked.get(target).map_err(|reason| Error::Infrastructure(reason.into()))?;
@@ -55,7 +58,7 @@ fn scan_target(
         return Ok(failure.findings.clone());
     }
     let context = preparer.context;
-    let job = preparer.build_job(target, resolved)?;
+    let job = preparer.build_job(target, &[], resolved)?;
     let files = preparer.staging.job_files(context)?;
     let setting = JobContext { context, host: &host::host(), files: &files, source_folders: &[] };
     context.start("Scanning", target);

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jlkiln_dist::archive::{self, Listing};
+use jlkiln_dist::archive::{self, Digests, Listing};
 use jlkiln_dist::client::{MAX_RECORD_SIZE, read_record};
-use jlkiln_dist::files::{Scratch, random_id};
-use jlkiln_dist::store::{Body, Store, layout};
+use jlkiln_dist::files::{self, Scratch, random_id};
+use jlkiln_dist::store::{Body, Listed, Store, layout};
 use jlkiln_dist::{Error as StoreError, Refusal, index};
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::digest::Archive;
@@ -147,18 +147,36 @@ impl<'a> Staging<'a> {
     pub(super) fn sweep(&self) -> Result<()> {
         let oldest = index::now() - LIFETIME;
         for object in self.store.list("")? {
-            if object.modified < oldest {
+            if object.modified < oldest && self.is_own(&object)? {
                 self.store.delete(&object.key)?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn put_source(&self, listing: &Listing) -> Result<Archive> {
+    /// Whether jlkiln staged `object`. Nearly all that it stages is named by its own digest.
+    fn is_own(&self, object: &Listed) -> Result<bool> {
+        /// To read a larger one would take long, so its name must do.
+        const MAX_READ: u64 = 1 << 20;
+        let Some((folder, name)) = object.key.split_once('/') else { return Ok(false) };
+        let digest = name.get(..64).and_then(|digits| digits.parse::<Digest>().ok());
+        let Some(digest) = digest else { return Ok(files::is_draft(&object.key)) };
+        if object.size > MAX_READ {
+            return Ok(true);
+        }
+        let Some((bytes, _)) = self.store.get(&object.key, MAX_READ)? else { return Ok(false) };
+        Ok(match folder {
+            "answers" => wire::decode::<Answer>(&object.key, &bytes).is_ok(),
+            "times" => wire::decode::<Timestamp>(&object.key, &bytes).is_ok(),
+            _ => Digest::of(&bytes) == digest,
+        })
+    }
+
+    pub(super) fn put_source(&self, listing: &Listing) -> Result<(Archive, Digests)> {
         let file = self.scratch.join(&random_id());
-        let archive = archive::pack(listing, &file)?;
+        let (archive, digests) = archive::pack_and_hash(listing, &file)?;
         self.store.put_moving(&layout::source(archive.blob.sha256), &file)?;
-        Ok(archive)
+        Ok((archive, digests))
     }
 
     fn put_document(&self, kind: &str, content: &impl Serialize) -> Result<Digest> {

@@ -33,7 +33,7 @@ impl<'a> StagedOrder<'a> {
         project.check_files()?;
         let plan = project.plan()?;
         // Resolving takes a while, and a store that cannot be written should say so first.
-        staging.store.put(&format!("{}probe", layout::PENDING), Body::Bytes(b""))?;
+        staging.store.put(&format!("{}jlkiln-probe", layout::PENDING), Body::Bytes(b""))?;
         let sequence = index.as_ref().map_or(0, |index| index.sequence);
         let again = if options.force || options.recheck { files::random_id() } else { "".into() };
         let request = OrderRequest {
@@ -41,7 +41,7 @@ impl<'a> StagedOrder<'a> {
             plan: &plan,
             index: index.as_ref(),
             options,
-            writes_lock: true,
+            publishes: true,
             machines: None,
             salt: format!("{sequence}/{run}/{again}"),
         };

@@ -17,5 +17,5 @@ pub(crate) fn encode(content: &impl Serialize) -> Vec<u8> {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
-    Ok(jlkiln_dist::parse_versioned::<Document<T>>(what, bytes, FORMAT)?.content)
+    Ok(jlkiln_dist::format::parse_versioned::<Document<T>>(what, bytes, FORMAT)?.content)
 }

@@ -230,6 +230,11 @@ impl Environment {
         }
     }
 
+    pub fn has_repositories(&self) -> bool {
+        let is_cloned = |list: &Value| list.get(0).is_some_and(|it| it.get("repo-url").is_some());
+        !self.repositories.is_empty() || self.user_entries.values().any(is_cloned)
+    }
+
     /// The packages of `manifest` that come from a repository.
     pub fn pinned_trees(&self, manifest: &str) -> Vec<PinnedTree> {
         let entries = parse_table(manifest).map(entries).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! All that a project's builds get, and so publish, worked out without Julia.
+//! All that a project's builds get, and so publish.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,9 +7,10 @@ use jlkiln_matrix::version::Version;
 use serde::Serialize;
 
 use super::environment::Environment;
+use super::lock::{Locked, Mode};
 use super::preferences::Preferences;
-use super::sources::{LeftOut, Sources};
-use super::{Folder, Project};
+use super::sources::{LeftOut, Selection, Sources};
+use super::{PrivatePackages, Project};
 use crate::host::PLATFORM;
 use crate::julia::toolchain::NEWEST_TESTED;
 use crate::{Context, Result};
@@ -23,19 +24,40 @@ pub struct Inventory {
     pub left_out: BTreeSet<LeftOut>,
 }
 
+impl Inventory {
+    fn add(&mut self, package: &str, selection: Selection) {
+        self.files.extend(selection.files.keys().map(|path| format!("{package}/{path}")));
+        self.left_out.extend(selection.left_out);
+    }
+}
+
 impl Project {
-    pub fn inventory(&self, context: &Context) -> Result<Inventory> {
+    /// The private packages, for which the project must be resolved. That takes Julia, so it is
+    /// done only if a package comes from a repository.
+    pub fn private_packages(&self, context: &Context) -> Result<PrivatePackages> {
+        if !self.environments()?.iter().any(Environment::has_repositories) {
+            return Ok(PrivatePackages::default());
+        }
+        let plan = self.plan()?;
+        let targets: Vec<_> = plan.builds.iter().map(|build| &build.target).collect();
+        PrivatePackages::of(context, &Locked::new(context, self, &targets, Mode::Keep)?)
+    }
+
+    pub fn inventory(&self, context: &Context, private: &PrivatePackages) -> Result<Inventory> {
         let mut inventory = Inventory::default();
         let sources = Sources::new(context, self)?;
         let artifacts = self.config.artifacts.iter();
         let workloads: BTreeSet<_> =
             artifacts.map(|artifact| artifact.build_options(PLATFORM).workload).collect();
-        for (name, folder) in self.developed_packages()? {
+        let mut packages = BTreeMap::from([(self.name.clone(), self.folder.clone())]);
+        packages.extend(self.environments()?.into_iter().flat_map(|it| it.developed));
+        for (name, folder) in packages {
             for workload in &workloads {
-                let selection = sources.for_build(&folder, workload.as_deref())?;
-                inventory.files.extend(selection.files.keys().map(|path| format!("{name}/{path}")));
-                inventory.left_out.extend(selection.left_out);
+                inventory.add(&name, sources.for_build(&folder, workload.as_deref())?);
             }
+        }
+        for package in private.all() {
+            inventory.add(&package.name, sources.for_clone(&package.clone)?);
         }
 
         let preferences = Preferences::of(self)?;
@@ -46,24 +68,21 @@ impl Project {
         if let Some(path) = preferences.private_file
             && !sources.excludes(&path)
         {
-            let reason = "git ignores it, so its preferences do not apply";
+            let reason =
+                "git ignores it or it was never added, so its preferences do not apply".into();
             inventory.left_out.insert(LeftOut { package: self.name.clone(), path, reason });
         }
         Ok(inventory)
     }
 
     /// Each Julia may have a manifest of its own, which may develop other packages.
-    fn developed_packages(&self) -> Result<BTreeMap<String, Folder>> {
+    fn environments(&self) -> Result<Vec<Environment>> {
         let lock = self.read_lock()?.unwrap_or_default();
         let mut julias: BTreeSet<Version> =
             lock.julias.into_iter().map(|it| it.pin.version).collect();
         if julias.is_empty() {
             julias.insert(Version::new(NEWEST_TESTED.0, NEWEST_TESTED.1, 0));
         }
-        let mut packages = BTreeMap::from([(self.name.clone(), self.folder.clone())]);
-        for julia in &julias {
-            packages.extend(Environment::new(self, julia, None, Backend::Native)?.developed);
-        }
-        Ok(packages)
+        julias.iter().map(|julia| Environment::new(self, julia, None, Backend::Native)).collect()
     }
 }

@@ -18,6 +18,7 @@ use jlkiln_matrix::version::{JuliaRequest, Toolkit, Version};
 
 use super::Project;
 use super::environment::Environment;
+use super::folder::{MAX_PROJECT_FILE_SIZE, read};
 use super::resolve::Resolver;
 use crate::host::{self, PLATFORM};
 use crate::inspect::addresses::without_credentials;
@@ -136,19 +137,33 @@ impl Locked {
     pub fn save(&mut self, project: &Project, plan: &Plan) -> Result<()> {
         self.drop_unused(project, plan);
         let text = self.lock.to_text();
-        if project.read_lock()?.unwrap_or_default().to_text() != text {
-            files::replace(&project.lock_file(), text.as_bytes())?;
+        let before = project.read_lock()?.unwrap_or_default();
+        if before.to_text() == text {
+            return Ok(());
         }
-        Ok(())
+        let file = project.lock_file();
+        let old_text = read(&file, MAX_PROJECT_FILE_SIZE)?.unwrap_or_default();
+        if let Some(key) = before.unknown_key(&old_text) {
+            return Err(Error::Usage(format!(
+                "{} has `{key}`, which this jlkiln does not know and would drop. Upgrade jlkiln",
+                file.display()
+            )));
+        }
+        Ok(files::replace(&file, text.as_bytes())?)
     }
 
     pub fn get(&self, target: &Target) -> Result<&Resolved, &str> {
         self.resolved[target].as_deref().map_err(String::as_str)
     }
 
+    /// The project, as each Julia and toolkit has it.
+    pub(crate) fn all_resolved(&self) -> impl Iterator<Item = &Resolved> {
+        self.resolved.values().flatten().map(Rc::as_ref)
+    }
+
     /// The folders of the packages that the project develops.
     pub(crate) fn developed_folders(&self) -> BTreeSet<PathBuf> {
-        let environments = self.resolved.values().flatten().map(|it| &it.environment);
+        let environments = self.all_resolved().map(|it| &it.environment);
         environments.flat_map(|it| it.developed.values()).map(|it| it.path.clone()).collect()
     }
 

@@ -1,7 +1,7 @@
 //! The user's project. Its files are only ever read: every build works on a copy.
 
 mod audit;
-pub(crate) mod credentials;
+mod credentials;
 pub(crate) mod cuda;
 pub(crate) mod environment;
 mod folder;
@@ -9,6 +9,7 @@ mod git;
 mod inventory;
 pub mod lock;
 mod preferences;
+mod private;
 mod resolve;
 pub(crate) mod sources;
 
@@ -25,6 +26,7 @@ pub(crate) use self::folder::load;
 pub use self::folder::{Folder, MAX_PROJECT_FILE_SIZE};
 use self::folder::{check_package_name, read};
 pub use self::inventory::Inventory;
+pub use self::private::PrivatePackages;
 pub use self::sources::LeftOut;
 use crate::host::{self, tree};
 use crate::inspect::binary::file_name;
@@ -65,8 +67,11 @@ impl Project {
         Ok(project)
     }
 
-    pub fn has_config(&self) -> bool {
-        !self.config_text.is_empty()
+    /// Whether its project file and its config still say what they did when it was opened.
+    pub(crate) fn is_unchanged(&self) -> bool {
+        Self::open(&self.folder.path).is_ok_and(|now| {
+            now.config_text == self.config_text && now.folder.toml == self.folder.toml
+        })
     }
 
     pub fn plan(&self) -> Result<Plan> {

@@ -17,7 +17,7 @@ pub(crate) struct Preferences {
 }
 
 impl Preferences {
-    /// Preferences are published with an image, so a file that git ignores does not count.
+    /// Preferences are published with an image, so a file that git does not track does not count.
     pub fn of(project: &Project) -> Result<Self> {
         let folder = &project.folder;
         let mut all = folder.toml.preferences.clone();

@@ -130,6 +130,7 @@ pub struct SignedStore {
     pub public_key_file: PathBuf,
     pub name: String,
     settings: Publish,
+    warn: Box<dyn Fn(&str) + Sync>,
 }
 
 impl WriteArgs {
@@ -152,7 +153,9 @@ impl WriteArgs {
             single_publisher: self.single_publisher || config.single_publisher,
             builders: Vec::new(),
         };
+        let warned = context.clone();
         Ok(SignedStore {
+            warn: Box::new(move |message| warned.warn(message)),
             store,
             key,
             public_key_file,
@@ -184,6 +187,12 @@ impl WriteArgs {
         }
         self.hide_key(context);
         Ok((key, public))
+    }
+
+    /// The file that the key is read from, unless its text is in a variable.
+    pub fn key_file(&self, context: &Context) -> Option<PathBuf> {
+        let has_text = std::env::var_os(KEY_VARIABLE).is_some_and(|text| !text.is_empty());
+        self.signing_key.clone().or_else(|| (!has_text).then(|| context.home.default_key()))
     }
 
     /// Keeps the key's file from every child of `context`, and out of the project's sources.
@@ -239,6 +248,7 @@ impl SignedStore {
             url: self.settings.url.as_deref(),
             valid_days: self.settings.expires_days,
             alone: self.settings.single_publisher,
+            warn: &self.warn,
         }
     }
 }

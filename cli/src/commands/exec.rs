@@ -2,6 +2,7 @@ use std::ffi::OsString;
 
 use jlkiln_agent::{Error, Result, install};
 use jlkiln_dist::install::{Installs, Receipt};
+use jlkiln_dist::pin::Pin;
 use jlkiln_dist::store::Store;
 
 use crate::args::images::ImageArgs;
@@ -21,7 +22,7 @@ pub struct Args {
     /// Start what is installed, whichever store and key are named, and never fetch
     #[arg(long)]
     offline: bool,
-    /// Start a sysimage even if the project in use has other versions or sources of its packages
+    /// Start a sysimage even if the project in use has other versions, sources or preferences of its packages
     #[arg(long)]
     allow_stale: bool,
     /// Passed to the app, or to Julia. For a library: a function to call, and its arguments
@@ -48,7 +49,12 @@ fn is_wanted(receipt: &Receipt, image: &ImageArgs, installs: &Installs) -> Resul
 
 fn fits(receipt: &Receipt, image: &ImageArgs) -> bool {
     let pin = image.image.pin.as_ref();
-    pin.is_none_or(|pin| pin.matches(receipt.project_version(), receipt.archive))
+    // A version names its release, unless the store had none when this very pin was fetched.
+    let may_be_meant = !matches!(pin, Some(Pin::Version(_)))
+        || receipt.is_release != Some(false)
+        || receipt.request.pin.as_ref() == pin;
+    pin.is_none_or(|pin| pin.matches(receipt.version.as_ref(), receipt.archive))
+        && may_be_meant
         && image.julia.as_ref().is_none_or(|julia| julia.matches(&receipt.bundle.julia.version))
         && image.cuda.is_none_or(|cuda| receipt.bundle.cuda == Some(cuda))
 }
@@ -91,8 +97,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     };
     let executable = args.bin.as_ref().unwrap_or(&receipt.bundle.name);
     let Args { arguments, allow_stale, .. } = args;
-    let launch =
-        install::prepare_executable(&context, &receipt, executable, arguments, *allow_stale)?;
+    let launch = install::prepare_launch(&context, &receipt, executable, arguments, *allow_stale)?;
     output.progress.clear();
     signals::leave_to_child()?;
     let error = launch.replace_this_process();

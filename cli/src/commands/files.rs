@@ -16,7 +16,9 @@ pub struct Args {
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let context = output.context()?;
-    let inventory = Project::open(&args.dir)?.inventory(&context)?;
+    let project = Project::open(&args.dir)?;
+    let private = project.private_packages(&context)?;
+    let inventory = project.inventory(&context, &private)?;
     output.data(&inventory, || {
         let preferences = inventory.preferences.iter().map(|name| format!("the preference {name}"));
         let lines = inventory.files.iter().cloned().chain(preferences);
@@ -24,6 +26,9 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     });
     for left_out in &inventory.left_out {
         context.warn(left_out);
+    }
+    if let Err(refusal) = private.require_consent(&project) {
+        context.warn(refusal);
     }
     Ok(ExitCode::Success)
 }

@@ -1,4 +1,5 @@
 use jlkiln_agent::Result;
+use jlkiln_dist::garbage::Leftover;
 use jlkiln_matrix::text;
 use serde_json::json;
 
@@ -6,7 +7,7 @@ use crate::args::stores::WriteArgs;
 use crate::exit::ExitCode;
 use crate::output::Output;
 
-/// Delete the objects in a store that neither its index nor a publisher at work needs
+/// Delete what jlkiln wrote to a store, and neither its index nor a publisher at work needs
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -27,11 +28,13 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     }
     let keys: Vec<&str> = garbage.objects.iter().map(|object| object.key.as_str()).collect();
     let bytes: u64 = garbage.objects.iter().map(|object| object.size).sum();
+    let left: Vec<String> = garbage.leftovers.iter().map(describe).collect();
     let value = json!({
         "dry_run": args.dry_run,
         "objects": keys,
         "bytes": bytes,
         "forgotten": garbage.forgotten,
+        "left": left,
     });
     output.data(&value, || {
         let verb = if args.dry_run { "Would delete" } else { "Deleted" };
@@ -43,5 +46,22 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
             garbage.forgotten
         )
     });
-    Ok(ExitCode::Success)
+    for leftover in &left {
+        output
+            .progress
+            .error(&format!("the files of the revoked images may still be had: {leftover}."));
+    }
+    Ok(ExitCode::negative_if(!left.is_empty() && !args.dry_run))
+}
+
+fn describe(leftover: &Leftover) -> String {
+    match leftover {
+        Leftover::Images(archives) => super::revoke::describe_others(archives),
+        Leftover::Reserved(keys) => format!(
+            "a publisher that is at work, or was killed, has uploaded {}. \
+             `jlkiln revoke NAME --all` withdraws that too, and otherwise `gc` takes it after a day",
+            keys.join(", ")
+        ),
+        Leftover::History(how) => (*how).into(),
+    }
 }

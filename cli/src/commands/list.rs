@@ -23,10 +23,10 @@ pub fn run(_: &Args, output: &Output) -> Result<ExitCode> {
             }
         };
         let bundle = &receipt.bundle;
-        let pin = receipt.request.as_ref().and_then(|request| request.pin.as_ref());
+        let pin = receipt.request.pin.as_ref();
         installs.push(json!({
             "name": bundle.name,
-            "version": receipt.project_version(),
+            "version": receipt.version.as_ref(),
             "store": receipt.store,
             "path": Installs::new(&context.home.installs(), &name)?.folder(receipt.archive),
             "kind": bundle.kind,
@@ -39,7 +39,7 @@ pub fn run(_: &Args, output: &Output) -> Result<ExitCode> {
         let revoked = receipt.revoked.as_ref().map(|reason| format!("revoked: {}", inert(reason)));
         rows.push([
             bundle.name.clone(),
-            optional(receipt.project_version()),
+            optional(receipt.version.as_ref()),
             receipt.archive.short(),
             bundle.julia.version.to_string(),
             optional(bundle.cuda),

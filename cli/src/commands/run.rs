@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use jlkiln_agent::host::sandbox::KeyGuard;
 use jlkiln_agent::project::Project;
 use jlkiln_agent::{Result, host, pipeline};
 
@@ -56,8 +57,10 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     }
 
     let workflow = args.github.workflow_to_build()?;
+    let mut key_guard = KeyGuard::new(&context, args.store.key_file(&context))?;
     // A key that a runner made would be lost with the runner, and the store with it.
     let signed = args.store.open(&mut context, output, Some(&project), workflow.is_none())?;
+    key_guard.close()?;
     let (summary, index) = pipeline::run(&context, &project, &signed.publisher(), &hosts, options)?;
     let conclusion = Conclusion {
         signed: &signed,

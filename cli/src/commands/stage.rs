@@ -1,6 +1,7 @@
 use jlkiln_agent::pipeline::Staging;
 use jlkiln_agent::project::Project;
 use jlkiln_agent::{Error, Result};
+use jlkiln_dist::store::Store;
 use serde_json::json;
 
 use crate::args::orders;
@@ -24,6 +25,9 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     signals::cancel_on_interrupt(&context)?;
     let store = args.order.store(&context, &project)?;
     let staging = Staging::shared(&context, &args.order.staging.location, Some(&store))?;
+    if workflow.as_ref().is_some_and(github::Workflow::is_public) {
+        refuse_private_artifacts(&project, &staging, &store)?;
+    }
     let staged = args.order.stage(&context, &project, &staging, &store, workflow.as_ref())?;
     if let Some(workflow) = workflow {
         let matrices = project
@@ -54,4 +58,18 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         format!("{table}\nNext:  jlkiln job TASK {naming}\n       {publish}\n")
     });
     Ok(ExitCode::Success)
+}
+
+/// A staging folder travels from job to job as workflow artifacts, which anyone can download from a
+/// public repository.
+fn refuse_private_artifacts(project: &Project, staging: &Staging<'_>, store: &Store) -> Result<()> {
+    let private = &project.config.files.private_packages;
+    if private.is_empty() || staging.store.local_path().is_none() || store.is_always_public() {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "this repository is public, so anyone could download the private {} from its workflow \
+         artifacts. Set the variable JLKILN_STAGING to a private bucket.",
+        private.join(" and ")
+    )))
 }

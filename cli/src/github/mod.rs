@@ -81,6 +81,10 @@ impl Workflow {
         Ok(())
     }
 
+    pub fn is_public(&self) -> bool {
+        self.event["repository"]["private"] == false
+    }
+
     /// Differs for each run of the workflow, and for each new attempt at one.
     pub fn run_name(&self) -> String {
         ["GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT"]

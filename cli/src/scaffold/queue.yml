@@ -10,6 +10,10 @@
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          lfs: true
+          # The tags say which commit is a release.
+          fetch-depth: 0
+          filter: blob:none
       - id: submit
         uses: %ACTION%
         with:

@@ -83,3 +83,50 @@ fn only_files_that_the_last_image_lacked_are_named_as_new() {
         .exits(0)
         .stderr_has("files to publish: P/data/added.txt\n");
 }
+
+#[test]
+fn a_file_that_was_never_added_stays_out_and_is_named_if_the_code_needs_it() {
+    let world = World::new();
+    world.locked_package(
+        "include(\"new.jl\")\nconst TABLES = readdir(joinpath(@__DIR__, \"..\", \"data\"))",
+    );
+    world.config("P", "", "kind = 'app'");
+    world.write("P/.gitignore", "*.bin");
+    for file in ["data/rate.txt", "src/P.jl~", "src/P.jl.orig", "src/P.jl.123.cov"] {
+        world.write(&format!("P/{file}"), "public");
+    }
+    world.sh("cd P && git init -q && git add -A && git commit -qm first");
+    for file in ["subjects.csv", "src/new.jl", "data/calibration.bin"] {
+        world.write(&format!("P/{file}"), CANARY);
+    }
+    let listed = world.run("files P").exits(0);
+    assert_eq!(listed.stdout, "P/Project.toml\nP/data/rate.txt\nP/src/P.jl\n");
+    listed
+        .stderr_has("though src/P.jl:2 names it. To build with it and publish it, put `include = [\"/src/new.jl\"]`")
+        .stderr_has("P/data/calibration.bin is left out")
+        .stderr_lacks("subjects");
+
+    let pointer = format!(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 6\n",
+        "0".repeat(64)
+    );
+    world.write("P/data/rate.txt", pointer);
+    world.run("stage P --staging staging --store store").exits(2).stderr_has("git lfs pull");
+}
+
+#[test]
+fn sources_that_change_while_they_are_packed_are_refused() {
+    let world = World::new();
+    world.locked_package("");
+    world.config("P", "", "kind = 'app'");
+    world.sh("cd P && git init -q && git add -A && git commit -qm first");
+    // This git edits a file the second time that it is asked what has changed.
+    let git = world.sh("command -v git");
+    let edits = "case \"$*\" in *status*) [ -e asked ] && echo >> P/src/P.jl; touch asked;; esac";
+    world.write("wrapper", format!("#!/bin/sh\n{edits}\nexec {} \"$@\"\n", git.trim()));
+    world.sh("install -D wrapper tools/git");
+    let path = format!("{}:{}", world.path("tools").display(), std::env::var("PATH").unwrap());
+    let mut stage = world.command("home", "stage P --staging staging --store store");
+    Ran::of(stage.env("PATH", path)).exits(2).stderr_has("changed while the sources were packed");
+    assert!(!world.path("staging/staging-v1/orders").exists());
+}

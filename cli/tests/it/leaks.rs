@@ -176,6 +176,20 @@ fn a_build_cannot_read_the_signing_key() {
         .exits(1)
         .stdout_has("readable: 0")
         .json();
+    let run = "run Nosy --store store --signing-key elsewhere.key";
+    let mut unconfined = world.command("home", run);
+    let ran = crate::harness::Ran::of(unconfined.env("JLKILN_ISOLATION", "environment"));
+    // It depends on whether this kernel has Landlock.
+    assert!(
+        ran.stdout.contains("readable: 0") || ran.stderr.contains("neither a sandbox"),
+        "{ran:?}"
+    );
+    let no_landlock = "inject=landlock_create_ruleset:error=ENOSYS";
+    let mut bare = world
+        .wrapped(&["strace", "-fo/dev/null", "-e", no_landlock, env!("CARGO_BIN_EXE_jlkiln")], run);
+    crate::harness::Ran::of(bare.env("JLKILN_ISOLATION", "environment"))
+        .exits(2)
+        .stderr_has("JLKILN_SIGNING_KEY");
     assert_eq!(verdict(&report["builds"]), "fail package-precompile-failure");
     assert_eq!(report["builds"][0]["findings"][0]["package"], "Nosy");
     assert!(

@@ -95,9 +95,11 @@ fn publishing_sweeps_only_old_files_of_staging_even_where_that_is_the_store() {
     world.locked_package("");
     world.config("P", "", "kind = 'sysimage'");
     let order = stage(&world, "P");
-    world.sh("echo old | tee staging/mine staging/staging-v1/old && touch -d '8 days ago' staging/mine staging/staging-v1/old");
+    let old = format!("staging/staging-v1/logs/{}.txt", jlkiln_matrix::Digest::of("old"));
+    world.write(&old, "old");
+    world.sh(&format!("echo old > staging/mine && touch -d '8 days ago' staging/mine {old}"));
     world.run(&format!("publish P {order} --store staging")).exits(0);
-    assert!(world.path("staging/mine").exists() && !world.path("staging/staging-v1/old").exists());
+    assert!(world.path("staging/mine").exists() && !world.path(&old).exists());
     world.run(&format!("publish P {order} --store store --require-all")).exits(1);
     world.run(&format!("verify {STORE}")).exits(0);
 }

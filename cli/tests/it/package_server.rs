@@ -13,7 +13,8 @@ pub const GREETING: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f02";
 pub fn serve(world: &World, name: &str, kind: &str) -> (String, String) {
     let mut listing = Listing::new();
     list_folder(&mut listing, "", &world.path(name)).unwrap();
-    let archive = pack(&listing, &world.path("packed")).unwrap();
+    let archive =
+        pack(jlkiln_dist::archive::Effort::Usual, &listing, &world.path("packed")).unwrap();
     world.sh(&format!(
         "mkdir -p served/{kind} && mv packed served/{kind}/{} && rm -r {name}",
         archive.tree_sha1

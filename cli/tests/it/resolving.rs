@@ -93,6 +93,8 @@ fn scripts_run_in_the_build_alone_and_a_password_stays_with_the_project() {
         format!("name = 'Private'\nuuid = '{}'", uuid("Private")),
     );
     world.write("repositories/a/src/Private.jl", "module Private const N = 2 end");
+    world.write("repositories/a/.env", "canary-of-the-repository");
+    world.write("repositories/a/test/patients.csv", "canary-of-the-repository");
     world.sh("cd repositories/a && git init -q -b main && git add -A && git commit -qm first");
     let git = git_server(&world, login);
     let url = git.url.replace("://", &format!("://{login}@"));
@@ -106,6 +108,16 @@ fn scripts_run_in_the_build_alone_and_a_password_stays_with_the_project() {
 
     let mut said = vec![registry.run("home", "lock P").exits(0)];
     assert_eq!(world.sh("find home/cache-v1 -name deps.jl -o -name selected"), "");
+    let stage = "stage P --staging staging --store store";
+    said.push(registry.run("home", stage).exits(2).stderr_has("private_packages = [\"Private\"]"));
+    assert!(!world.path("staging/staging-v1/sources").exists());
+    said.push(registry.run("home", "files P").exits(0).stdout_has("Private/src/Private.jl"));
+    world.config("P", "", &format!("{options}\n[files]\nprivate_packages = ['Private']"));
+    world.write("event.json", r#"{"repository": {"private": false}}"#);
+    let mut in_public = registry.command("home", &format!("{stage} --github"));
+    Ran::of(in_public.env("GITHUB_EVENT_PATH", "event.json"))
+        .exits(2)
+        .stderr_has("workflow artifacts");
     // The lock as version 0.1.0 wrote it.
     let digest =
         |url: &str| Digest::of_json(&json!({ "name": "Private", "url": format!("{url}/a") }));

@@ -77,13 +77,14 @@ fn an_image_is_signed_only_if_a_second_agent_builds_the_same_bytes() {
     let fetched = world.run_as("user", &format!("fetch it {STORE} --json")).exits(0);
     assert_eq!(fetched.stderr_has("Reproduced").json()["reproduced"], true);
     assert_eq!(world.run_as("user", "exec it").stdout, "truthful\n");
-    world.sh("grep -rq 'two machines built this archive' store/cells");
+    world.sh("grep -rq 'a second build gave the same bytes' store/cells");
     let payload =
         r#"grep -oh '"payload": *"[^"]*' store/attestations/* | cut -d'"' -f4 | base64 -d"#;
     assert!(world.sh(payload).contains(second));
     world.run("gc --store store").exits(0);
     world.run(&format!("verify {STORE}")).exits(0);
-    assert!(world.path(&format!("store/records/{second}.json")).exists());
+    world.sh(&format!("rm store/records/{second}.json"));
+    world.run(&format!("verify {STORE}")).exits(1).stdout_has(second);
 }
 
 /// It rewrites the second agent's failure as a pass, under each seal that it can make.

@@ -1,6 +1,6 @@
 //! The site, in real Chromium.
 
-use jlkiln_dist::publish::Outcome;
+use jlkiln_dist::publish::CellResult;
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::record::Startup;
 use jlkiln_testkit::results::{Results, cell, failure};
@@ -35,7 +35,7 @@ fn a_visitor_filters_opens_a_failure_and_downloads() {
             ..jlkiln_triage::finding("glibc-execstack")
         };
         match driver {
-            "550" => results.outcomes.push(Outcome::Untested {
+            "550" => results.outcomes.push(CellResult::Untested {
                 cell: on("debian-13"),
                 reason: "no machine has driver 550".into(),
                 build: None,
@@ -49,7 +49,7 @@ fn a_visitor_filters_opens_a_failure_and_downloads() {
     }
     for os in ["debian-12", "debian-13", "ubuntu-24.04"] {
         let reason = "CUDA 13.0 needs driver 580 or later, not 550".into();
-        results.outcomes.push(Outcome::Unsupported {
+        results.outcomes.push(CellResult::Unsupported {
             cell: cell(&format!("solver {os} 1.12 13.0 550")),
             reason,
         });
@@ -111,7 +111,7 @@ fn open_cell(browser: &Browser, server: &Server, name: &str) -> String {
 }
 
 fn untested(results: &mut Results, name: &str, reason: &str) {
-    results.outcomes.push(Outcome::Untested {
+    results.outcomes.push(CellResult::Untested {
         cell: cell(name),
         reason: reason.into(),
         build: None,

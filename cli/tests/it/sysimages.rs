@@ -168,7 +168,7 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     world.run_as("user", "exec it -- --project=Elsewhere -e 1").exits(0);
     assert_eq!(as_an_editor_starts_it(&world, "Elsewhere"), "");
     world.edit("Leaky/src/Leaky.jl", "42", "43");
-    assert!(as_an_editor_starts_it(&world, "Elsewhere").contains("sources of Leaky than"));
+    assert!(as_an_editor_starts_it(&world, "Elsewhere").contains("Leaky: src/Leaky.jl"));
     world
         .run_as("user", "exec it -- --project=Elsewhere -e 1")
         .exits(1)
@@ -185,7 +185,7 @@ fn a_julia_1_12_image_runs_only_with_its_own_julia_and_current_sources() {
     Ran::of(world.command("user", "exec it -- -e 1").current_dir(world.path("other")))
         .exits(1)
         .stderr_has("Greeting: the manifest has 1.1.0");
-    assert!(as_an_editor_starts_it(&world, "other").contains("sources of Greeting than"));
+    assert!(as_an_editor_starts_it(&world, "other").contains("Greeting: the manifest has"));
 }
 
 /// What Julia says when it is started by the lines for VS Code. Nothing may be compiled for that.

@@ -6,7 +6,7 @@ mod unpack;
 
 use std::path::{Component, Path};
 
-pub use self::pack::{Content, Effort, Listing, list_folder, pack, pack_with};
+pub use self::pack::{Content, Digests, Effort, Listing, list_folder, pack, pack_and_hash};
 pub use self::unpack::{MAX_ENTRIES, unpack};
 
 /// Whether a link at `path` stays inside the archive, whatever other such links it passes through.

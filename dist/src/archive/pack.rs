@@ -6,6 +6,7 @@ use fs_err as fs;
 use gzp::ZWriter;
 use gzp::deflate::Gzip;
 use gzp::par::compress::{Compression, ParCompressBuilder};
+use jlkiln_matrix::Digest;
 use jlkiln_matrix::digest::Archive;
 use tar::{EntryType, Header};
 use walkdir::WalkDir;
@@ -82,13 +83,26 @@ fn link_target(top: &Path, path: &Path) -> io::Result<Option<PathBuf>> {
     Ok(real.and_then(|real| Some(up_to_top.join(real.strip_prefix(top).ok()?))))
 }
 
+/// The digest of each file in an archive, by its path there.
+pub type Digests = BTreeMap<String, Digest>;
+
 /// Writes `listing` to `output`. Equal listings give equal bytes: no order, time or owner gets in.
-pub fn pack(listing: &Listing, output: &Path) -> io::Result<Archive> {
-    pack_with(Effort::Usual, listing, output)
+pub fn pack(effort: Effort, listing: &Listing, output: &Path) -> io::Result<Archive> {
+    write(effort, listing, output, None)
 }
 
-/// As [`pack`], with a choice of `effort`.
-pub fn pack_with(effort: Effort, listing: &Listing, output: &Path) -> io::Result<Archive> {
+/// As [`pack`]. The digests are of the very bytes that were packed, whatever becomes of the files.
+pub fn pack_and_hash(listing: &Listing, output: &Path) -> io::Result<(Archive, Digests)> {
+    let mut digests = Digests::new();
+    Ok((write(Effort::Usual, listing, output, Some(&mut digests))?, digests))
+}
+
+fn write(
+    effort: Effort,
+    listing: &Listing,
+    output: &Path,
+    digests: Option<&mut Digests>,
+) -> io::Result<Archive> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let mut gzip = ParCompressBuilder::<Gzip>::new()
         .compression_level(Compression::new(effort as u32))
@@ -96,7 +110,7 @@ pub fn pack_with(effort: Effort, listing: &Listing, output: &Path) -> io::Result
         .and_then(|builder| builder.num_threads(threads))
         .map_err(io::Error::other)?
         .from_writer(Unfailing(Ok(Hashing::new(fs::File::create(output)?))));
-    let written = append_all(&mut tar::Builder::new(&mut gzip), listing);
+    let written = append_all(&mut tar::Builder::new(&mut gzip), listing, digests);
     let file = gzip.finish().map_err(io::Error::other)?.0?;
     let (unpacked_size, tree) = written?;
     Ok(Archive { blob: file.blob(), unpacked_size, tree_sha1: hex::encode(tree.hash()) })
@@ -119,7 +133,11 @@ impl<W: Write> Write for Unfailing<W> {
     }
 }
 
-fn append_all(tar: &mut tar::Builder<impl Write>, listing: &Listing) -> io::Result<(u64, Tree)> {
+fn append_all(
+    tar: &mut tar::Builder<impl Write>,
+    listing: &Listing,
+    mut digests: Option<&mut Digests>,
+) -> io::Result<(u64, Tree)> {
     let mut total = 0;
     let mut tree = Tree::default();
     for (path, content) in listing {
@@ -144,12 +162,16 @@ fn append_all(tar: &mut tar::Builder<impl Write>, listing: &Listing) -> io::Resu
             }
         };
         let (mode, git_mode) = if executable { (0o755, "100755") } else { (0o644, "100644") };
-        let mut reader = BlobReader::new(reader, size);
+        let mut hashing = digests.is_some().then(|| Hashing::new(io::sink()));
+        let mut reader = BlobReader::new(reader, size, hashing.as_mut());
         tar.append_data(&mut header(EntryType::Regular, mode, size), path, &mut reader)?;
         let hash = reader
             .finish()
             .ok_or_else(|| io::Error::other(format!("{path} changed while it was packed")))?;
         tree.insert(path, git_mode, hash);
+        if let (Some(digests), Some(hashing)) = (&mut digests, hashing) {
+            digests.insert(path.clone(), hashing.blob().sha256);
+        }
         total += size;
     }
     tar.finish()?;

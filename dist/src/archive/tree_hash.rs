@@ -5,6 +5,8 @@ use std::io::{self, Read};
 
 use sha1::{Digest, Sha1};
 
+use crate::files::Hashing;
+
 pub(super) type Hash = [u8; 20];
 
 fn start(kind: &str, size: u64) -> Sha1 {
@@ -16,14 +18,16 @@ pub(super) fn blob(bytes: &[u8]) -> Hash {
 }
 
 /// Hashes a file of known size while it is read, and fails if the size turns out to be another.
-pub(super) struct BlobReader<R> {
+pub(super) struct BlobReader<'a, R> {
     inner: io::Take<R>,
     hasher: Sha1,
+    /// It gets the same bytes.
+    sha256: Option<&'a mut Hashing<io::Sink>>,
 }
 
-impl<R: Read> BlobReader<R> {
-    pub fn new(inner: R, size: u64) -> Self {
-        Self { inner: inner.take(size), hasher: start("blob", size) }
+impl<'a, R: Read> BlobReader<'a, R> {
+    pub fn new(inner: R, size: u64, sha256: Option<&'a mut Hashing<io::Sink>>) -> Self {
+        Self { inner: inner.take(size), hasher: start("blob", size), sha256 }
     }
 
     pub fn finish(self) -> Option<Hash> {
@@ -31,10 +35,13 @@ impl<R: Read> BlobReader<R> {
     }
 }
 
-impl<R: Read> Read for BlobReader<R> {
+impl<R: Read> Read for BlobReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         self.hasher.update(&buffer[..count]);
+        if let Some(sha256) = &mut self.sha256 {
+            sha256.absorb(&buffer[..count]);
+        }
         Ok(count)
     }
 }

@@ -1,18 +1,30 @@
 //! Local files that must survive a crash, and two processes at once.
 
+mod claims;
+mod lock;
 mod portable;
+mod scratch;
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use fs_err as fs;
 use jlkiln_matrix::{Blob, Digest, text};
 use sha2::{Digest as _, Sha256};
 
+pub use self::lock::FileLock;
 pub use self::portable::{
     RealPath, copy_tree, is_executable, link, point_at_folder, rename, with_slashes,
 };
+pub use self::scratch::Scratch;
+
+const DRAFT_PREFIX: &str = ".jlkiln-draft-";
+
+/// Whether `path`, which has `/` between its folders, is a file that [`replace_with`] was writing.
+pub fn is_draft(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with(DRAFT_PREFIX))
+}
 
 /// Replaces `path` in one step with what `fill` writes, or leaves it as it was.
 pub fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
@@ -25,7 +37,7 @@ pub fn replace_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>)
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let mut file = builder.prefix(".tmp-").tempfile_in(folder).map_err(named)?;
+    let mut file = builder.prefix(DRAFT_PREFIX).tempfile_in(folder).map_err(named)?;
     fill(file.as_file_mut()).and_then(|()| file.as_file().sync_data()).map_err(named)?;
     let written = file.into_temp_path().keep().map_err(|error| named(error.error))?;
     rename(&written, path).inspect_err(|_| _ = fs::remove_file(&written))
@@ -115,80 +127,13 @@ pub fn hash_file(path: &Path) -> io::Result<Blob> {
     hash_reader(fs::File::open(path)?)
 }
 
-/// A lock between processes. The system releases it when its holder dies.
-#[derive(Debug)]
-pub struct FileLock(File);
-
-impl FileLock {
-    fn open(path: &Path) -> io::Result<File> {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        Ok(fs::OpenOptions::new().create(true).read(true).append(true).open(path)?.into())
-    }
-
-    pub fn wait(path: &Path) -> io::Result<Self> {
-        let file = Self::open(path)?;
-        file.lock()?;
-        Ok(Self(file))
-    }
-
-    /// Keeps out [`Self::wait`] and [`Self::try_take`], but not other sharers. It needs no write
-    /// access.
-    pub fn share(path: &Path) -> io::Result<Self> {
-        let file = File::open(path).or_else(|_| Self::open(path))?;
-        file.lock_shared()?;
-        Ok(Self(file))
-    }
-
-    pub fn try_take(path: &Path) -> io::Result<Option<Self>> {
-        let file = Self::open(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
-    }
-
-    pub fn file(&self) -> &File {
-        &self.0
-    }
-}
-
-/// A temporary folder that is removed on drop, or by the next process if this one is killed.
-#[derive(Debug)]
-pub struct Scratch {
-    folder: PathBuf,
-    _lock: FileLock,
-}
-
-impl Scratch {
-    pub fn new(parent: &Path) -> io::Result<Self> {
-        // Without this, a sweep could take a folder between its creation and its lock.
-        let _sweeping = FileLock::wait(&parent.join(".lock"))?;
-        for entry in fs::read_dir(parent)? {
-            let folder = entry?.path();
-            if folder.is_dir()
-                && FileLock::try_take(&folder.join(".lock")).is_ok_and(|lock| lock.is_some())
-            {
-                let _ = fs::remove_dir_all(&folder);
-            }
-        }
-        let folder = parent.join(random_id());
-        Ok(Self { _lock: FileLock::wait(&folder.join(".lock"))?, folder })
-    }
-
-    pub fn join(&self, name: &str) -> PathBuf {
-        self.folder.join(name)
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.folder);
-    }
-}
-
 pub fn random_id() -> String {
     let mut bytes = [0; 8];
     getrandom::fill(&mut bytes).expect("the system has a random number generator");
     hex::encode(bytes)
+}
+
+/// Whether `name` has the form of a [`random_id`], which is also that of a short digest.
+pub fn is_id(name: &str) -> bool {
+    name.len() == 16 && name.bytes().all(|digit| digit.is_ascii_hexdigit())
 }

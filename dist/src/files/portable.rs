@@ -64,6 +64,10 @@ pub fn point_at_folder(link: &Path, folder: &Path) -> io::Result<()> {
     if fs::read_link(link).is_ok_and(|target| dunce::simplified(&target) == folder) {
         return Ok(());
     }
+    if link.symlink_metadata().is_ok_and(|found| !found.is_symlink()) {
+        let fault = format!("{} is not jlkiln's. Move it away", link.display());
+        return Err(io::Error::new(io::ErrorKind::AlreadyExists, fault));
+    }
     link.parent().map_or(Ok(()), fs::create_dir_all)?;
     #[cfg(unix)]
     {

@@ -4,7 +4,7 @@ use jlkiln_matrix::record::Record;
 use jlkiln_matrix::{Digest, Status, text};
 use serde_json::{Value, json};
 
-use super::download::short_commit;
+use super::download::{is_unreleased, short_commit};
 use super::{Site, differences, figures, mark, page_of, words};
 use crate::client::{MAX_LOG_SIZE, read_record};
 use crate::store::layout;
@@ -169,6 +169,7 @@ fn past(entry: &TableEntry<'_>) -> Value {
         "note": words::past_note(entry),
         "is_revoked": entry.is_revoked,
         "version": entry.build.and_then(|build| build.version()),
+        "is_unreleased": entry.build.is_some_and(is_unreleased),
         "commit": entry.build.and_then(short_commit),
         "digest": entry.download().map(|download| download.archive.sha256.short()),
         "log": verdict.check.map(|check| check.log).or(entry.build.map(|build| build.log)).map(layout::log),

@@ -19,6 +19,7 @@ impl Site<'_> {
             "name": target.artifact,
             "kind": build.kind,
             "version": build.version(),
+            "is_unreleased": is_unreleased(build),
             "commit": short_commit(build),
             "julia": build.julia,
             "is_windows": target.platform.is_windows(),
@@ -39,4 +40,9 @@ impl Site<'_> {
 
 pub(super) fn short_commit(build: &BuildEntry) -> Option<&str> {
     build.commit()?.get(..7)
+}
+
+/// Whether its version has a release, and that has other code.
+pub(super) fn is_unreleased(build: &BuildEntry) -> bool {
+    build.is_release() == Some(false)
 }

@@ -9,7 +9,7 @@ use jlkiln_matrix::version::Driver;
 use jlkiln_matrix::{cuda, text};
 use serde_json::{Value, json};
 
-use super::download::short_commit;
+use super::download::{is_unreleased, short_commit};
 use super::{Site, mark, page_of, words};
 use crate::Result;
 use crate::index::BuildEntry;
@@ -139,6 +139,7 @@ fn square(row: &Row<'_>, foremost: Option<&BuildEntry>) -> Value {
         "page": page_of(row.cell),
         "note": words::note(row).map(|note| text::clip(note, 80)),
         "version": other.and_then(BuildEntry::version),
+        "is_unreleased": other.is_some_and(is_unreleased),
         "commit": other.and_then(short_commit),
     })
 }

@@ -9,6 +9,7 @@ mod exports;
 mod figures;
 mod front_page;
 mod nearest;
+mod ownership;
 mod words;
 
 use std::collections::BTreeSet;
@@ -22,8 +23,9 @@ use serde::{Deserialize, Serialize};
 pub use self::exports::markdown;
 use self::figures::Histories;
 use self::nearest::Nearest;
+pub(crate) use self::ownership::require_room;
 use crate::Result;
-use crate::index::Index;
+use crate::index::{self, Index};
 use crate::keys::PublicKey;
 use crate::store::{Body, Changes, Store, layout};
 use crate::table::{self, Row, TableEntry};
@@ -47,7 +49,7 @@ const FIXED_FILES: [(&str, &str); 4] = [
 ];
 
 /// Says which index the pages show.
-const STAMP: &str = "site.json";
+pub(crate) const STAMP: &str = "site.json";
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Stamp {
@@ -70,9 +72,15 @@ pub fn mark(status: Status) -> &'static str {
 }
 
 /// Brings the site up to `index`, or to a later index that another publisher has written meanwhile.
-pub(crate) fn refresh(store: &Store, index: &Index, key: &PublicKey) -> Result<()> {
-    let stamp =
-        store.get(STAMP, 4096)?.and_then(|(bytes, _)| serde_json::from_slice::<Stamp>(&bytes).ok());
+pub(crate) fn refresh(
+    store: &Store,
+    index: &Index,
+    key: &PublicKey,
+    warn: &dyn Fn(&str),
+) -> Result<()> {
+    let stamp = store
+        .get(STAMP, index::MAX_SIZE)?
+        .and_then(|(bytes, _)| serde_json::from_slice::<Stamp>(&bytes).ok());
     let stamp = stamp.unwrap_or_default();
     let design = Digest::of_json(&(env!("CARGO_PKG_VERSION"), TEMPLATES, FIXED_FILES)).short();
     let common = format!("{design} {key} {} {}", index.store.id, index.store.url);
@@ -84,7 +92,7 @@ pub(crate) fn refresh(store: &Store, index: &Index, key: &PublicKey) -> Result<(
     loop {
         let index = newer.as_ref().unwrap_or(index);
         let all_rows = table::all_rows(index);
-        let site = Site::new(store, index, key, &all_rows)?;
+        let site = Site::new(store, index, key, &all_rows, stamp.sequence, warn)?;
         site.write(since)?;
         let stamp = Stamp { sequence: index.sequence, common: common.clone() };
         site.put(STAMP, &serde_json::to_string(&stamp).expect("plain data"))?;
@@ -113,21 +121,30 @@ struct Site<'a> {
     /// Where the archives are, if they are not beside the pages.
     downloads: Option<String>,
     templates: Environment<'static>,
+    /// The cells' pages that an earlier publication has written.
+    own_pages: BTreeSet<String>,
+    warn: &'a dyn Fn(&str),
 }
 
 impl<'a> Site<'a> {
+    /// `shown` is the sequence number of the index that the pages show now.
     fn new(
         store: &'a Store,
         index: &'a Index,
         key: &'a PublicKey,
         all_rows: &'a [Row<'a>],
+        shown: u64,
+        warn: &'a dyn Fn(&str),
     ) -> Result<Self> {
         let mut templates = Environment::new();
         for (name, text) in TEMPLATES {
             templates.add_template(name, text).expect("the built-in templates parse");
         }
         let (retired, rows) = all_rows.iter().partition(|row| row.is_retired);
+        let was_shown = |row: &&Row<'_>| row.history[0].verdict.sequence <= shown;
         Ok(Self {
+            own_pages: all_rows.iter().filter(was_shown).map(|row| page_of(row.cell)).collect(),
+            warn,
             store,
             changes: Changes::new(store),
             index,
@@ -179,28 +196,47 @@ impl<'a> Site<'a> {
             self.put(key, text)?;
         }
         self.render("log.html", "log.html", &())?;
-        self.put(layout::PUBLIC_KEY, &self.key.to_pem())?;
-        self.put(&layout::public_key(self.key.fingerprint()), &self.key.to_pem())
+        self.put(&layout::public_key(self.key.fingerprint()), &self.key.to_pem())?;
+        self.put(layout::PUBLIC_KEY, &self.key.to_pem())
     }
 
     fn delete_retired_pages(&self) -> Result<()> {
         let mut artifacts = BTreeSet::new();
         for cell in &self.index.retired {
-            self.changes.delete(&page_of(cell))?;
+            self.delete(&page_of(cell))?;
             artifacts.insert(&cell.artifact);
         }
         for row in &self.rows {
             artifacts.remove(&row.cell.artifact);
         }
         for name in artifacts {
-            self.changes.delete(&format!("badges/{name}.json"))?;
-            self.changes.delete(&format!("badges/{name}.svg"))?;
+            self.delete(&format!("badges/{name}.json"))?;
+            self.delete(&format!("badges/{name}.svg"))?;
         }
         Ok(())
     }
 
     fn put(&self, key: &str, text: &str) -> Result<()> {
+        debug_assert!(ownership::has_mark(key, text), "{key} would pass for its owner's");
+        if self.is_foreign(key)? {
+            (self.warn)(&format!(
+                "{key} in {} is left as it is, since jlkiln did not write it. \
+                 Move it away, and run `jlkiln renew`.",
+                self.store
+            ));
+            return Ok(());
+        }
         self.changes.put(key, Body::Bytes(text.as_bytes()))
+    }
+
+    fn delete(&self, key: &str) -> Result<()> {
+        if self.is_foreign(key)? { Ok(()) } else { self.changes.delete(key) }
+    }
+
+    fn is_foreign(&self, key: &str) -> Result<bool> {
+        Ok(!self.own_pages.contains(key)
+            && self.store.exists(key)?
+            && ownership::is_foreign(self.store, key, self.key)?)
     }
 
     fn render(&self, key: &str, template: &str, page: &impl Serialize) -> Result<()> {
@@ -208,6 +244,7 @@ impl<'a> Site<'a> {
             page => Serde(page),
             store => Serde(&self.index.store),
             address => self.web_address(),
+            is_unprotected => self.is_unprotected(),
             fingerprint => self.key.fingerprint().to_string(),
             top => "../".repeat(key.matches('/').count()),
         };
@@ -223,6 +260,15 @@ impl<'a> Site<'a> {
         let url = url::Url::parse(&self.index.store.url).ok()?;
         let address = url.as_str().trim_end_matches('/').replace('\'', "%27");
         ["http", "https"].contains(&url.scheme()).then_some(address)
+    }
+
+    /// Whether anyone on the way could change what users read at the store's address.
+    fn is_unprotected(&self) -> bool {
+        url::Url::parse(&self.index.store.url).is_ok_and(|url| {
+            let is_loopback =
+                ["localhost", "127.0.0.1", "[::1]"].map(Some).contains(&url.host_str());
+            url.scheme() == "http" && !is_loopback
+        })
     }
 
     /// Where `archive` is, if it is not beside the pages.

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Body, Condition, Listed, Lookup, Opened, Storage, layout, without_credentials};
+use crate::format::parse_versioned;
 use crate::network::{self, Interrupt, STALL, causes};
-use crate::{Error, Result, parse_versioned};
+use crate::{Error, Result};
 
 pub(super) struct Http {
     /// It may hold a user name and a password.

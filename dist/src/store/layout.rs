@@ -16,9 +16,16 @@ pub const PENDING: &str = "pending/";
 /// Where `gc` says that it is deleting.
 pub const COLLECTING: &str = "collecting/";
 
-/// The folders that `gc` sweeps.
-pub const OBJECT_FOLDERS: [&str; 5] =
-    ["archives/", "attestations/", "logs/", "records/", "sources/"];
+pub const RECORDS: &str = "records/";
+
+/// The folders that `gc` sweeps. Records go last, since they show that the rest is jlkiln's.
+pub const OBJECT_FOLDERS: [&str; 5] = ["archives/", "sources/", "attestations/", "logs/", RECORDS];
+
+/// The digest in a key of the form `FOLDER/DIGEST.ENDING`.
+pub fn digest_in(key: &str) -> Option<Digest> {
+    let (_, name) = key.split_once('/')?;
+    name.split_once('.')?.0.parse().ok()
+}
 
 pub fn archive(digest: Digest) -> String {
     format!("archives/{digest}.tar.gz")
@@ -33,7 +40,7 @@ pub fn log(digest: Digest) -> String {
 }
 
 pub fn record(digest: Digest) -> String {
-    format!("records/{digest}.json")
+    format!("{RECORDS}{digest}.json")
 }
 
 pub fn source(digest: Digest) -> String {

@@ -22,8 +22,6 @@ use jlkiln_matrix::{Blob, Digest, text};
 use self::changes::Change;
 pub(crate) use self::changes::Changes;
 pub use self::settings::{GitHubSettings, IdentityRequest, S3Credentials, S3Settings, Settings};
-#[doc(hidden)]
-pub use crate::compat::store::*;
 use crate::network::{self, Interrupt};
 use crate::{Error, Refusal, Result, files};
 
@@ -112,6 +110,10 @@ trait Storage: Send + Sync {
         })
     }
 
+    fn history_of(&self, _key: &str) -> Option<&'static str> {
+        None
+    }
+
     fn public_address(&self) -> Option<String> {
         None
     }
@@ -187,6 +189,11 @@ impl Store {
     /// Where users most likely read the store. For a bucket, that is its address over HTTP.
     pub fn public_address(&self) -> String {
         self.storage.public_address().unwrap_or_else(|| self.location.clone())
+    }
+
+    /// How the host keeps `key`, which has just been deleted, if it does. It ends with what removes it.
+    pub(crate) fn history_of(&self, key: &str) -> Option<&'static str> {
+        self.storage.history_of(key)
     }
 
     /// Where users download the large objects, if that is not beside the others.

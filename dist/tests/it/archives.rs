@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use jlkiln_dist::archive::{Content, Listing, list_folder, pack, unpack};
+use jlkiln_dist::archive::{Content, Effort, Listing, list_folder, pack, unpack};
 use proptest::prelude::*;
 use tempfile::TempDir;
 
@@ -21,11 +21,11 @@ proptest! {
         let folder = TempDir::new().unwrap();
         let file = folder.path().join("a.tar.gz");
         let tree = folder.path().join("tree");
-        let first = pack(&listing, &file).unwrap();
+        let first = pack(Effort::Usual, &listing, &file).unwrap();
         unpack(std::fs::File::open(&file).unwrap(), &tree, first.unpacked_size).unwrap();
         let mut again = Listing::new();
         list_folder(&mut again, "", &tree).unwrap();
-        prop_assert_eq!(&pack(&again, &file).unwrap(), &first);
+        prop_assert_eq!(&pack(Effort::Usual, &again, &file).unwrap(), &first);
         let git = Command::new("sh").args(["-c", "git init -q && git add -A && git write-tree"]).current_dir(&tree).output().unwrap();
         prop_assert_eq!(String::from_utf8(git.stdout).unwrap(), first.tree_sha1 + "\n");
     }
@@ -34,7 +34,7 @@ proptest! {
     fn a_damaged_archive_never_panics(listing in listing(), at in any::<prop::sample::Index>(), byte in any::<u8>()) {
         let folder = TempDir::new().unwrap();
         let file = folder.path().join("a.tar.gz");
-        let size = pack(&listing, &file).unwrap().unpacked_size;
+        let size = pack(Effort::Usual, &listing, &file).unwrap().unpacked_size;
         let mut bytes = std::fs::read(&file).unwrap();
         *at.get_mut(&mut bytes) = byte;
         let _ = unpack(&bytes[..], &folder.path().join("tree"), size);
@@ -61,7 +61,11 @@ fn a_link_out_of_the_folder_is_not_packed() {
 #[test]
 fn a_full_disk_is_an_error() {
     let noise = (0..9_000_000u64).map(|n| (n.wrapping_mul(n) >> 7) as u8).collect();
-    let error = pack(&Listing::from([("a".into(), Content::Bytes(noise))]), "/dev/full".as_ref())
-        .unwrap_err();
+    let error = pack(
+        Effort::Usual,
+        &Listing::from([("a".into(), Content::Bytes(noise))]),
+        "/dev/full".as_ref(),
+    )
+    .unwrap_err();
     assert!(error.to_string().contains("No space left"), "{error}");
 }

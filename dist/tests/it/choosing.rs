@@ -128,6 +128,12 @@ fn an_untested_image_is_offered_only_on_request_and_never_once_revoked() {
     };
     assert_eq!([chosen(&index, false), chosen(&index, true)], [old.record, new.record]);
     let archive = new.archive.blob.sha256;
-    index.revoked.push(Revocation { archive, reason: "bad".into(), time: None, sequence: 1 });
+    index.revoked.push(Revocation {
+        archive,
+        reason: "bad".into(),
+        time: None,
+        sequence: 1,
+        scope: Default::default(),
+    });
     assert_eq!(chosen(&index, true), old.record);
 }

@@ -58,7 +58,7 @@ fn a_matrix_is_published_within_the_limits_and_read_through_pages() {
     let asset = format!("/releases/download/jlkiln-files/{}", archive.replace('/', "-"));
     assert!(curl(&[&format!("{site}/Artifacts.toml")]).unwrap().contains(&asset));
 
-    publisher(&store, &key).revoke("app", "wrong").unwrap();
+    publisher(&store, &key).revoke("app", jlkiln_dist::revoke::Reach::Named, "wrong").unwrap();
     publisher(&store, &key).collect_garbage(None, false).unwrap();
     assert!(!site.exists(&archive).unwrap(), "a revoked image is really gone");
 }

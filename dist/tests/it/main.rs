@@ -5,5 +5,6 @@ mod choosing;
 mod github;
 mod merging;
 mod model;
+mod newer;
 mod orders;
 mod stores;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jlkiln_dist::index::Index;
 use jlkiln_dist::keys::SecretKey;
-use jlkiln_dist::publish::CellResult;
+use jlkiln_dist::publish::{CellResult, Publication};
 use jlkiln_dist::store::Store;
 use jlkiln_dist::table::rows;
 use jlkiln_matrix::Status;
@@ -50,7 +50,13 @@ proptest! {
         for (name, outcomes) in ["as they came", "cell by cell"].into_iter().zip(orders) {
             let store = Store::folder(&folder.path().join(name)).unwrap();
             let publish = |outcome: &CellResult| {
-                publisher(&store, &key).publish(&results.staging, std::slice::from_ref(outcome), folder.path()).unwrap()
+                publisher(&store, &key).publish(Publication {
+                    staging: &results.staging,
+                    results: std::slice::from_ref(outcome),
+                    second_builds: &[],
+                    scratch: folder.path(),
+                    order: None,
+                }).unwrap()
             };
             let mut last: Option<Index> = None;
             for outcome in outcomes {

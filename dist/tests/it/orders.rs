@@ -119,7 +119,7 @@ fn a_retired_key_changes_nothing_and_does_not_come_back() {
 #[test]
 fn a_publisher_says_that_it_waits_for_gc_and_goes_by_the_stores_clock() {
     let scene = Scene::new();
-    let marker = format!("{}gc.json", layout::COLLECTING);
+    let marker = format!("{}0123456789abcdef.json", layout::COLLECTING);
     scene.store.put(&marker, Body::Bytes(b"{}")).unwrap();
     let file = std::fs::File::open(scene.folder.path().join(&marker)).unwrap();
     let nearly_too_old = std::time::Duration::from_secs(236);

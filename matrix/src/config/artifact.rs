@@ -61,7 +61,7 @@ pub struct Artifact {
     /// `true` gives equal bytes for equal inputs, or fails. `false` records nothing. Default: record
     /// what a rebuild needs, wherever that can be done.
     pub reproducible: Option<bool>,
-    /// Sign an image only once a second machine has built the same bytes.
+    /// Sign an image only once a second builder has built the same bytes.
     #[serde(default)]
     pub second_opinion: bool,
     /// Variables for the build. They are published in its record.

@@ -115,6 +115,8 @@ pub struct Selector {
 pub struct Files {
     pub include: Vec<String>,
     pub exclude: Vec<String>,
+    /// The dependencies from private repositories that may be published with the images.
+    pub private_packages: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]

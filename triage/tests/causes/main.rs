@@ -195,7 +195,9 @@ fn the_reference_is_up_to_date() {
 fn a_pointer_is_blamed_only_if_the_call_that_crashed_used_one() {
     let advice = |frame: &str| {
         let mut diagnoser = Diagnoser::default();
-        let log = format!("[2] signal 11 (1): Segmentation fault\nin expression starting at none:0\n{frame}\n");
+        let log = format!(
+            "[2] signal 11 (1): Segmentation fault\nin expression starting at none:0\n{frame}\n"
+        );
         diagnoser.feed(log.as_bytes());
         diagnoser.finish().remove(0).advice
     };

@@ -103,9 +103,11 @@ pub fn supervision(_: &Bench) -> Result<()> {
 pub fn archives(bench: &Bench) -> Result<()> {
     std::fs::copy(julia(bench)?.join("lib/julia/sys.so"), bench.path("sys.so"))?;
     let listing = Listing::from([("sys.so".into(), Content::File(bench.path("sys.so")))]);
-    let ours = median(3, || timed(|| archive::pack(&listing, &bench.path("ours.tar.gz"))))?;
+    let ours = median(3, || {
+        timed(|| archive::pack(archive::Effort::Usual, &listing, &bench.path("ours.tar.gz")))
+    })?;
     let theirs = typical(3, &mut bench.shell("tar czf theirs.tar.gz sys.so"))?;
-    let packed = archive::pack(&listing, &bench.path("ours.tar.gz"))?;
+    let packed = archive::pack(archive::Effort::Usual, &listing, &bench.path("ours.tar.gz"))?;
     let growth = 100.0
         * (packed.blob.size as f64 / std::fs::metadata(bench.path("theirs.tar.gz"))?.len() as f64
             - 1.0);

@@ -1,10 +1,12 @@
 //! What a child process can see: its environment, its files and the network.
 //!
-//! Where neither bubblewrap nor `unshare` works, a child gets a clean environment and nothing more.
+//! Where neither bubblewrap nor `unshare` works, a child gets a clean environment, and Landlock
+//! keeps it from the keys and credentials.
 
 mod aliases;
 mod bubblewrap;
 mod gpus;
+mod key_guard;
 mod unshare;
 
 use std::collections::BTreeMap;
@@ -18,6 +20,7 @@ use jlkiln_matrix::record::Isolation;
 
 use self::aliases::Alias;
 pub(crate) use self::aliases::{ALIAS_ROOT, Aliases};
+pub use self::key_guard::KeyGuard;
 use super::home::{Home, LIST_SEPARATOR, variable_path};
 use crate::{Error, Result};
 
@@ -97,6 +100,9 @@ pub(crate) struct Sandbox {
     root: Option<PathBuf>,
     mounts: Vec<Mount>,
     hidden: Vec<PathBuf>,
+    /// Those of `hidden` that a child may not read even where it has no sandbox.
+    #[cfg_attr(windows, expect(dead_code))]
+    secrets: Vec<PathBuf>,
     pub network: bool,
     gpu: bool,
     variables: BTreeMap<OsString, OsString>,
@@ -127,6 +133,7 @@ impl Sandbox {
         let mut sandbox = Self {
             root: None,
             mounts: Vec::new(),
+            secrets: hidden.clone(),
             hidden,
             network: true,
             gpu: true,
@@ -178,12 +185,6 @@ impl Sandbox {
     pub fn show_as(&mut self, folder: &Path, alias: &Path, writable: bool) {
         self.aliases.0.push(Alias { outside: folder.into(), inside: alias.into() });
         self.mounts.push(Mount { source: folder.into(), target: alias.into(), writable });
-    }
-
-    /// Shows `copy` in the place of `folder`, which must lie in one that has an alias.
-    pub fn substitute(&mut self, folder: &Path, copy: &Path) {
-        let target = self.aliases.inside(folder);
-        self.mounts.push(Mount { source: copy.into(), target, writable: true });
     }
 
     /// Takes away the variables that the child would inherit from this machine.
@@ -271,7 +272,10 @@ impl Sandbox {
         } else {
             command.envs(variables);
         }
-        if isolation() != Isolation::Environment {
+        if isolation() == Isolation::Environment {
+            #[cfg(unix)]
+            jlkiln_supervise::hide_files(&mut command, &self.secrets);
+        } else {
             command.arg(self.aliases.rename(inner.get_program()));
         }
         command.args(inner.get_args().map(|argument| self.aliases.rename(argument)));

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_dist::files::with_slashes;
-use jlkiln_matrix::config::Kind;
+use jlkiln_dist::files::{hash_file, with_slashes};
+use jlkiln_matrix::config::{Backend, Kind};
 use jlkiln_matrix::lock::JuliaPin;
 use jlkiln_matrix::record::Bundle;
 
-use super::backend::Built;
+use super::backend::{Built, chained};
 use super::compile::Compiler;
+use super::workspace::Workspace;
 use super::{kind, link, packages, prefix};
 use crate::Result;
 use crate::host::PLATFORM;
@@ -19,7 +20,7 @@ use crate::julia::process::Stop;
 use crate::julia::toolchain::Toolchain;
 
 pub(super) fn listing(compiler: &mut Compiler<'_>, built: &Built) -> Result<Listing, Stop> {
-    let description = describe(compiler, built);
+    let description = describe(compiler, built)?;
     let mut listing = packages::select(compiler, &built.scan.loaded)?;
     let code = machine_code(built);
     let home = compiler.sandbox.aliases.inside(&compiler.workspace.home());
@@ -43,9 +44,11 @@ pub(super) fn listing(compiler: &mut Compiler<'_>, built: &Built) -> Result<List
     Ok(listing)
 }
 
-fn describe(compiler: &Compiler<'_>, built: &Built) -> Bundle {
+fn describe(compiler: &Compiler<'_>, built: &Built) -> Result<Bundle> {
     let job = compiler.job;
-    Bundle {
+    let borrows = built.backend == Backend::Chained && !chained::copies_stock_image(compiler);
+    let borrowed = borrows.then(|| hash_file(&compiler.toolchain.stock_image())).transpose()?;
+    Ok(Bundle {
         format: Bundle::FORMAT,
         name: job.target.artifact.clone(),
         kind: job.options.kind,
@@ -56,7 +59,8 @@ fn describe(compiler: &Compiler<'_>, built: &Built) -> Bundle {
         build_root: compiler.build_root().to_string_lossy().into_owned(),
         jlkiln: Some(env!("CARGO_PKG_VERSION").into()),
         executables: built.scan.executables.clone(),
-    }
+        borrowed_image: borrowed.map(|file| file.sha256),
+    })
 }
 
 /// The image and its donors, each with its name in the bundle.
@@ -70,13 +74,14 @@ fn machine_code(built: &Built) -> Vec<(String, PathBuf)> {
 }
 
 /// The files that came from the user or the build, and not from a public download.
-pub(super) fn made_here(listing: &Listing) -> Listing {
+pub(super) fn made_here(listing: &Listing, workspace: &Workspace) -> Listing {
     let mut own = listing.clone();
     own.retain(|path, _| {
         PLATFORM.is_part_of_image(path)
             || path.starts_with("dev/")
             || path.starts_with("project/")
             || path.ends_with("/deps/deps.jl")
+            || workspace.is_private(Path::new(path))
     });
     own
 }

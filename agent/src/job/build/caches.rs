@@ -51,7 +51,7 @@ impl Inputs {
             preferences: workspace.preferences()?,
             project: workspace.project()?,
             is_reproducible: workspace.is_reproducible,
-            developed: job.code.keys().filter_map(digest).collect(),
+            developed: job.code.keys().chain(job.private_code.keys()).filter_map(digest).collect(),
         })
     }
 
@@ -114,8 +114,8 @@ pub(super) fn refresh(
             stamp: workspace.cache_keys().join(&package.name),
         };
         if cache.key() != Some(key) {
-            script.map_or(Ok(()), |script| script.mark_as_not_run())?;
-            files::remove_tree(&workspace.compiled().join("scratchspaces").join(&package.uuid))?;
+            // Its build script then runs again.
+            workspace.unpin(&workspace.scratch_space(&package.uuid))?;
             files::remove_tree(&folder_in(workspace.side_depot()))?;
             cache.switch_to(key)?;
         }

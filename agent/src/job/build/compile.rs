@@ -73,7 +73,7 @@ impl<'a> Compiler<'a> {
         let JobContext { context, host, files, .. } = job_context;
         let reproduction = exact.is_some().then(Reproduction::default);
         let toolchain = exact.map_or_else(|| toolchain::obtain(context, &job.julia), Ok)?;
-        let dependencies = dependencies::bring(context, job, &toolchain, workspace, log)?;
+        let dependencies = dependencies::prepare(context, job, &toolchain, workspace, log)?;
         let drivers = drivers::install(context)?;
         let mut sandbox = confine(job_context, job, workspace)?;
         if reproduction.is_some() {
@@ -105,7 +105,28 @@ impl<'a> Compiler<'a> {
             reproducible::settle_times(&workspace.bundle())?;
             workspace.share_scratch_spaces()?;
         }
+        workspace.pin(&workspace.bundle().join("dev"))?;
         Ok(compiler)
+    }
+
+    /// Takes from the downloaded packages whatever code has written in them since they were pinned.
+    pub(super) fn restore_packages(&mut self) -> Result<(), Stop> {
+        let mut is_whole = true;
+        for dependency in &self.dependencies {
+            is_whole &= dependency.restore(self.workspace)?;
+        }
+        if !is_whole {
+            self.bring_again()?;
+            scripts::run_all(self)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn bring_again(&mut self) -> Result<(), Stop> {
+        let Self { context, job, workspace, .. } = *self;
+        self.dependencies =
+            dependencies::bring(context, job, &self.toolchain, workspace, self.log)?;
+        Ok(())
     }
 
     pub(super) fn phase(&mut self, name: &str) {

@@ -55,12 +55,58 @@ impl Dependency {
         folder.exists() && !has_artifacts
     }
 
+    pub(super) fn is_developed(&self) -> bool {
+        self.folder.starts_with("dev")
+    }
+
+    /// Makes its downloaded folders as they were pinned. Says whether they are all still there.
+    pub(super) fn restore(&self, workspace: &Workspace) -> Result<bool> {
+        let own = (!self.is_developed()).then_some(&self.folder);
+        let mut is_whole = true;
+        for place in self.artifacts.iter().chain(own) {
+            is_whole &= workspace.restore(&workspace.bundle().join(place))?;
+        }
+        Ok(is_whole)
+    }
+
     pub(super) fn build_script(&self, bundle: &Path) -> Option<BuildScript> {
         BuildScript::of(bundle.join(&self.folder))
     }
 }
 
-/// Brings every package and artifact of the manifest into the bundle, and takes stale caches away.
+/// Brings every package and artifact of the manifest into the bundle, and takes away what other
+/// builds have left: stale caches, and what packages wrote.
+pub(super) fn prepare(
+    context: &Context,
+    job: &BuildJob,
+    toolchain: &Toolchain,
+    workspace: &Workspace,
+    log: &mut JobLog,
+) -> Result<Vec<Dependency>, Stop> {
+    let dependencies = bring(context, job, toolchain, workspace, log)?;
+    caches::refresh(workspace, job, &dependencies)?;
+    let mut is_whole = true;
+    for dependency in &dependencies {
+        let script = dependency.build_script(&workspace.bundle()).filter(BuildScript::has_run);
+        let scratch_space = workspace.scratch_space(&dependency.uuid);
+        if script.is_some() && workspace.restore(&scratch_space)? {
+            continue;
+        }
+        files::remove_tree(&scratch_space)?;
+        match script {
+            Some(script) if dependency.is_developed() => script.mark_as_not_run()?,
+            // It runs again on the pinned tree.
+            Some(_) => {
+                files::remove_tree(&workspace.bundle().join(&dependency.folder))?;
+                is_whole = false;
+            }
+            None => {}
+        }
+    }
+    if is_whole { Ok(dependencies) } else { bring(context, job, toolchain, workspace, log) }
+}
+
+/// Leaves the bundle with each package and artifact as it was pinned.
 pub(super) fn bring(
     context: &Context,
     job: &BuildJob,
@@ -72,12 +118,17 @@ pub(super) fn bring(
     let packages: Vec<&Package> =
         job.packages.iter().filter(|package| !package.is_stdlib()).collect();
     let note = workspace.path().join("dependencies").join(Digest::of_json(&packages).short());
+    let shipped = workspace.incoming().join("depot");
+    for package in tree::entries(&shipped.join("packages")).flat_map(|it| tree::entries(&it)) {
+        copy_folder(workspace, &package, pkg::place_of_package)?;
+    }
     // Starting Pkg takes seconds. But only Pkg can choose among artifacts, and its choice may
     // depend on the machine.
     let known = known_folders(&packages, &note);
-    let dependencies = match known
-        .filter(|known| known.iter().all(|dependency| dependency.is_complete(&bundle)))
-    {
+    for dependency in known.iter().flatten() {
+        dependency.restore(workspace)?;
+    }
+    Ok(match known.filter(|known| known.iter().all(|it| it.is_complete(&bundle))) {
         Some(known) => known,
         None => {
             log.phase(context, "download");
@@ -90,19 +141,17 @@ pub(super) fn bring(
                 exchange: &exchange,
                 project: &bundle.join("project"),
                 scratch: &scratch,
-                shipped_depot: Some(&workspace.incoming().join("depot")),
+                shipped_depot: Some(&shipped),
             };
             call.run(context, log)?;
             let downloaded = exchange
                 .reply()?
                 .ok_or_else(|| Error::Infrastructure("Pkg gave no reply".into()))?;
-            let copied = copy_into(&bundle, downloaded)?;
+            let copied = copy_into(workspace, downloaded)?;
             files::replace(&note, &serde_json::to_vec(&copied).map_err(io::Error::other)?)?;
             copied
         }
-    };
-    caches::refresh(workspace, job, &dependencies)?;
-    Ok(dependencies)
+    })
 }
 
 /// A warning for each lazy artifact that the bundle should have, and lacks.
@@ -127,15 +176,16 @@ fn known_folders(packages: &[&Package], note: &Path) -> Option<Vec<Dependency>> 
 }
 
 /// Copies the folders that Pkg named into the bundle's depot, and returns their places there.
-fn copy_into(bundle: &Path, mut dependencies: Vec<Dependency>) -> Result<Vec<Dependency>> {
+fn copy_into(workspace: &Workspace, mut dependencies: Vec<Dependency>) -> Result<Vec<Dependency>> {
+    let bundle = &workspace.bundle();
     let mut artifacts = BTreeSet::new();
     for dependency in &mut dependencies {
         dependency.folder = match dependency.folder.strip_prefix(bundle) {
             Ok(developed) => developed.into(),
-            Err(_) => copy_folder(bundle, &dependency.folder, pkg::place_of_package)?,
+            Err(_) => copy_folder(workspace, &dependency.folder, pkg::place_of_package)?,
         };
         for artifact in &mut dependency.artifacts {
-            *artifact = copy_folder(bundle, artifact, pkg::place_of_artifact)?;
+            *artifact = copy_folder(workspace, artifact, pkg::place_of_artifact)?;
             artifacts.insert(bundle.join(artifact));
         }
     }
@@ -145,11 +195,17 @@ fn copy_into(bundle: &Path, mut dependencies: Vec<Dependency>) -> Result<Vec<Dep
     Ok(dependencies)
 }
 
-/// A place in a depot names its content, so a copy is never stale.
-fn copy_folder(bundle: &Path, source: &Path, place_of: fn(&Path) -> PathBuf) -> Result<PathBuf> {
+/// A place in a depot names its content, so a copy is stale only if it was written to.
+fn copy_folder(
+    workspace: &Workspace,
+    source: &Path,
+    place_of: fn(&Path) -> PathBuf,
+) -> Result<PathBuf> {
     let place = Path::new("depot").join(place_of(source));
-    if !bundle.join(&place).exists() {
-        tree::replace(source, &bundle.join(&place))?;
+    let copy = workspace.bundle().join(&place);
+    if !workspace.restore(&copy)? || !copy.exists() {
+        tree::replace(source, &copy)?;
+        workspace.pin(&copy)?;
     }
     Ok(place)
 }

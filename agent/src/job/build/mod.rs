@@ -12,6 +12,7 @@ mod leaks;
 mod licences;
 mod link;
 mod packages;
+mod pinned;
 mod precompile;
 mod prefix;
 pub(crate) mod reproducible;
@@ -133,8 +134,9 @@ fn make_image(
     let recipe = compiler.recipe();
 
     compiler.phase("pack");
+    compiler.restore_packages()?;
     let listing = bundle::listing(&mut compiler, &built)?;
-    let secrets = secrets::scan_listing(&bundle::made_here(&listing))?;
+    let secrets = secrets::scan_listing(&bundle::made_here(&listing, &workspace))?;
     let binaries = bundle::scan_binaries(&listing, job.options.kind, &compiler.toolchain)?;
     add_findings(&mut draft.warnings, unless_allowed(secrets))?;
     add_findings(&mut draft.warnings, unless_allowed(binaries.findings))?;

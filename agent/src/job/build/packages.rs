@@ -12,6 +12,7 @@ use super::compile::Compiler;
 use crate::Result;
 use crate::julia::process::Stop;
 use crate::project::environment::dependencies_of;
+use crate::project::sources::is_copy_of_code;
 
 /// The environment, and each package's files and artifacts. `loaded` has the UUIDs of those in the
 /// image.
@@ -36,7 +37,7 @@ pub(super) fn select(compiler: &Compiler<'_>, loaded: &BTreeSet<String>) -> Resu
         }
         let mut files = list(&dependency.folder)?;
         if options.withhold_sources {
-            files.retain(|path, _| !path.ends_with(".jl"));
+            files.retain(|path, _| !holds_code(path));
         }
         listing.extend(files);
         for artifact in &dependency.artifacts {
@@ -44,6 +45,12 @@ pub(super) fn select(compiler: &Compiler<'_>, loaded: &BTreeSet<String>) -> Resu
         }
     }
     Ok(listing)
+}
+
+/// Whether `path` is a Julia file, or may be a copy or a patch of one.
+fn holds_code(path: &str) -> bool {
+    let endings = [".jl", "~", ".orig", ".rej", ".bak", ".patch", ".diff", ".ipynb"];
+    endings.iter().any(|ending| path.to_lowercase().ends_with(ending)) || is_copy_of_code(path)
 }
 
 /// The packages that those in the image declare, directly or not, and did not load.

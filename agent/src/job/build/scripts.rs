@@ -37,6 +37,10 @@ impl BuildScript {
         self.folder().join(".jlkiln-built")
     }
 
+    pub fn has_run(&self) -> bool {
+        self.mark().exists()
+    }
+
     pub fn mark_as_not_run(&self) -> io::Result<()> {
         files::optional(fs::remove_file(self.mark())).map(drop)
     }
@@ -57,7 +61,7 @@ impl BuildScript {
 /// Runs each script that has not run yet, after those of the packages that it depends on.
 pub(super) fn run_all(compiler: &mut Compiler<'_>) -> Result<(), Stop> {
     let manifest = compiler.workspace.manifest()?;
-    let job = compiler.job;
+    let (job, workspace) = (compiler.job, compiler.workspace);
     let mut seen = BTreeSet::new();
     let mut order = Vec::new();
     for package in &job.packages {
@@ -65,14 +69,20 @@ pub(super) fn run_all(compiler: &mut Compiler<'_>) -> Result<(), Stop> {
     }
     for name in order {
         let Some(package) = job.packages.iter().find(|it| it.name == name) else { continue };
-        let dependency = compiler.dependencies.iter().find(|it| it.uuid == package.uuid);
-        let script = dependency.and_then(|it| it.build_script(&compiler.workspace.bundle()));
-        if let Some(script) = script.filter(|script| !script.mark().exists()) {
-            let mut visible = script.own_dependencies();
-            visible.extend(dependencies_of(&manifest, name).into_iter().map(String::from));
-            visible.push(name.into());
-            run(compiler, &script, &visible)?;
+        let dependency = compiler.dependencies.iter().find(|it| it.uuid == package.uuid).cloned();
+        let Some(dependency) = dependency else { continue };
+        let script = dependency.build_script(&workspace.bundle());
+        let Some(script) = script.filter(|script| !script.has_run()) else { continue };
+        // An earlier script may have written in this package.
+        if !dependency.restore(workspace)? {
+            compiler.bring_again()?;
         }
+        let mut visible = script.own_dependencies();
+        visible.extend(dependencies_of(&manifest, name).into_iter().map(String::from));
+        visible.push(name.into());
+        run(compiler, &script, &visible)?;
+        workspace.pin(&workspace.scratch_space(&package.uuid))?;
+        workspace.pin(&script.package)?;
     }
     Ok(())
 }

@@ -13,7 +13,6 @@ use jlkiln_triage::CauseId;
 use serde_json::json;
 
 use super::compile::{Compiler, PRECOMPILE_FALLBACK};
-use super::reproducible;
 use crate::Result;
 use crate::host::tree;
 use crate::inspect::secrets;
@@ -73,7 +72,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// In a reproducible build, the trace must not depend on which caches were there before.
-    fn run_warm(&mut self, julia: Julia<'a>, work: Work) -> Result<Step> {
+    fn run_warm(&mut self, julia: Julia<'a>, work: Work) -> Result<Step, Stop> {
         let before = Self::caches_in(&self.workspace.side_depot());
         let mut step = self.run_once(julia(self), work)?;
         if self.reproduction.is_none() {
@@ -91,7 +90,7 @@ impl<'a> Compiler<'a> {
         Ok(step)
     }
 
-    fn run_once(&mut self, mut julia: Command, work: Work) -> Result<Step> {
+    fn run_once(&mut self, mut julia: Command, work: Work) -> Result<Step, Stop> {
         let options = &self.job.options;
         let project = self.project_folder();
         let mut request = json!({ "packages": self.job.roots });
@@ -100,13 +99,6 @@ impl<'a> Compiler<'a> {
         }
         let mut sandbox = self.sandbox.clone();
         self.replace_depot(&mut julia, &[self.workspace.side_depot(), self.workspace.compiled()]);
-        if self.reproduction.is_some() && work != Work::LoadOnly {
-            // What it writes in the project must not be shipped, since a rebuild does not run it.
-            let copy = self.file("workload-project");
-            tree::replace(&project, &copy)?;
-            reproducible::settle_times(&copy)?;
-            sandbox.substitute(&project, &copy);
-        }
         let live_trace = self.file("live-trace.jl");
         match work {
             Work::LoadOnly | Work::Anywhere => {}
@@ -124,12 +116,45 @@ impl<'a> Compiler<'a> {
         for file in [TRACE_FILE, KERNELS_FILE] {
             files::optional(fs::remove_file(self.file(file)))?;
         }
-        let step = self.run_in(&sandbox, &julia, &project)?;
+        let step = match request.get("workload") {
+            Some(_) => self.leaving_no_writes(|it| it.run_in(&sandbox, &julia, &project))?,
+            None => self.run_in(&sandbox, &julia, &project)?,
+        };
         // The driver has made the copy itself if it went on to note the kernels.
         if !self.file(TRACE_FILE).exists() {
             files::optional(fs::rename(live_trace, self.file(TRACE_FILE)))?;
         }
         Ok(step)
+    }
+
+    /// Runs `work` on copies of the project's files, so that nothing which it writes is shipped.
+    fn leaving_no_writes(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<Step>,
+    ) -> Result<Step, Stop> {
+        let places = ["project", "dev"];
+        let folders =
+            places.map(|it| (self.workspace.bundle().join(it), self.file(&format!("own-{it}"))));
+        for (folder, aside) in &folders {
+            files::rename(folder, aside)?;
+            tree::copy_with_times(aside, folder)?;
+        }
+        let step = work(self)?;
+        for (folder, aside) in &folders {
+            files::remove_tree(folder)?;
+            files::rename(aside, folder)?;
+        }
+        self.restore_packages()?;
+        Ok(step)
+    }
+
+    /// Precompiles the packages by loading them, for a backend that has no step of its own for that.
+    /// What they write meanwhile is then not taken for the workload's.
+    pub(super) fn precompile_by_loading(&mut self, julia: Julia<'a>) -> Result<(), Stop> {
+        if self.job.options.workload.is_none() || self.job.options.trim {
+            return Ok(());
+        }
+        require_success(&self.run_once(julia(self), Work::LoadOnly)?)
     }
 
     fn trace_on_gpu(&mut self, julia: Julia<'a>) -> Result<(), Stop> {

@@ -18,7 +18,9 @@ use toml::Table;
 
 use super::backend;
 use super::reproducible::{conditions, workspace_alias};
+use super::scripts::BuildScript;
 use crate::host::tree;
+use crate::inspect::binary::file_name;
 use crate::job::JobContext;
 use crate::julia::drivers;
 use crate::project::environment::entries;
@@ -106,6 +108,7 @@ impl Workspace {
         let incoming = workspace.incoming();
         job_files.unpack_source(&job.source, &incoming)?;
         tree::replace(&incoming.join("project"), &workspace.bundle().join("project"))?;
+        workspace.forget_if_written_to(job)?;
         for name in job.code.keys() {
             workspace.update_package(job, name, &incoming)?;
         }
@@ -114,12 +117,34 @@ impl Workspace {
         Ok(workspace)
     }
 
+    /// A developed package ships what it writes in its folder while it is precompiled. So once any
+    /// code has written there, the next build starts from the sources, and precompiles them again.
+    fn forget_if_written_to(&self, job: &BuildJob) -> Result<()> {
+        let developed = self.bundle().join("dev");
+        if !self.is_as_pinned(&developed)? {
+            let former = tree::entries(&developed).map(|folder| file_name(&folder));
+            for name in former.chain(job.code.keys().cloned()) {
+                files::optional(fs::remove_file(self.cache_keys().join(name)))?;
+            }
+            files::remove_tree(&self.folder.join("stamps"))?;
+        }
+        Ok(())
+    }
+
     /// An unchanged package keeps its files, since Julia 1.10 judges a cache by their times.
     fn update_package(&self, job: &BuildJob, name: &str, incoming: &Path) -> Result<()> {
         let stamp = self.folder.join("stamps").join(name);
         let copy = self.bundle().join("dev").join(name);
+        // What a build script has made may depend on the whole environment.
+        let environment = BuildScript::of(incoming.join("dev").join(name)).map(|_| {
+            (
+                &job.origin.project,
+                job.input(BuildInput::Manifest),
+                job.input(BuildInput::Preferences),
+            )
+        });
         let digest =
-            job.input(BuildInput::Source(name)).map(|it| it.to_string()).unwrap_or_default();
+            Digest::of_json(&(job.input(BuildInput::Source(name)), environment)).to_string();
         if copy.exists() && fs::read_to_string(&stamp).is_ok_and(|stamped| stamped == digest) {
             return Ok(());
         }
@@ -195,6 +220,16 @@ impl Workspace {
         self.scratch().join("source")
     }
 
+    /// Whether `place` in the bundle belongs to a package from a private repository.
+    pub fn is_private(&self, place: &Path) -> bool {
+        place.starts_with("depot") && self.incoming().join(place).exists()
+    }
+
+    /// What the package `uuid` has kept with Scratch.jl.
+    pub fn scratch_space(&self, uuid: &str) -> PathBuf {
+        self.compiled().join("scratchspaces").join(uuid)
+    }
+
     /// The entries of the job's manifest, by name.
     pub fn manifest(&self) -> Result<Table> {
         self.project_file("Manifest.toml").map(entries)
@@ -219,6 +254,7 @@ impl Workspace {
         for name in ["project", "dev"] {
             list_folder(&mut listing, name, &self.bundle().join(name))?;
         }
+        files::optional(list_folder(&mut listing, "depot", &self.incoming().join("depot")))?;
         Ok(listing)
     }
 }
@@ -245,6 +281,14 @@ pub(super) fn keep_only(folder: &Path, is_wanted: &dyn Fn(&Path) -> bool) -> Res
     Ok(())
 }
 
+/// The ending of a cache's name while it is being removed.
+const EVICTED: &str = "jlkiln-old";
+
+fn is_workspace(folder: &Path) -> bool {
+    let has_lock = files::is_id(&file_name(folder)) && folder.with_extension("lock").exists();
+    folder.is_dir() && (has_lock || folder.extension().is_some_and(|ending| ending == EVICTED))
+}
+
 /// Removes the workspaces that were used longest ago, then the downloads, until the caches fit
 /// their limit.
 pub(crate) fn evict(context: &Context) {
@@ -262,7 +306,7 @@ pub(crate) fn evict(context: &Context) {
         )
     };
     let mut caches: Vec<(SystemTime, u64, PathBuf)> =
-        folders.filter(|path| path.is_dir()).map(describe).collect();
+        folders.filter(|path| is_workspace(path)).map(describe).collect();
     caches.sort();
     caches.push((SystemTime::now(), tree::size(&context.home.depot()), context.home.depot()));
     let mut total: u64 = caches.iter().map(|(_, size, _)| size).sum();
@@ -271,7 +315,7 @@ pub(crate) fn evict(context: &Context) {
             && let Ok(Some(_unused)) = FileLock::try_take(&folder.with_extension("lock"))
         {
             // Renamed first, so that a half-removed cache is never taken for a whole one.
-            let doomed = context.home.workspaces().join(files::random_id());
+            let doomed = context.home.workspaces().join(files::random_id()).with_extension(EVICTED);
             total -= fs::rename(&folder, &doomed)
                 .and_then(|()| files::remove_tree(&doomed))
                 .map_or(0, |()| size);

@@ -6,6 +6,7 @@ use jlkiln_dist::files;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
 use jlkiln_matrix::os::Platform;
+use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::version::{JuliaRequest, Version};
 
 use super::{NEWEST_TESTED, Offer, PIN_FILE, Toolchain};
@@ -60,7 +61,7 @@ pub fn choose(context: &Context, request: &JuliaRequest, update: bool) -> Result
             .into_iter()
             .filter(|offer| request.matches(&offer.version));
         match (best(offered), here) {
-            (Some(offer), _) => return install(context, source, &offer),
+            (Some(offer), _) => return install(context, source, &offer, &|_| true),
             (None, Some(toolchain)) => return Ok(toolchain),
             (None, None) => {}
         }
@@ -71,6 +72,17 @@ pub fn choose(context: &Context, request: &JuliaRequest, update: bool) -> Result
 /// A Julia with the runtime of `pin`, wherever it can be had.
 pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
     obtain_matching(context, pin, &[], &|_| true)
+}
+
+/// A Julia that can start the sysimage in `bundle`. One whose own sysimage was replaced cannot lend
+/// its code.
+pub(crate) fn obtain_for(context: &Context, bundle: &Bundle) -> Result<Toolchain> {
+    let can_lend = |toolchain: &Toolchain| {
+        bundle.borrowed_image.is_none_or(|borrowed| {
+            files::hash_file(&toolchain.stock_image()).is_ok_and(|file| file.sha256 == borrowed)
+        })
+    };
+    obtain_matching(context, &bundle.julia, &[], &can_lend)
 }
 
 /// The Julia of `pin` with every file as it was pinned. One that the user installed may have been
@@ -124,8 +136,12 @@ fn obtain_matching(
                     pin.version
                 )));
             }
-            let toolchain =
-                install(context, origin, &Offer { libraries: libraries.into(), ..offer.clone() })?;
+            let toolchain = install(
+                context,
+                origin,
+                &Offer { libraries: libraries.into(), ..offer.clone() },
+                will_do,
+            )?;
             if toolchain.pin.runtime == pin.runtime && will_do(&toolchain) {
                 return Ok(as_pinned(toolchain));
             }
@@ -244,7 +260,12 @@ impl Search {
     }
 }
 
-fn install(context: &Context, source: JuliaSource, offer: &Offer) -> Result<Toolchain> {
+fn install(
+    context: &Context,
+    source: JuliaSource,
+    offer: &Offer,
+    will_do: &dyn Fn(&Toolchain) -> bool,
+) -> Result<Toolchain> {
     context.home.prepare()?;
     let content = match offer.libraries.as_slice() {
         [] => offer.sha256,
@@ -256,8 +277,9 @@ fn install(context: &Context, source: JuliaSource, offer: &Offer) -> Result<Tool
     let is_whole = |t: &Toolchain| {
         Toolchain::inspect(&prefix, source).is_some_and(|now| now.pin.runtime == t.pin.runtime)
     };
-    if let Some(toolchain) =
-        present_from(context, source).into_iter().find(|t| t.prefix == prefix && is_whole(t))
+    if let Some(toolchain) = present_from(context, source)
+        .into_iter()
+        .find(|t| t.prefix == prefix && is_whole(t) && will_do(t))
     {
         return Ok(toolchain);
     }

@@ -18,7 +18,7 @@ use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
 use jlkiln_matrix::version::Version;
 
 pub use self::choose::{choose, obtain};
-pub(crate) use self::choose::{local_twin, obtain_exactly, pin_abroad};
+pub(crate) use self::choose::{local_twin, obtain_exactly, obtain_for, pin_abroad};
 pub(crate) use self::prune::prune;
 use super::elf;
 use crate::Context;
@@ -54,9 +54,14 @@ fn runtime_file(prefix: &Path) -> PathBuf {
     prefix.join(host::PLATFORM.runtime_path())
 }
 
-/// Changes whenever the runtime at `prefix` is replaced or written to.
+/// Changes whenever the runtime or the sysimage at `prefix` is replaced or written to.
 pub(crate) fn stamp(prefix: &Path) -> Option<String> {
-    let file = runtime_file(prefix).metadata().ok()?;
+    let image = stamp_of(&prefix.join(host::PLATFORM.image_path())).unwrap_or_default();
+    Some(format!("{} {image}", stamp_of(&runtime_file(prefix))?))
+}
+
+fn stamp_of(file: &Path) -> Option<String> {
+    let file = file.metadata().ok()?;
     let time = file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
     #[cfg(unix)]
     let identity = std::os::unix::fs::MetadataExt::ino(&file);

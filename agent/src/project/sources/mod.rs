@@ -2,6 +2,7 @@
 //!
 //! A build sees nothing but these files, so their digests say exactly when it must be repeated.
 
+mod left_out;
 mod mentions;
 mod overrides;
 mod walk;
@@ -11,19 +12,18 @@ use std::path::PathBuf;
 
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_dist::files::{self, RealPath};
-use jlkiln_matrix::Digest;
+use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::config::CheckOptions;
 use jlkiln_matrix::project::parse_table;
-use serde::Serialize;
 
+pub use self::left_out::LeftOut;
 use self::mentions::Code;
 use self::overrides::Overrides;
 use self::walk::{Found, Walker};
 use super::{Folder, Project, load};
 use crate::inspect::addresses::without_credentials;
 use crate::inspect::binary::file_name;
-use crate::{Context, Result};
+use crate::{Context, Error, Result};
 
 const DEVELOPER_FOLDERS: [&str; 10] = [
     "test",
@@ -71,6 +71,23 @@ fn is_env_file(path: &str) -> bool {
     name == ".env" || name.starts_with(".env.")
 }
 
+/// Whether `name` is what an editor, a merge or `--code-coverage` makes of a Julia file.
+pub(crate) fn is_copy_of_code(name: &str) -> bool {
+    let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
+    let Some((_, after)) = name.rsplit_once(".jl") else { return false };
+    let ending = after.rsplit('.').next().unwrap_or(after);
+    after.starts_with(['~', '#'])
+        || (after.starts_with('.') && ending.ends_with('~'))
+        || (after.starts_with('.')
+            && ["cov", "mem", "orig", "rej", "bak", "old", "save", "swp", "swo"].contains(&ending))
+}
+
+/// Whether `path` is a project file or a manifest, which a build gets in another form.
+pub(crate) fn is_environment_file(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.ends_with(".toml") && (name.contains("Project") || name.contains("Manifest"))
+}
+
 /// Moves from `rest` to `chosen` every top-level entry that the Julia code in `chosen` reaches,
 /// until none is left. Returns that code.
 fn take_mentioned(chosen: &mut Files, rest: &mut Files) -> Result<Code> {
@@ -93,26 +110,6 @@ fn take_mentioned(chosen: &mut Files, rest: &mut Files) -> Result<Code> {
     Ok(code)
 }
 
-/// Something that a build does not get, though it may well need it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct LeftOut {
-    pub package: String,
-    pub path: String,
-    pub reason: &'static str,
-}
-
-impl std::fmt::Display for LeftOut {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { package, path, reason } = self;
-        let pattern = toml::Value::from(format!("/{path}"));
-        write!(
-            f,
-            "{package}/{path} is left out, since {reason}. To build with it and publish it, \
-             put `include = [{pattern}]` under `[files]`. `exclude` silences this."
-        )
-    }
-}
-
 /// What a build gets of one package.
 pub(crate) struct Selection {
     pub files: Files,
@@ -127,6 +124,18 @@ pub(super) fn is_published(project: &Project, name: &str) -> Result<bool> {
             Ok(Walker::new(&project.folder)?.walk(Vec::new(), Some(1))?.files.contains_key(name))
         }
     }
+}
+
+/// Whether the config, or being the project file, has any of `paths` go into a build.
+pub(super) fn names_any(project: &Project, paths: &[String]) -> bool {
+    let Ok(overrides) = Overrides::of(project) else { return false };
+    let workloads: Vec<&String> =
+        project.config.artifacts.iter().flat_map(|it| &it.workload).collect();
+    paths.iter().any(|path| {
+        *path == file_name(&project.folder.file)
+            || workloads.contains(&path)
+            || overrides.decide(path, false) == Some(true)
+    })
 }
 
 pub(crate) struct Sources<'a> {
@@ -150,7 +159,10 @@ impl<'a> Sources<'a> {
         let mut barred: Vec<PathBuf> =
             self.context.secret_files.iter().filter_map(|path| path.real_path().ok()).collect();
         barred.push(self.context.home.path().into());
-        let walker = Walker::new(folder)?;
+        self.walk_with(Walker::new(folder)?, barred)
+    }
+
+    fn walk_with(&self, walker: Walker, barred: Vec<PathBuf>) -> Result<(Found, Files)> {
         let mut included = Files::new();
         if self.overrides.has_includes() {
             included = walker.unrestricted().walk(barred.clone(), None)?.files;
@@ -175,8 +187,24 @@ impl<'a> Sources<'a> {
 
     /// What a build gets of a package, or of a project that is none.
     pub fn for_build(&self, folder: &Folder, workload: Option<&str>) -> Result<Selection> {
-        let (Found { files: mut all, outward_links }, included) = self.walk(folder)?;
-        all.retain(|path, _| !is_replaced(path));
+        let selection = self.select(folder, workload, self.walk(folder)?)?;
+        refuse_lfs_pointers(&selection.files)?;
+        Ok(selection)
+    }
+
+    /// What a build gets of a package that was cloned from a private repository.
+    pub fn for_clone(&self, folder: &Folder) -> Result<Selection> {
+        self.select(folder, None, self.walk_with(Walker::of_clone(folder), Vec::new())?)
+    }
+
+    fn select(
+        &self,
+        folder: &Folder,
+        workload: Option<&str>,
+        (found, included): (Found, Files),
+    ) -> Result<Selection> {
+        let Found { files: mut all, outward_links, private } = found;
+        all.retain(|path, _| !is_replaced(path) && !is_copy_of_code(path));
         let env_files: Files = all.extract_if(.., |path, _| is_env_file(path)).collect();
         let is_package = folder.toml.uuid.is_some();
         // The workload and the smoke tests are the project's, and not those of a package that it
@@ -201,20 +229,24 @@ impl<'a> Sources<'a> {
         let mut doubts = Vec::new();
         for link in outward_links {
             if !is_for_developers(top(&link)) || taken.contains(top(&link)) {
-                doubts.push((link, "it is a link to somewhere outside the project"));
+                doubts.push((link, "it is a link to somewhere outside the project".into()));
             }
         }
         for file in env_files.into_keys().filter(|_| code.mentions(".env")) {
-            doubts.push((file, "such a file often holds secrets"));
+            doubts.push((file, "such a file often holds secrets".into()));
         }
         for entry in tops(&optional).difference(&taken).filter(|entry| code.mentions(entry)) {
-            doubts.push((entry.clone(), "the code has its name, but not as a path"));
+            doubts.push((entry.clone(), "the code has its name, but not as a path".into()));
+        }
+        for path in private.into_iter().filter(|path| !chosen.contains_key(path)) {
+            let need = left_out::need_for(&path, &folder.path, &chosen, &code);
+            doubts.extend(need.map(|need| (path, need)));
         }
         Ok(Selection { files: chosen, left_out: self.unsettled(folder, doubts) })
     }
 
     /// Those of `doubts`, each a path and a reason, about which `[files]` says nothing.
-    fn unsettled(&self, folder: &Folder, doubts: Vec<(String, &'static str)>) -> Vec<LeftOut> {
+    fn unsettled(&self, folder: &Folder, doubts: Vec<(String, String)>) -> Vec<LeftOut> {
         let package = folder.toml.name.as_ref().unwrap_or(&self.project.name);
         let is_open =
             |path: &str| self.overrides.decide(path, folder.path.join(path).is_dir()).is_none();
@@ -224,7 +256,7 @@ impl<'a> Sources<'a> {
 
     /// What a check gets: its script, and the files that this or the arguments name. Never the
     /// package's code.
-    pub fn for_check(&self, options: &CheckOptions) -> Result<Listing> {
+    pub fn for_check(&self, options: &CheckOptions) -> Result<Files> {
         let (Found { files: mut all, .. }, included) = self.walk(&self.project.folder)?;
         all.extend(included);
         all.retain(|path, _| {
@@ -240,8 +272,26 @@ impl<'a> Sources<'a> {
             .collect();
         chosen.extend(all.extract_if(.., |path, _| named.contains(top(path))));
         take_mentioned(&mut chosen, &mut all)?;
-        listing(chosen)
+        refuse_lfs_pointers(&chosen)?;
+        Ok(chosen)
     }
+}
+
+/// A checkout without Git LFS has a few lines of text in the place of each large file.
+fn refuse_lfs_pointers(files: &Files) -> Result<()> {
+    const POINTER_SIZES: std::ops::Range<u64> = 120..1024;
+    for file in files.values() {
+        if POINTER_SIZES.contains(&fs::metadata(file)?.len())
+            && fs::read(file)?.starts_with(b"version https://git-lfs.github.com/spec/")
+        {
+            return Err(Error::Usage(format!(
+                "{} is a Git LFS pointer, and not its data. Run `git lfs pull`, or in a workflow \
+                 give the checkout `lfs: true`. If no build needs it, `exclude` it under `[files]`.",
+                file.display()
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// `files` for an archive. The environments in a package's folders lose the credentials in their
@@ -249,10 +299,7 @@ impl<'a> Sources<'a> {
 pub(crate) fn listing(files: Files) -> Result<Listing> {
     let mut listing = Listing::new();
     for (path, file) in files {
-        let name = file_name(&file);
-        let is_environment =
-            name.ends_with(".toml") && (name.contains("Project") || name.contains("Manifest"));
-        let text = if is_environment { fs::read(&file)? } else { Vec::new() };
+        let text = if is_environment_file(&path) { fs::read(&file)? } else { Vec::new() };
         let text = String::from_utf8_lossy(&text);
         let public = without_credentials(&text);
         let content =
@@ -267,8 +314,4 @@ pub(crate) fn portable_project(folder: &Folder) -> Result<Content> {
     let mut table = load(&folder.file, parse_table)?;
     table.retain(|key, _| !["sources", "workspace", "manifest"].contains(&key));
     Ok(Content::Bytes(table.to_string().into()))
-}
-
-pub(crate) fn digests(files: &Files) -> Result<BTreeMap<String, Digest>> {
-    files.iter().map(|(path, file)| Ok((path.clone(), files::hash_file(file)?.sha256))).collect()
 }

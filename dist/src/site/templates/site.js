@@ -13,6 +13,10 @@ function prepareCommands(scope) {
   for (const place of scope.querySelectorAll(".own-address")) {
     place.textContent = siteAddress.slice(0, -1).replaceAll("'", "%27");
   }
+  if (!isSecureContext && scope.querySelector(".own-address")) {
+    for (const line of scope.querySelectorAll(".installer")) line.remove();
+    for (const note of scope.querySelectorAll(".unprotected")) note.hidden = false;
+  }
   for (const block of navigator.clipboard ? scope.querySelectorAll(".command pre") : []) {
     const button = Object.assign(document.createElement("button"), { textContent: "Copy" });
     button.addEventListener("click", async () => {

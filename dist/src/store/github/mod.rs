@@ -154,6 +154,13 @@ impl Storage for GitHub {
         self.site.commit(changes, Condition::Always).map(drop)
     }
 
+    fn history_of(&self, key: &str) -> Option<&'static str> {
+        key.starts_with("logs/").then_some(
+            "their logs are in the history of the branch gh-pages. \
+             If a log holds the secret, rewrite that history",
+        )
+    }
+
     fn public_address(&self) -> Option<String> {
         Some(format!("{}/{}", pages::address(&self.api, &self.owner, &self.name), self.folder))
     }

@@ -31,7 +31,8 @@ impl Pages {
 pub(super) fn address(api: &Api, owner: &str, name: &str) -> String {
     let host = format!("{}.github.io", owner.to_ascii_lowercase());
     match api.find::<Pages>("/pages").ok().flatten().and_then(|pages| pages.html_url) {
-        Some(address) => address.trim_end_matches('/').into(),
+        // GitHub gives `http://` for a domain of the user's own, unless HTTPS is enforced there.
+        Some(address) => address.trim_end_matches('/').replacen("http://", "https://", 1),
         None if name.eq_ignore_ascii_case(&host) => format!("https://{host}"),
         None => format!("https://{host}/{name}"),
     }

@@ -7,6 +7,7 @@ mod oidc;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::http::HttpResponse;
@@ -26,6 +27,8 @@ pub(super) struct S3 {
     settings: S3Settings,
     /// Made at first use, since finding credentials may take seconds.
     client: OnceLock<Client>,
+    /// Whether a deletion has only hidden its object.
+    keeps_versions: AtomicBool,
 }
 
 fn status<E>(error: &SdkError<E, HttpResponse>) -> Option<u16> {
@@ -64,6 +67,7 @@ impl S3 {
             prefix: if prefix.is_empty() { String::new() } else { format!("{prefix}/") },
             settings: settings.clone(),
             client: OnceLock::new(),
+            keeps_versions: AtomicBool::new(false),
         })
     }
 
@@ -224,6 +228,15 @@ impl Storage for S3 {
 
     fn delete(&self, key: &str) -> Result<()> {
         let request = self.client().delete_object().bucket(&self.bucket).key(self.name(key));
-        network::block_on(request.send()).map(drop).map_err(|e| self.failed(key, &e))
+        let deleted = network::block_on(request.send()).map_err(|e| self.failed(key, &e))?;
+        self.keeps_versions.fetch_or(deleted.delete_marker() == Some(true), Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn history_of(&self, _key: &str) -> Option<&'static str> {
+        self.keeps_versions.load(Ordering::Relaxed).then_some(
+            "the bucket keeps the earlier versions of what is deleted. \
+             Delete those too, or have a lifecycle rule do it",
+        )
     }
 }

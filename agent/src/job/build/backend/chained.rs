@@ -140,13 +140,10 @@ fn write(
     goal: Goal,
     leaks: &mut Vec<Finding>,
 ) -> Result<Scan, Unchained> {
-    // Only a Julia that jlkiln has downloaded is known to have the same sysimage on every machine.
-    let is_downloaded =
-        compiler.toolchain.is_downloaded() && compiler.job.julia.source != JuliaSource::Installed;
     let chain = json!({
         "layout": layout,
         "donor_folder": donors::FOLDER,
-        "copy_stock": compiler.job.options.kind.carries_julia() || !is_downloaded,
+        "copy_stock": copies_stock_image(compiler),
     });
     let parent = parent_image(compiler, layout)?;
     let command = compiler.image_writer(julia(compiler), &parent, goal);
@@ -245,4 +242,12 @@ mod tests {
         assert!(outcome(Platform::LinuxX64, 13).unwrap_err().ends_with("not 1.13.9"));
         assert!(outcome(Platform::WindowsX64, 12).unwrap_err().contains("x86-64 Linux"));
     }
+}
+
+/// Whether the download has a copy of Julia's own sysimage. Only a Julia that jlkiln has downloaded
+/// is known to have the same one on every machine.
+pub(in crate::job::build) fn copies_stock_image(compiler: &Compiler<'_>) -> bool {
+    let is_downloaded =
+        compiler.toolchain.is_downloaded() && compiler.job.julia.source != JuliaSource::Installed;
+    compiler.job.options.kind.carries_julia() || !is_downloaded
 }

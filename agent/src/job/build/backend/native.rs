@@ -42,6 +42,8 @@ pub(in crate::job::build) fn write(
         let julia = compiler.julia_without_package_images();
         let (step, _) = precompile::run(compiler, julia, &packages, None)?;
         step.require_success(PRECOMPILE_FALLBACK)?;
+    } else {
+        compiler.precompile_by_loading(Compiler::julia_without_package_images)?;
     }
     compiler.warm(Compiler::julia_without_package_images)?;
     let julia = compiler.julia_without_package_images();

@@ -22,6 +22,7 @@ pub(super) fn build(
     let backend = Backend::PackageCompiler;
     let goal = super::goal(compiler.job);
     compiler.phase("precompile");
+    compiler.precompile_by_loading(Compiler::julia_without_package_images)?;
     compiler.warm(Compiler::julia_without_package_images)?;
     let writer = Writer {
         command: command(compiler)?,

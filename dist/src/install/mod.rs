@@ -1,6 +1,8 @@
 //! Installed images. A check and `fetch` both come through [`unpack_verified`].
 
-use std::collections::BTreeMap;
+mod usage;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
@@ -10,19 +12,20 @@ use jlkiln_matrix::project::Package;
 use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Digest, config};
-use serde::{Deserialize, Serialize};
 
+pub use self::usage::{Hold, Usage};
 use crate::choose::ImageRequest;
-#[doc(hidden)]
-pub use crate::compat::install::*;
-use crate::error::{parse_versioned, read_own_file};
 use crate::files::{self, FileLock};
+use crate::format::{self, Parsed, parse_versioned, read_own_file};
 use crate::keys::PublicKey;
 use crate::store::Store;
 use crate::{Error, Result, archive};
 
 pub const FORMAT: u32 = 2;
 const RECEIPT: &str = "current.json";
+/// The endings of a folder's name before it is an install, and after.
+const UNPACKING: &str = "jlkiln-part";
+const REMOVING: &str = "jlkiln-old";
 /// The length of the path at which an image is built, and at which it is installed.
 const PATH_LENGTH: usize = 100;
 
@@ -51,7 +54,7 @@ pub fn unpack_verified(
 ) -> Result<()> {
     let file = downloads.join(format!("{}.tar.gz", archive.blob.sha256));
     store.download(key, archive.blob, &file, progress)?;
-    let partial = folder.with_added_extension("part");
+    let partial = folder.with_added_extension(UNPACKING);
     files::remove_tree(&partial)?;
     let unpacked = archive::unpack(fs::File::open(&file)?, &partial, archive.unpacked_size);
     fs::remove_file(&file)?;
@@ -69,7 +72,7 @@ pub fn read_bundle(folder: &Path) -> Result<Bundle> {
 }
 
 /// All that `exec` needs, so that an install works offline.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Receipt {
     pub format: u32,
     pub store: String,
@@ -82,36 +85,24 @@ pub struct Receipt {
     pub julia: Option<VerifiedJulia>,
     pub packages: Vec<Package>,
     pub code: BTreeMap<String, BTreeMap<String, Digest>>,
-    /// The keys from the one that the user named to the one that signed. Version 0.1.0 noted none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The keys from the one that the user named to the one that signed. The earliest receipts have none.
     pub keys: Vec<PublicKey>,
     /// The publisher's reason, once a `fetch` has seen that the image was revoked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revoked: Option<String>,
     /// The project's version.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<Version>,
-    /// What the user asked for, which an update asks for again. The first release left this out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub request: Option<ImageRequest>,
+    /// As in the image's [`BuildDetails`](crate::index::BuildDetails).
+    pub trees: BTreeSet<String>,
+    pub is_release: Option<bool>,
+    /// What the user asked for, which an update asks for again.
+    pub request: ImageRequest,
 }
 
-impl Receipt {
-    /// The first release noted it only among the packages.
-    pub fn project_version(&self) -> Option<&Version> {
-        let developed = self.bundle.roots.iter().find(|package| package.path.is_some());
-        match &self.request {
-            Some(_) => self.version.as_ref(),
-            None => developed?.version.as_ref(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct VerifiedJulia {
     /// The folder that holds `bin/julia`.
     pub prefix: PathBuf,
-    /// Changes whenever the runtime's file does, so that it need not be hashed at each start.
+    /// Changes whenever a file that the image depends on does, so that none need be hashed at each start.
     pub stamp: String,
 }
 
@@ -138,9 +129,21 @@ impl Installs {
         Ok(names)
     }
 
-    /// Keeps other installers of this artifact out.
+    /// Keeps other installers of this artifact out. Fails if they could not keep all of the receipt.
     pub fn lock(&self) -> Result<FileLock> {
-        Ok(FileLock::wait(&self.0.join(".lock"))?)
+        let lock = FileLock::wait(&self.0.join(".lock"))?;
+        match self.read_receipt() {
+            Ok(Some(receipt)) => _ = receipt.whole()?,
+            Err(newer @ Error::Refused(_)) => return Err(newer),
+            // A damaged receipt is replaced, but not a file of the user's.
+            Err(Error::Invalid(_)) if self.folders()?.is_empty() => {
+                let receipt = self.0.join(RECEIPT);
+                let fault = format!("{} is not the receipt of an install", receipt.display());
+                return Err(Error::Invalid(format!("{fault}. Move it away.")));
+            }
+            Ok(None) | Err(_) => {}
+        }
+        Ok(lock)
     }
 
     pub fn downloads(&self) -> PathBuf {
@@ -150,62 +153,96 @@ impl Installs {
     /// Where `archive` is installed, or else where it is to be.
     pub fn folder(&self, archive: Digest) -> PathBuf {
         let name = archive.short();
-        let is_its_folder = |folder: &PathBuf| {
-            let stem = folder.file_name().and_then(|found| found.to_str()?.split('-').next());
-            stem == Some(&name) && folder.extension().is_none()
-        };
-        let installed = self.folders().unwrap_or_default().into_iter().find(is_its_folder);
+        let is_its_folder =
+            |folder: &PathBuf| digits_of(folder) == Some(&name) && folder.extension().is_none();
+        let installed = self.entries().unwrap_or_default().into_iter().find(is_its_folder);
         installed.unwrap_or_else(|| self.0.join(padded_name(&self.0, &name)))
     }
 
     pub fn current(&self) -> Result<Option<Receipt>> {
-        read_own_file(&self.0.join(RECEIPT), FORMAT, "Fetch the image again.")
+        let mut receipt = self.read_receipt()?.map(|receipt| receipt.known);
+        receipt.iter_mut().for_each(format::complete_receipt);
+        Ok(receipt)
     }
 
-    /// Marks an install as in use for as long as the lock, or a process that inherits it, lives.
-    pub fn hold(&self, archive: Digest) -> Result<FileLock> {
-        Ok(FileLock::share(&self.folder(archive).join(Bundle::FILE_NAME))?)
+    fn read_receipt(&self) -> Result<Option<Parsed<Receipt>>> {
+        read_own_file(&self.0.join(RECEIPT), FORMAT, "Fetch the image again.")
     }
 
     /// Makes `receipt` current in one step, then removes the other installs that nothing is running
     /// from.
     pub fn commit(&self, receipt: &Receipt) -> Result<()> {
-        files::replace(&self.0.join(RECEIPT), &serde_json::to_vec(receipt).expect("plain data"))?;
+        let current = self.folder(receipt.archive);
+        usage::prepare(&current)?;
+        let bytes = serde_json::to_vec(&Receipt { format: FORMAT, ..receipt.clone() });
+        files::replace(&self.0.join(RECEIPT), &bytes.expect("plain data"))?;
         for folder in self.folders()? {
-            if folder != self.folder(receipt.archive) && !is_in_use(&folder) {
+            if folder != current && Usage::of(&folder) == Usage::Unused {
                 let _ = discard(&folder);
+            }
+        }
+        self.remove_downloads()
+    }
+
+    /// The surest sign that a program is running from any of the installs.
+    pub fn usage(&self) -> Result<Usage> {
+        Ok(self.folders()?.iter().map(|folder| Usage::of(folder)).max().unwrap_or(Usage::Unused))
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        let mut folders = self.folders()?;
+        // It may have lost the file by which an install is known.
+        if let Ok(Some(receipt)) = self.current() {
+            folders.push(self.folder(receipt.archive));
+        }
+        for folder in folders.iter().filter(|folder| folder.exists()) {
+            discard(folder)?;
+        }
+        files::optional(fs::remove_file(self.0.join(RECEIPT)))?;
+        self.remove_downloads()
+    }
+
+    /// Removes what is left of the downloads that broke off.
+    fn remove_downloads(&self) -> Result<()> {
+        for entry in files::optional(fs::read_dir(self.downloads()))?.into_iter().flatten() {
+            let entry = entry?;
+            let name = entry.file_name();
+            let digits = name.to_str().and_then(|name| name.strip_suffix(".tar.gz.part"));
+            if digits.is_some_and(|digits| digits.parse::<Digest>().is_ok()) {
+                fs::remove_file(entry.path())?;
             }
         }
         Ok(())
     }
 
-    /// Removes every install, unless a program is running from one. Says whether it did.
-    pub fn remove(&self) -> Result<bool> {
-        let folders = self.folders()?;
-        if folders.iter().any(|folder| is_in_use(folder)) {
-            return Ok(false);
-        }
-        for folder in folders {
-            discard(&folder)?;
-        }
-        files::optional(fs::remove_file(self.0.join(RECEIPT)))?;
-        Ok(true)
+    fn entries(&self) -> Result<Vec<PathBuf>> {
+        fs::read_dir(&self.0)?.map(|entry| Ok(entry?.path())).collect()
     }
 
+    /// The installs, and those that were being unpacked or removed. Any other folder is the user's.
     fn folders(&self) -> Result<Vec<PathBuf>> {
-        let entries = fs::read_dir(&self.0)?.map(|entry| Ok(entry?.path()));
-        let mut folders = entries.collect::<Result<Vec<_>>>()?;
-        folders.retain(|path| path.is_dir());
-        Ok(folders)
+        let is_install = |folder: &PathBuf| match folder.extension() {
+            Some(ending) => ending == UNPACKING || ending == REMOVING,
+            None => read_bundle(folder).is_ok(),
+        };
+        let named = self.entries()?.into_iter().filter(|folder| digits_of(folder).is_some());
+        Ok(named.filter(is_install).collect())
     }
 }
 
-fn is_in_use(folder: &Path) -> bool {
-    !FileLock::try_take(&folder.join(Bundle::FILE_NAME)).is_ok_and(|lock| lock.is_some())
+/// The start of the archive's digest, if `folder` is named as an install is.
+fn digits_of(folder: &Path) -> Option<&str> {
+    let stem = folder.file_stem()?.to_str()?;
+    let (digits, padding) = stem.split_once('-').unwrap_or((stem, ""));
+    (files::is_id(digits) && padding.bytes().all(|byte| byte == b'0')).then_some(digits)
 }
 
 /// It is renamed first, so that a half-removed folder is never taken for an install.
 fn discard(folder: &Path) -> std::io::Result<()> {
-    let doomed = folder.with_extension("old");
-    fs::rename(folder, &doomed).and_then(|()| fs::remove_dir_all(&doomed))
+    let doomed = folder.with_extension(REMOVING);
+    if folder != doomed {
+        files::remove_tree(&doomed)?;
+        fs::rename(folder, &doomed)?;
+    }
+    fs::remove_dir_all(&doomed)
 }
