@@ -145,7 +145,7 @@ impl Preparer<'_> {
                 false,
             ));
         }
-        for package in self.private.in_manifest_of(resolved) {
+        for package in self.private.listed_in(manifest) {
             let own = sources::listing(sources.for_clone(&package.clone)?.files)?;
             packages.push((
                 &package.name,

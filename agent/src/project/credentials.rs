@@ -21,7 +21,7 @@ impl std::fmt::Debug for Credentials {
 #[derive(Serialize)]
 pub(crate) struct PinnedTree {
     pub name: String,
-    uuid: String,
+    pub uuid: String,
     pub tree: String,
     /// With its credentials.
     pub url: String,

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::environment::Environment;
 use super::lock::{Locked, Mode};
 use super::preferences::Preferences;
+use super::registries::OwnRegistries;
 use super::sources::{LeftOut, Selection, Sources};
 use super::{PrivatePackages, Project};
 use crate::host::PLATFORM;
@@ -33,9 +34,12 @@ impl Inventory {
 
 impl Project {
     /// The private packages, for which the project must be resolved. That takes Julia, so it is
-    /// done only if a package comes from a repository.
+    /// done only if a package may come from a repository.
     pub fn private_packages(&self, context: &Context) -> Result<PrivatePackages> {
-        if !self.environments()?.iter().any(Environment::has_repositories) {
+        let may_use_own_registry =
+            !self.folder.toml.deps.is_empty() && !OwnRegistries::read().is_empty();
+        if !may_use_own_registry && !self.environments()?.iter().any(Environment::has_repositories)
+        {
             return Ok(PrivatePackages::default());
         }
         let plan = self.plan()?;

@@ -10,6 +10,7 @@ mod inventory;
 pub mod lock;
 mod preferences;
 mod private;
+mod registries;
 mod resolve;
 pub(crate) mod sources;
 

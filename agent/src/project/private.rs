@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use jlkiln_dist::files::{self, with_slashes};
 use jlkiln_dist::network;
+use jlkiln_matrix::project::Manifest;
 use serde_json::json;
 
 use super::credentials::PinnedTree;
 use super::lock::{Locked, Resolved};
+use super::registries::OwnRegistries;
 use super::{Folder, Project};
 use crate::host::tree;
 use crate::inspect::addresses::without_credentials;
@@ -35,10 +37,11 @@ pub struct PrivatePackages(BTreeMap<String, PrivatePackage>);
 impl PrivatePackages {
     /// Finds them, and clones those that this machine does not have yet.
     pub fn of(context: &Context, locked: &Locked) -> Result<Self> {
+        let registries = OwnRegistries::read();
         let mut verdicts = BTreeMap::new();
         let mut packages = BTreeMap::new();
         for resolved in locked.all_resolved() {
-            for package in pinned_trees(resolved) {
+            for package in pinned_trees(resolved, &registries) {
                 let depot = context.home.depot().join("private").join(&package.tree);
                 let verdict = verdicts.entry(package.url.clone());
                 if *verdict.or_insert_with(|| is_private(&package.url, depot.exists())) {
@@ -56,8 +59,8 @@ impl PrivatePackages {
         self.0.values()
     }
 
-    pub(crate) fn in_manifest_of(&self, resolved: &Resolved) -> Vec<&PrivatePackage> {
-        pinned_trees(resolved).iter().filter_map(|package| self.0.get(&package.tree)).collect()
+    pub(crate) fn listed_in(&self, manifest: &Manifest) -> Vec<&PrivatePackage> {
+        manifest.packages.iter().filter_map(|package| self.0.get(package.tree.as_ref()?)).collect()
     }
 
     /// Fails unless the config of `project` lets each of them be published.
@@ -79,8 +82,16 @@ impl PrivatePackages {
     }
 }
 
-fn pinned_trees(resolved: &Resolved) -> Vec<PinnedTree> {
-    resolved.environment.pinned_trees(resolved.manifest.as_deref().unwrap_or_default())
+/// The packages of `resolved` that Pkg clones.
+fn pinned_trees(resolved: &Resolved, registries: &OwnRegistries) -> Vec<PinnedTree> {
+    let manifest = resolved.manifest.as_deref().unwrap_or_default();
+    let mut trees = resolved.environment.pinned_trees(manifest);
+    for package in Manifest::parse(manifest).iter().flat_map(|manifest| &manifest.packages) {
+        if trees.iter().all(|cloned| cloned.uuid != package.uuid) {
+            trees.extend(registries.tree(package));
+        }
+    }
+    trees
 }
 
 /// Whether cloning `url` takes credentials: its own, an SSH key, or those of git's helper. Where

@@ -142,3 +142,36 @@ fn scripts_run_in_the_build_alone_and_a_password_stays_with_the_project() {
     let search = "for f in $(find store staging P/jlkiln.lock -type f); do zcat -f $f; done | grep -ac canary- || true";
     assert_eq!(world.sh(search), "0\n");
 }
+
+/// The password is in no URL here: the depot has the package already.
+#[test]
+fn a_package_of_ones_own_registry_is_private_if_its_server_wants_a_login() {
+    let world = World::new();
+    let git = git_server(&world, "me:secret");
+    let head = format!("name = 'Inner'\nuuid = '{}'\n", uuid("Inner"));
+    world.write("repositories/a/Project.toml", format!("{head}version = '1.0.0'"));
+    world.write("repositories/a/src/Inner.jl", "module Inner end");
+    let tree = world.sh("cd repositories/a && git init -q && git add -A && git commit -qm first && git rev-parse HEAD:");
+    let registry = "user-depot/registries/Own";
+    let packages = format!("[packages]\n{} = {{ name = 'Inner', path = 'I' }}", uuid("Inner"));
+    world.write(
+        &format!("{registry}/Registry.toml"),
+        format!("name = 'Own'\nuuid = '{}'\n{packages}", uuid("Own")),
+    );
+    world.write(
+        &format!("{registry}/I/Versions.toml"),
+        format!("['1.0.0']\ngit-tree-sha1 = '{}'", tree.trim()),
+    );
+    project(&world, &["Inner"], "", "");
+    world.config("P", "", "kind = 'sysimage'");
+    let stage = |repository: &str| {
+        world.write(&format!("{registry}/I/Package.toml"), format!("{head}repo = '{repository}'"));
+        Ran::of(
+            world
+                .command("home", "stage P --staging staging --store store")
+                .env_remove("JULIA_PKG_OFFLINE"),
+        )
+    };
+    stage(world.path("repositories/a").to_str().unwrap()).exits(0);
+    stage(&format!("{}/a", git.url)).exits(2).stderr_has("the repository of Inner is private");
+}
