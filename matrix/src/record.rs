@@ -255,7 +255,7 @@ pub struct Bundle {
     /// An app's commands, each with its flags for Julia. The one named as the app may be left out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub executables: BTreeMap<String, Vec<String>>,
-    /// The digest of Julia's own sysimage, if this one takes code from it and has no copy.
+    /// The digest of the machine code in Julia's own sysimage, if this one uses it and has no copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub borrowed_image: Option<Digest>,
 }

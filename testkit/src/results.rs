@@ -342,3 +342,10 @@ pub fn failure(cause: &str) -> Option<Finding> {
         ..Finding::default()
     })
 }
+
+/// Writes the reservation that a publisher of `keys` has in the store while it is at work.
+pub fn reserve(store: &Store, keys: &[String]) {
+    let listed = serde_json::to_vec(keys).expect("plain data");
+    let marker = format!("{}{}.json", layout::PENDING, &Digest::of(&listed).to_string()[..16]);
+    store.put(&marker, Body::Bytes(&listed)).expect("it is written");
+}

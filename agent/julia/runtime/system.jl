@@ -48,10 +48,12 @@ function hold_install(root::String)::Nothing
     descriptor = open_descriptor(root * "/jlkiln-bundle.json")
     descriptor >= 0 && ccall(:flock, Cint, (Cint, Cint), descriptor, LOCK_SHARED_NONBLOCKING)
 
-    # On a cluster, that lock may not show on other nodes. Only an install of `fetch` has this folder.
+    # On a cluster, that lock may not show on other nodes. Only `fetch` makes this folder.
     node = zeros(UInt8, 256)
     ccall(:gethostname, Cint, (Ptr{UInt8}, Csize_t), node, length(node) - 1)
-    mark = root * "/.running/" * GC.@preserve(node, unsafe_string(pointer(node))) * " " * string(ccall(:getpid, Cint, ()))
+    node_name = GC.@preserve node unsafe_string(pointer(node))
+    folder_name = GC.@preserve root unsafe_string(ccall(:strrchr, Ptr{UInt8}, (Cstring, Cint), root, '/') + 1)
+    mark = root * "/../.running/" * folder_name * " " * node_name * " " * string(ccall(:getpid, Cint, ()))
     descriptor = ccall(:creat, Cint, (Cstring, Cuint), mark, 0o644)
     descriptor < 0 && return nothing
     ccall(:close, Cint, (Cint,), descriptor)

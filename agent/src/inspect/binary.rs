@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use jlkiln_matrix::Finding;
 use jlkiln_matrix::version::Glibc;
+use jlkiln_matrix::{Digest, Finding};
 use jlkiln_triage::{CauseId, finding};
 use object::read::archive::ArchiveFile;
 use object::read::elf::ProgramHeader;
 use object::{
-    ImportFlags, NameOrOrdinal, Object, ObjectKind, ObjectSymbol, ReadCache, ReadRef, elf,
+    ImportFlags, NameOrOrdinal, Object, ObjectKind, ObjectSection, ObjectSymbol, ReadCache,
+    ReadRef, elf,
 };
 
 use super::device_symbols::Family;
@@ -112,6 +113,13 @@ pub(crate) fn needed_by(path: &Path) -> Vec<String> {
         .flatten()
         .map(|library| text(library.name()))
         .collect()
+}
+
+/// The digest of a library's machine code. Unlike its data, that holds no path of its install.
+pub(crate) fn code_digest(path: &Path) -> Option<Digest> {
+    let cache = ReadCache::new(fs::File::open(path).ok()?);
+    let file = object::File::parse(&cache).ok()?;
+    Some(Digest::of(file.section_by_name(".text")?.data().ok()?))
 }
 
 /// The release of the glibc in `libc`, from the banner that it prints when it is run.

@@ -104,8 +104,9 @@ fn a_users_projects_share_registry_caches_and_an_agents_repositories_do_not() {
 
     // Other preferences need another cache, and the first one is kept meanwhile.
     world.write("Second/LocalPreferences.toml", "Greeting.loud = true");
+    world.sh("cd Second && git add -A");
     assert_eq!([run("Second"), run("First")], [true, false]);
-    world.sh("rm Second/LocalPreferences.toml");
+    world.sh("cd Second && git rm -qf LocalPreferences.toml");
 
     let job = |name: &str| {
         let staged =

@@ -126,7 +126,7 @@ fn scripts_run_in_the_build_alone_and_a_password_stays_with_the_project() {
     said.push(
         registry.run("fresh", "stage P --locked --staging staging --store store --json").exits(0),
     );
-    let order = said[1].json()["order"].as_str().unwrap().to_owned();
+    let order = said.last().unwrap().json()["order"].as_str().unwrap().to_owned();
     drop(git);
     said.push(registry.run("home", "lock P").exits(0).stderr_lacks("Resolving"));
     let farm = format!("--staging staging --order {order}");

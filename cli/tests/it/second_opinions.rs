@@ -84,7 +84,7 @@ fn an_image_is_signed_only_if_a_second_agent_builds_the_same_bytes() {
     world.run("gc --store store").exits(0);
     world.run(&format!("verify {STORE}")).exits(0);
     world.sh(&format!("rm store/records/{second}.json"));
-    world.run(&format!("verify {STORE}")).exits(1).stdout_has(second);
+    world.run(&format!("verify {STORE}")).exits(1).stderr_has(second);
 }
 
 /// It rewrites the second agent's failure as a pass, under each seal that it can make.

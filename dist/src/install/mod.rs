@@ -18,6 +18,7 @@ use crate::choose::ImageRequest;
 use crate::files::{self, FileLock};
 use crate::format::{self, Parsed, parse_versioned, read_own_file};
 use crate::keys::PublicKey;
+use crate::store::DOWNLOAD_LOCK;
 use crate::store::Store;
 use crate::{Error, Result, archive};
 
@@ -208,10 +209,13 @@ impl Installs {
             let entry = entry?;
             let name = entry.file_name();
             let digits = name.to_str().and_then(|name| name.strip_suffix(".tar.gz.part"));
-            if digits.is_some_and(|digits| digits.parse::<Digest>().is_ok()) {
+            let is_partial = digits.is_some_and(|digits| digits.parse::<Digest>().is_ok());
+            if is_partial || name == DOWNLOAD_LOCK {
                 fs::remove_file(entry.path())?;
             }
         }
+        // It stays if it holds a file of the user's.
+        let _ = fs::remove_dir(self.downloads());
         Ok(())
     }
 
@@ -244,5 +248,6 @@ fn discard(folder: &Path) -> std::io::Result<()> {
         files::remove_tree(&doomed)?;
         fs::rename(folder, &doomed)?;
     }
+    usage::forget(folder);
     fs::remove_dir_all(&doomed)
 }

@@ -5,12 +5,12 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jlkiln_matrix::record::Bundle;
 
-/// A running program has a file here that is named `NODE PROCESS_ID`.
+/// In this folder beside the installs, a running program has a file named `INSTALL NODE PROCESS_ID`.
 const RUNNING: &str = ".running";
 /// A program that was killed leaves its file. Few clusters let a job run for this long.
 const LONGEST_JOB: Duration = Duration::from_secs(14 * 24 * 3600);
@@ -48,9 +48,31 @@ impl Hold {
 /// Makes the folder in which programs say that they are running.
 pub(super) fn prepare(install: &Path) -> io::Result<()> {
     if cfg!(unix) && install.exists() {
-        fs_err::create_dir_all(install.join(RUNNING))?;
+        fs_err::create_dir_all(install.with_file_name(RUNNING))?;
     }
     Ok(())
+}
+
+/// Removes the files of the programs that were killed while they ran from `install`.
+pub(super) fn forget(install: &Path) {
+    for mark in marks(install) {
+        let _ = std::fs::remove_file(mark.path);
+    }
+}
+
+struct Mark {
+    path: PathBuf,
+    node: String,
+}
+
+fn marks(install: &Path) -> impl Iterator<Item = Mark> {
+    let entries = std::fs::read_dir(install.with_file_name(RUNNING)).into_iter().flatten();
+    entries.flatten().filter_map(move |entry| {
+        let name = entry.file_name().into_string().ok()?;
+        let (folder, rest) = name.split_once(' ')?;
+        let (node, _process_id) = rest.rsplit_once(' ')?;
+        (install.file_name()? == folder).then(|| Mark { path: entry.path(), node: node.into() })
+    })
 }
 
 fn is_locked(install: &Path) -> bool {
@@ -71,10 +93,8 @@ fn is_mapped(install: &Path) -> bool {
 
 fn other_node(install: &Path) -> Option<String> {
     let this_node = gethostname::gethostname();
-    std::fs::read_dir(install.join(RUNNING)).ok()?.flatten().find_map(|entry| {
-        let name = entry.file_name().into_string().ok()?;
-        let (node, _) = name.rsplit_once(' ')?;
-        let age = entry.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
-        (node != this_node && age < LONGEST_JOB).then(|| node.into())
+    marks(install).find_map(|Mark { path, node }| {
+        let age = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+        (*node != this_node && age < LONGEST_JOB).then_some(node)
     })
 }

@@ -27,6 +27,7 @@ pub(crate) use self::ownership::require_room;
 use crate::Result;
 use crate::index::{self, Index};
 use crate::keys::PublicKey;
+use crate::store::is_unprotected;
 use crate::store::{Body, Changes, Store, layout};
 use crate::table::{self, Row, TableEntry};
 
@@ -264,11 +265,7 @@ impl<'a> Site<'a> {
 
     /// Whether anyone on the way could change what users read at the store's address.
     fn is_unprotected(&self) -> bool {
-        url::Url::parse(&self.index.store.url).is_ok_and(|url| {
-            let is_loopback =
-                ["localhost", "127.0.0.1", "[::1]"].map(Some).contains(&url.host_str());
-            url.scheme() == "http" && !is_loopback
-        })
+        is_unprotected(&self.index.store.url)
     }
 
     /// Where `archive` is, if it is not beside the pages.

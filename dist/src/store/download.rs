@@ -10,6 +10,9 @@ use super::{Store, compare, retrying};
 use crate::files::{self, FileLock, Hashing};
 use crate::{Error, Result};
 
+/// Only one process at a time downloads into a folder. It holds this file there.
+pub(crate) const DOWNLOAD_LOCK: &str = ".downloading";
+
 impl Store {
     /// Copies an object to `path`, which appears only once the object has proved to be `expected`.
     ///
@@ -22,7 +25,7 @@ impl Store {
         path: &Path,
         progress: &dyn Fn(u64),
     ) -> Result<()> {
-        let _lock = FileLock::wait(&path.with_file_name(".downloading"))?;
+        let _lock = FileLock::wait(&path.with_file_name(DOWNLOAD_LOCK))?;
         let partial = path.with_added_extension("part");
         let transfer = Transfer { store: self, key, expected, partial: &partial, progress };
         let is_resumed = partial.exists();

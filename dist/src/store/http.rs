@@ -131,3 +131,11 @@ impl Read for BodyReader {
         self.chunk.read(buffer)
     }
 }
+
+/// Whether anyone on the way could change what is read at `address`.
+pub(crate) fn is_unprotected(address: &str) -> bool {
+    url::Url::parse(address).is_ok_and(|url| {
+        let is_loopback = ["localhost", "127.0.0.1", "[::1]"].map(Some).contains(&url.host_str());
+        url.scheme() == "http" && !is_loopback
+    })
+}

@@ -9,6 +9,8 @@ pub mod layout;
 mod s3;
 mod settings;
 
+pub(crate) use self::download::DOWNLOAD_LOCK;
+pub(crate) use self::http::is_unprotected;
 use std::fmt;
 use std::io::{self, Read};
 use std::path::Path;

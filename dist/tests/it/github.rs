@@ -5,8 +5,9 @@ use jlkiln_dist::client::Client;
 use jlkiln_dist::keys::SecretKey;
 use jlkiln_dist::store::{Body, Store, layout};
 use jlkiln_dist::{Error, Refusal, Result};
+use jlkiln_matrix::Digest;
 use jlkiln_testkit::github::GitHub;
-use jlkiln_testkit::results::{Results, cell, publisher};
+use jlkiln_testkit::results::{Results, cell, publisher, reserve};
 use jlkiln_testkit::web::curl;
 use tempfile::TempDir;
 
@@ -103,7 +104,11 @@ fn each_limit_is_named_and_loses_nothing() {
     assert!(matches!(refused, Err(Error::Refused(Refusal::TooLarge(_)))));
 
     github.state().calls_left = 10_000;
-    github.state().releases.fill();
+    // A publisher that was killed days ago filled the release.
+    let keys = github.state().releases.fill();
+    github.state().git.clock_offset = SignedDuration::from_hours(-100);
+    reserve(&store, &keys);
+    github.state().git.clock_offset = SignedDuration::ZERO;
     assert_fails(publish(&store, &key, "two"), "jlkiln gc");
     publisher(&store, &key).collect_garbage(None, false).unwrap();
     publish(&store, &key, "two").unwrap();
@@ -137,13 +142,26 @@ fn a_reservation_ages_by_githubs_clock() {
     let store = github.store("jlkiln", "write");
     github.state().git.clock_offset = SignedDuration::from_hours(-100);
     publish(&store, &key, "one").unwrap();
-    store.put("archives/claimed", Body::Bytes(b"x")).unwrap();
-    store.put("pending/other.json", Body::Bytes(br#"["archives/claimed"]"#)).unwrap();
+    let claimed = layout::archive(Digest::of("x"));
+    store.put(&claimed, Body::Bytes(b"x")).unwrap();
+    reserve(&store, std::slice::from_ref(&claimed));
     let survives = || {
         publisher(&store, &key).collect_garbage(None, false).unwrap();
-        store.exists("archives/claimed").unwrap()
+        store.exists(&claimed).unwrap()
     };
     assert!(survives());
     github.state().git.clock_offset = SignedDuration::from_hours(-75);
     assert!(!survives());
+}
+
+#[test]
+fn a_domain_of_ones_own_is_given_out_with_https() {
+    let github = GitHub::start();
+    github.state().has_pages = true;
+    github.state().pages_domain = Some("http://images.example.org/");
+    let store = github.store("jlkiln", "write");
+    let key = SecretKey::generate();
+    publish(&store, &key, "one").unwrap();
+    let index = publisher(&store, &key).current().unwrap().unwrap().index;
+    assert_eq!(index.store.url, "https://images.example.org/jlkiln");
 }

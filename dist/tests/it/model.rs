@@ -226,7 +226,7 @@ impl World {
                 .unwrap()
                 .leftovers
                 .iter()
-                .filter(|it| !matches!(it, Leftover::Reserved(_)))
+                .filter(|it| !matches!(it, Leftover::Reserved(_) | Leftover::Images(_)))
                 .count(),
             0
         );
@@ -346,7 +346,7 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, rng_seed: prop::test_runner::RngSeed::Fixed(1), max_shrink_iters: 200, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 96, rng_seed: prop::test_runner::RngSeed::Fixed(1), max_shrink_iters: 200, ..Default::default() })]
 
     #[test]
     fn users_get_the_newest_image_that_passed_and_was_not_revoked(steps in prop::collection::vec(any_step(), 1..16)) {

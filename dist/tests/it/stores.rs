@@ -12,7 +12,7 @@ use jlkiln_dist::store::{Body, Condition, Store, layout};
 use jlkiln_dist::{Error, files, table};
 use jlkiln_matrix::Status;
 use jlkiln_testkit::github::GitHub;
-use jlkiln_testkit::results::{Results, cell, failure, publisher};
+use jlkiln_testkit::results::{Results, cell, failure, publisher, reserve};
 use jlkiln_testkit::s3::{self, BUCKET, S3Server};
 use jlkiln_testkit::web::{self, Server, curl};
 use tempfile::TempDir;
@@ -114,15 +114,19 @@ fn upkeep_keeps_what_is_needed(store: &Store) {
     let exists = |built: &jlkiln_testkit::results::Built| {
         store.exists(&layout::archive(built.archive.blob.sha256)).unwrap()
     };
-    for orphan in ["archives/orphan", "archives/claimed"] {
-        store.put(orphan, Body::Bytes(b"x")).unwrap();
-    }
-    store.put("pending/publisher.json", Body::Bytes(br#"["archives/claimed"]"#)).unwrap();
+    // A publisher that was killed left the first. One that is at work has the second.
+    let [orphan, claimed] = ["4", "5"].map(|says| {
+        let key = layout::record(results.build(&app, says).record);
+        let (bytes, _) = results.staging.get(&key, 1 << 20).unwrap().unwrap();
+        store.put(&key, Body::Bytes(&bytes)).unwrap();
+        key
+    });
+    reserve(store, std::slice::from_ref(&claimed));
     assert_eq!(owner.collect_garbage(Some(1), true).unwrap().forgotten, 1);
-    assert!(exists(&old) && store.exists("archives/orphan").unwrap(), "a dry run deletes nothing");
+    assert!(exists(&old) && store.exists(&orphan).unwrap(), "a dry run deletes nothing");
     owner.collect_garbage(Some(1), false).unwrap();
     assert!(!exists(&old) && exists(&last_pass) && exists(&broken));
-    assert!(!store.exists("archives/orphan").unwrap() && store.exists("archives/claimed").unwrap());
+    assert!(!store.exists(&orphan).unwrap() && store.exists(&claimed).unwrap());
 
     owner.rotate(&next).unwrap();
     assert_eq!(
@@ -162,7 +166,8 @@ fn minio_passes_the_suite_and_serves_the_right_headers() {
         headers("index.html").contains("text/html")
             && headers("index.json").contains("cache-control: no-cache")
     );
-    assert!(headers("archives/claimed").contains("immutable"));
+    let archives = bucket(&minio.endpoint, "suite 2").list("archives/").unwrap();
+    assert!(headers(&archives[0].key).contains("immutable"));
 }
 
 #[test]

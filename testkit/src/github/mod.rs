@@ -31,6 +31,8 @@ pub struct State {
     pub releases: Releases,
     pub is_private: bool,
     pub has_pages: bool,
+    /// The address that Pages reports, if it is not this server's.
+    pub pages_domain: Option<&'static str>,
     /// The commit that Pages last built. A workflow's own commits do not change it.
     deployed: Option<String>,
     pub calls_left: usize,
@@ -180,10 +182,11 @@ impl State {
                 json!({ "html_url": format!("{address}/owner/repo"), "private": self.is_private }),
             ),
             ("GET", ["pages"]) if self.has_pages => {
+                let site = self.pages_domain.map_or(format!("{address}/site/"), Into::into);
                 let source = json!({ "branch": "gh-pages", "path": "/" });
                 Reply::json(
                     200,
-                    json!({ "html_url": format!("{address}/site/"), "build_type": "legacy", "source": source }),
+                    json!({ "html_url": site, "build_type": "legacy", "source": source }),
                 )
             }
             ("POST", ["pages", "builds"]) if self.has_pages => {

@@ -1,6 +1,7 @@
 //! Releases and their assets.
 
 use jlkiln_dist::index;
+use jlkiln_dist::store::layout;
 use jlkiln_matrix::Digest;
 use serde_json::{Value, json};
 
@@ -26,11 +27,15 @@ struct Asset {
 }
 
 impl Releases {
-    /// Fills the first release up to the limit.
-    pub fn fill(&mut self) {
-        for number in self.assets.len()..MAX_ASSETS {
-            self.add(0, &format!("archives-{number}"), "uploaded", Vec::new());
+    /// Fills the first release up to the limit, and returns the keys of the new files.
+    pub fn fill(&mut self) -> Vec<String> {
+        let numbers = self.assets.len()..MAX_ASSETS;
+        let keys: Vec<String> =
+            numbers.map(|number| layout::archive(Digest::of(number.to_string()))).collect();
+        for key in &keys {
+            self.add(0, &key.replace('/', "-"), "uploaded", Vec::new());
         }
+        keys
     }
 
     pub(super) fn answer(&mut self, call: &Call, path: &[&str], address: &str) -> Reply {

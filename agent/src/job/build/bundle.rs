@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jlkiln_dist::archive::{Content, Listing};
-use jlkiln_dist::files::{hash_file, with_slashes};
+use jlkiln_dist::files::with_slashes;
 use jlkiln_matrix::config::{Backend, Kind};
 use jlkiln_matrix::lock::JuliaPin;
 use jlkiln_matrix::record::Bundle;
@@ -14,6 +14,7 @@ use super::workspace::Workspace;
 use super::{kind, link, packages, prefix};
 use crate::Result;
 use crate::host::PLATFORM;
+use crate::inspect::binary::code_digest;
 use crate::inspect::binary::{self, Report, file_name};
 use crate::inspect::libraries::is_julia_library;
 use crate::julia::process::Stop;
@@ -47,7 +48,7 @@ pub(super) fn listing(compiler: &mut Compiler<'_>, built: &Built) -> Result<List
 fn describe(compiler: &Compiler<'_>, built: &Built) -> Result<Bundle> {
     let job = compiler.job;
     let borrows = built.backend == Backend::Chained && !chained::copies_stock_image(compiler);
-    let borrowed = borrows.then(|| hash_file(&compiler.toolchain.stock_image())).transpose()?;
+    let borrowed = borrows.then(|| code_digest(&compiler.toolchain.stock_image())).flatten();
     Ok(Bundle {
         format: Bundle::FORMAT,
         name: job.target.artifact.clone(),
@@ -59,7 +60,7 @@ fn describe(compiler: &Compiler<'_>, built: &Built) -> Result<Bundle> {
         build_root: compiler.build_root().to_string_lossy().into_owned(),
         jlkiln: Some(env!("CARGO_PKG_VERSION").into()),
         executables: built.scan.executables.clone(),
-        borrowed_image: borrowed.map(|file| file.sha256),
+        borrowed_image: borrowed,
     })
 }
 

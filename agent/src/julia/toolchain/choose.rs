@@ -11,6 +11,7 @@ use jlkiln_matrix::version::{JuliaRequest, Version};
 
 use super::{NEWEST_TESTED, Offer, PIN_FILE, Toolchain};
 use super::{conda, official, present, present_from, prune, runtime_file};
+use crate::inspect::binary::code_digest;
 use crate::{Context, Error, Result, host};
 
 fn offers(context: &Context, source: JuliaSource) -> Result<Vec<Offer>> {
@@ -78,9 +79,8 @@ pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
 /// its code.
 pub(crate) fn obtain_for(context: &Context, bundle: &Bundle) -> Result<Toolchain> {
     let can_lend = |toolchain: &Toolchain| {
-        bundle.borrowed_image.is_none_or(|borrowed| {
-            files::hash_file(&toolchain.stock_image()).is_ok_and(|file| file.sha256 == borrowed)
-        })
+        bundle.borrowed_image.is_none()
+            || bundle.borrowed_image == code_digest(&toolchain.stock_image())
     };
     obtain_matching(context, &bundle.julia, &[], &can_lend)
 }

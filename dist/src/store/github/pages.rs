@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::PAGES_BRANCH;
 use crate::github::{Api, Method};
+use crate::store::is_unprotected;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -32,7 +33,10 @@ pub(super) fn address(api: &Api, owner: &str, name: &str) -> String {
     let host = format!("{}.github.io", owner.to_ascii_lowercase());
     match api.find::<Pages>("/pages").ok().flatten().and_then(|pages| pages.html_url) {
         // GitHub gives `http://` for a domain of the user's own, unless HTTPS is enforced there.
-        Some(address) => address.trim_end_matches('/').replacen("http://", "https://", 1),
+        Some(address) if is_unprotected(&address) => {
+            address.trim_end_matches('/').replacen("http://", "https://", 1)
+        }
+        Some(address) => address.trim_end_matches('/').into(),
         None if name.eq_ignore_ascii_case(&host) => format!("https://{host}"),
         None => format!("https://{host}/{name}"),
     }
