@@ -146,8 +146,9 @@ The environments that decide which code is meant, first to last. `own` is the im
 A project is meant by whoever stands in its folder and activates no other, but only `jlkiln exec` assumes so.
 """
 function environments_in_use(own::String, is_exec::Bool)::Vector{String}
-    environments = filter(environment -> !startswith(environment, own), Base.load_path())
-    chosen = filter(environment -> environment != Sys.STDLIB && !is_shared(environment), environments)
+    # Nobody chose Julia's own copy of a package that the registry has too, such as Statistics.
+    environments = filter(environment -> !startswith(environment, own) && environment != Sys.STDLIB, Base.load_path())
+    chosen = filter(environment -> !is_shared(environment), environments)
     isempty(chosen) || return chosen
     here = is_exec ? Base.current_project() : nothing
     return here isa String ? String[here] : environments

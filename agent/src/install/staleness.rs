@@ -3,7 +3,6 @@
 //! Only Julia knows which environment is active, so a sysimage does the comparing itself, in
 //! `runtime/staleness.jl`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
@@ -14,19 +13,8 @@ use serde_json::json;
 
 use crate::julia::drivers;
 use crate::project::Folder;
-use crate::project::sources::is_environment_file;
+use crate::project::sources::{comparable_files, is_environment_file};
 use crate::{Context, Result};
-
-/// The files of each developed package that a build gets just as they are.
-pub(crate) fn comparable_files(
-    code: &BTreeMap<String, BTreeMap<String, Digest>>,
-) -> BTreeMap<&String, Vec<&String>> {
-    let mut comparable = BTreeMap::new();
-    for (package, files) in code {
-        comparable.insert(package, files.keys().filter(|it| !is_environment_file(it)).collect());
-    }
-    comparable
-}
 
 /// Tells the sysimage that `julia` starts from `folder` what to do if it is stale.
 pub(super) fn instruct(

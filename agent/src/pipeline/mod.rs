@@ -6,6 +6,7 @@
 //! `order`, asks `jlkiln_matrix::schedule` what is ready, and runs a job through `execute`.
 
 pub(crate) mod execute;
+pub mod key_guard;
 mod local;
 mod order;
 mod outbox;

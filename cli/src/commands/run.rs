@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::host::sandbox::KeyGuard;
+use jlkiln_agent::pipeline::key_guard::KeyGuard;
 use jlkiln_agent::project::Project;
 use jlkiln_agent::{Result, host, pipeline};
 

@@ -6,7 +6,6 @@
 mod aliases;
 mod bubblewrap;
 mod gpus;
-mod key_guard;
 mod unshare;
 
 use std::collections::BTreeMap;
@@ -20,7 +19,6 @@ use jlkiln_matrix::record::Isolation;
 
 use self::aliases::Alias;
 pub(crate) use self::aliases::{ALIAS_ROOT, Aliases};
-pub use self::key_guard::KeyGuard;
 use super::home::{Home, LIST_SEPARATOR, variable_path};
 use crate::{Error, Result};
 

@@ -20,9 +20,9 @@ use super::reproducible;
 use super::reproducible::conditions::Given;
 use super::self_test::is_covered_by_tests;
 use super::workload::TRACE_FILE;
-use crate::install::staleness;
 use crate::julia::llvm_options;
 use crate::julia::process::{Fallback, Step, Stop};
+use crate::project::sources;
 use crate::{Error, Result};
 
 /// What the image process is for.
@@ -149,7 +149,7 @@ impl Compiler<'_> {
             "builders_folders": self.job.options.relocate.then(|| self.builders_folders()),
             "project_text": self.users_project()?,
             "packages": writer.packages,
-            "developed": staleness::comparable_files(&self.job.code),
+            "developed": sources::comparable_files(&self.job.code),
             "has_sources": !self.job.options.withhold_sources,
             "layout": Layout::of(self.job.julia.version.series()),
             "chain": writer.chain,

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files::RealPath;
+use jlkiln_matrix::Digest;
 use jlkiln_matrix::config::CheckOptions;
 use jlkiln_matrix::project::parse_table;
 
@@ -314,4 +315,15 @@ pub(crate) fn portable_project(folder: &Folder) -> Result<Content> {
     let mut table = load(&folder.file, parse_table)?;
     table.retain(|key, _| !["sources", "workspace", "manifest"].contains(&key));
     Ok(Content::Bytes(table.to_string().into()))
+}
+
+/// The files of each developed package that a build gets just as they are.
+pub(crate) fn comparable_files(
+    code: &BTreeMap<String, BTreeMap<String, Digest>>,
+) -> BTreeMap<&String, Vec<&String>> {
+    let mut comparable = BTreeMap::new();
+    for (package, files) in code {
+        comparable.insert(package, files.keys().filter(|it| !is_environment_file(it)).collect());
+    }
+    comparable
 }

@@ -223,6 +223,14 @@ fn require_success(reason: &str, step: &Step) -> Result<(), Unchained> {
     }
 }
 
+/// Whether the download has a copy of Julia's own sysimage. Only a Julia that jlkiln has downloaded
+/// is known to have the same one on every machine.
+pub(in crate::job::build) fn copies_stock_image(compiler: &Compiler<'_>) -> bool {
+    let is_downloaded =
+        compiler.toolchain.is_downloaded() && compiler.job.julia.source != JuliaSource::Installed;
+    compiler.job.options.kind.carries_julia() || !is_downloaded
+}
+
 #[cfg(test)]
 mod tests {
     use jlkiln_matrix::config::{Artifact, Kind};
@@ -242,12 +250,4 @@ mod tests {
         assert!(outcome(Platform::LinuxX64, 13).unwrap_err().ends_with("not 1.13.9"));
         assert!(outcome(Platform::WindowsX64, 12).unwrap_err().contains("x86-64 Linux"));
     }
-}
-
-/// Whether the download has a copy of Julia's own sysimage. Only a Julia that jlkiln has downloaded
-/// is known to have the same one on every machine.
-pub(in crate::job::build) fn copies_stock_image(compiler: &Compiler<'_>) -> bool {
-    let is_downloaded =
-        compiler.toolchain.is_downloaded() && compiler.job.julia.source != JuliaSource::Installed;
-    compiler.job.options.kind.carries_julia() || !is_downloaded
 }

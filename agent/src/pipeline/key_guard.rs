@@ -19,7 +19,7 @@ fn can_hide_files() -> bool {
     if jlkiln_supervise::can_hide_files() {
         return true;
     }
-    super::isolation() != jlkiln_matrix::record::Isolation::Environment
+    crate::host::sandbox::isolation() != jlkiln_matrix::record::Isolation::Environment
 }
 
 impl KeyGuard {
