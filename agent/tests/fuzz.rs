@@ -6,17 +6,19 @@
 use std::io::{Read, Write};
 use std::path::Path;
 
-use jlkiln_agent::inspect::secrets::Redactor;
-use jlkiln_dist::dsse::Envelope;
-use jlkiln_dist::keys::{PublicKey, SecretKey};
+use jlkiln_dist::signing::dsse::Envelope;
+use jlkiln_dist::signing::keys::{PublicKey, SecretKey};
 use jlkiln_matrix::config::Config;
-use jlkiln_matrix::lock::Lock;
 use jlkiln_matrix::order::Task;
-use jlkiln_matrix::os::Os;
+use jlkiln_matrix::pkg::lock::Lock;
+use jlkiln_matrix::pkg::manifest::Manifest;
+use jlkiln_matrix::pkg::project::Project;
 use jlkiln_matrix::plan::Plan;
-use jlkiln_matrix::project::{Manifest, Project};
+use jlkiln_matrix::series::JuliaRequest;
+use jlkiln_matrix::system::os::Os;
 use jlkiln_matrix::text;
-use jlkiln_matrix::version::{Driver, JuliaRequest, Toolkit, Version};
+use jlkiln_matrix::version::{Driver, Toolkit, Version};
+use jlkiln_runner::inspect::secrets::Redactor;
 use jlkiln_testkit::repository;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -165,7 +167,7 @@ proptest! {
         let start = damaged(&program[..3000], &edits, true);
         program[..3000].copy_from_slice(&start[..3000]);
         std::fs::write(&file, program).unwrap();
-        let scanned = jlkiln_agent::pipeline::scan::built(&jlkiln_agent::Context::from_environment(|_| {}).unwrap(), file.path());
-        prop_assert!(matches!(scanned, Ok(_) | Err(jlkiln_agent::Error::Usage(_))));
+        let scanned = jlkiln_agent::pipeline::scan::built(&jlkiln_runner::Context::from_environment(|_| {}).unwrap(), file.path());
+        prop_assert!(matches!(scanned, Ok(_) | Err(jlkiln_runner::Error::Usage(_))));
     }
 }

@@ -1,8 +1,8 @@
 //! Exit codes.
 
 use jlkiln_agent::pipeline::RunSummary;
-use jlkiln_agent::{Error, ErrorKind};
 use jlkiln_matrix::Finding;
+use jlkiln_runner::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ExitCode {

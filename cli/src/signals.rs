@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use jlkiln_agent::{Cancel, Context, Result};
+use jlkiln_runner::{Cancel, Context, Result};
 use signal_hook::consts::signal;
 use signal_hook::flag;
 

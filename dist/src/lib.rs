@@ -1,35 +1,28 @@
 //! Getting an image from its publisher to its user: archives, signatures, stores, the index, the
 //! site and installs.
 //!
-//! Nothing here runs Julia or any other program, so this is the only crate that signs.
+//! Nothing here runs Julia or any other program, so this is the only crate that signs. Each module
+//! uses only those that are listed above it, which `cargo xtask lint` checks. The exception is
+//! `format`, which knows the stored form of every type.
+
+pub mod format;
+
+mod error;
+
+pub mod files;
 
 pub mod archive;
-mod batch;
-pub mod choose;
-pub mod client;
-pub mod dsse;
-mod error;
-pub mod files;
-pub mod format;
-pub mod garbage;
-pub mod github;
-pub mod index;
-pub mod install;
-pub mod keys;
-mod matrices;
-mod merge;
-pub mod network;
-mod objects;
-pub mod pin;
-pub mod provenance;
-pub mod publish;
-mod releases;
-pub mod revoke;
-pub mod seal;
-mod seen;
-pub mod site;
+
 pub mod store;
-pub mod table;
-pub mod upkeep;
+
+pub mod signing;
+
+pub mod index;
+
+pub mod site;
+
+pub mod client;
+
+pub mod publish;
 
 pub use error::{Error, Refusal, Result};

@@ -2,34 +2,32 @@
 //! records and advisories.
 //!
 //! Everything here is a pure function of its arguments. Nothing reads a file, a clock or the
-//! network.
+//! network. Each module uses only those that are listed above it, which `cargo xtask lint` checks.
 
 #[macro_use]
-mod textual;
+pub mod text;
+
+pub mod digest;
+
+pub mod finding;
+
+pub mod version;
+
+pub mod series;
+
+pub mod system;
+
+pub mod config;
+
+pub mod plan;
+
+pub mod pkg;
 
 pub mod advisory;
-mod compat;
-pub mod config;
-pub mod cuda;
-pub mod digest;
-pub mod finding;
-pub mod input;
-pub mod job;
-pub mod lock;
-pub mod machine;
-pub mod order;
-pub mod os;
-pub mod placement;
-pub mod plan;
-pub mod project;
+
 pub mod record;
-pub mod reproducible;
-pub mod reuse;
-pub mod runners;
-pub mod schedule;
-pub mod spelling;
-pub mod text;
-pub mod version;
+
+pub mod order;
 
 pub use digest::{Blob, Digest};
 pub use finding::{Finding, Severity};

@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
-fn numbers(text: &str) -> Option<Vec<u32>> {
+pub(crate) fn numbers(text: &str) -> Option<Vec<u32>> {
     text.split('.')
         .map(|part| part.bytes().all(|b| b.is_ascii_digit()).then(|| part.parse().ok())?)
         .collect()
 }
 
-fn bare(text: &str) -> &str {
+pub(crate) fn bare(text: &str) -> &str {
     text.trim().trim_start_matches(['v', 'V'])
 }
 
@@ -27,10 +27,6 @@ pub struct Version {
 impl Version {
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
         Self { major, minor, patch, pre: None, build: None }
-    }
-
-    pub fn series(&self) -> (u32, u32) {
-        (self.major, self.minor)
     }
 }
 
@@ -86,75 +82,6 @@ impl fmt::Display for Version {
         write!(f, "{}.{}.{}", self.major, self.minor, self.patch)?;
         self.pre.iter().try_for_each(|pre| write!(f, "-{pre}"))?;
         self.build.iter().try_for_each(|build| write!(f, "+{build}"))
-    }
-}
-
-/// The Julia that a config asks for. The lock file holds the exact build.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum JuliaRequest {
-    /// `1`: any stable Julia that jlkiln supports.
-    Any,
-    /// `1.12`: any stable release of that series.
-    Series(u32),
-    Exact(Version),
-}
-
-impl JuliaRequest {
-    pub const OLDEST_MINOR: u32 = 10;
-
-    pub fn matches(&self, version: &Version) -> bool {
-        match self {
-            Self::Any => {
-                version.major == 1 && version.minor >= Self::OLDEST_MINOR && version.pre.is_none()
-            }
-            Self::Series(minor) => version.series() == (1, *minor) && version.pre.is_none(),
-            Self::Exact(exact) => exact == version,
-        }
-    }
-
-    /// The `N` of `1.N`, where the request fixes it.
-    pub fn minor(&self) -> Option<u32> {
-        match self {
-            Self::Any => None,
-            Self::Series(minor) => Some(*minor),
-            Self::Exact(version) => Some(version.minor),
-        }
-    }
-}
-
-impl FromStr for JuliaRequest {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let unknown = || {
-            format!(
-                "`{text}` is not a Julia version. Write a series such as \"1.12\", or \"1.12.5\"."
-            )
-        };
-        let request = match numbers(bare(text)).as_deref() {
-            Some([1]) => Self::Any,
-            Some([1, minor]) => Self::Series(*minor),
-            _ => Self::Exact(
-                text.parse().ok().filter(|v: &Version| v.major == 1).ok_or_else(unknown)?,
-            ),
-        };
-        match request.minor() {
-            Some(1) => Err(format!("Julia {text} is too old. Did you mean `1.10`?")),
-            Some(minor) if minor < Self::OLDEST_MINOR => {
-                Err(format!("Julia {text} is too old. Use 1.10 or later."))
-            }
-            _ => Ok(request),
-        }
-    }
-}
-
-impl fmt::Display for JuliaRequest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Any => f.write_str("1"),
-            Self::Series(minor) => write!(f, "1.{minor}"),
-            Self::Exact(version) => version.fmt(f),
-        }
     }
 }
 
@@ -257,7 +184,7 @@ major_minor!(
     "a compute capability"
 );
 
-serde_as_text!(Version, JuliaRequest, Toolkit, Driver, Glibc, Capability);
+serde_as_text!(Version, Toolkit, Driver, Glibc, Capability);
 
 #[cfg(test)]
 mod tests {
@@ -289,14 +216,6 @@ mod tests {
         assert_eq!(driver("580.65.06").to_string(), "580.65.06");
     }
 
-    #[test]
-    fn a_series_takes_no_prerelease() {
-        let series: JuliaRequest = "1.12".parse().unwrap();
-        assert!(series.matches(&"1.12.5".parse().unwrap()));
-        assert!(!series.matches(&"1.12.0-rc1".parse().unwrap()));
-        assert!("1.1".parse::<JuliaRequest>().unwrap_err().contains("`1.10`"));
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
@@ -307,9 +226,6 @@ mod tests {
             }
             if let Ok(driver) = text.parse::<Driver>() {
                 prop_assert_eq!(driver.to_string().parse(), Ok(driver));
-            }
-            if let Ok(request) = text.parse::<JuliaRequest>() {
-                prop_assert_eq!(request.to_string().parse(), Ok(request));
             }
         }
     }

@@ -4,16 +4,16 @@ use std::path::Path;
 
 use jlkiln_dist::archive::{self, Content, Listing};
 use jlkiln_dist::index::{self, Index};
-use jlkiln_dist::keys::SecretKey;
 use jlkiln_dist::publish::{CellResult, OrderInfo, Publication, Publisher};
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::{Body, Store, layout};
 use jlkiln_matrix::config::{Artifact, CheckOptions, Kind};
 use jlkiln_matrix::digest::Archive;
-use jlkiln_matrix::job::{BuildJob, CheckJob, Job, Origin};
-use jlkiln_matrix::lock::{JuliaPin, JuliaSource};
-use jlkiln_matrix::machine::{Gpu, Machine};
+use jlkiln_matrix::pkg::lock::{JuliaPin, JuliaSource};
+use jlkiln_matrix::pkg::manifest::Package;
 use jlkiln_matrix::plan::Cell;
-use jlkiln_matrix::project::Package;
+use jlkiln_matrix::record::job::{BuildJob, CheckJob, Job, Origin};
+use jlkiln_matrix::record::machine::{Gpu, Machine};
 use jlkiln_matrix::record::{self, Bundle, Image, Isolation, Record, Startup};
 use jlkiln_matrix::version::{Capability, Driver, Glibc, Version};
 use jlkiln_matrix::{Blob, Digest, Finding, Status};
@@ -107,7 +107,7 @@ impl Default for Results {
 }
 
 fn pin(cell: &Cell) -> JuliaPin {
-    let version = Version::new(1, cell.julia.minor().unwrap_or(12), 4);
+    let version = Version::new(1, cell.julia.series().map_or(12, |series| series.minor()), 4);
     JuliaPin {
         version,
         platform: cell.os.platform(),
@@ -168,7 +168,7 @@ impl Results {
     }
 
     pub fn record(&self, digest: Digest) -> Record {
-        jlkiln_dist::client::read_record(&self.staging, digest).expect("it is staged")
+        jlkiln_dist::store::records::read_record(&self.staging, digest).expect("it is staged")
     }
 
     /// An app that prints `says`, then runs its arguments as a command. `extra` is packed with it.
@@ -227,7 +227,7 @@ impl Results {
             packages: Vec::from_iter(self.version.clone().map(|version| Package {
                 version: Some(version),
                 path: Some("../dev/Example".into()),
-                ..Package::stdlib("Example", "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04")
+                ..Package::named("Example", "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04")
             })),
             code: [("Example".into(), digests)].into(),
             private_code: Default::default(),

@@ -3,7 +3,7 @@
 
 #[cfg(unix)]
 mod bench;
-mod layering;
+mod lint;
 mod package;
 mod tools;
 mod windows;
@@ -18,6 +18,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
   test [ARGS]      install what the tests need, then run them. ARGS go to `cargo test`
   lint             check formatting, and run clippy, for Windows too, and `cargo check`
+  fmt              format the Rust and the Julia
   bench [NAME...]  run benchmarks against their baselines. `bench list` names them
   package          make the release archive, its SBOM and their checksums in target/package
   wine ARGS        run `cargo ARGS` for Windows, with Wine to run what it builds
@@ -59,26 +60,6 @@ fn target_folder() -> PathBuf {
     std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| repository().join("target"), PathBuf::from)
 }
 
-fn lint() -> Result<()> {
-    // The downloads that linting for Windows needs arrive while this platform is linted.
-    std::thread::scope(|scope| {
-        let preparing = scope.spawn(windows::prepare);
-        lint_this_platform()?;
-        preparing.join().expect("preparing does not panic")
-    })?;
-    run(&mut windows::command("build", &["--workspace"])?)?;
-    // The other crates' tests need Linux.
-    run(&mut windows::command("build", &["--package", "jlkiln-supervise", "--all-targets"])?)
-}
-
-fn lint_this_platform() -> Result<()> {
-    layering::check()?;
-    run(&mut cargo(&["fmt", "--all", "--check"]))?;
-    let clippy = ["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"];
-    run(&mut cargo(&clippy))?;
-    run(&mut cargo(&["check", "--workspace", "--locked"]))
-}
-
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
@@ -97,7 +78,8 @@ fn main() -> Result<()> {
             }
             run(tests.args(rest))
         }
-        ["lint"] => lint(),
+        ["lint"] => lint::lint(),
+        ["fmt"] => lint::format(),
         ["package"] => package::main(),
         ["wine", subcommand, rest @ ..] => run(&mut windows::command(subcommand, rest)?),
         #[cfg(unix)]

@@ -1,19 +1,20 @@
 //! Installing the download that fits this machine, with the Julia that it needs.
 
-use jlkiln_dist::choose::{Choice, ImageRequest, choose, choose_update};
-use jlkiln_dist::client::{Client, read_record};
-use jlkiln_dist::install::{self, Installs, Receipt};
-use jlkiln_dist::pin::Pin;
+use jlkiln_dist::Refusal;
+use jlkiln_dist::client::Client;
+use jlkiln_dist::client::install::{self, Installs, Receipt};
+use jlkiln_dist::index::choose::{Choice, ImageRequest, choose, choose_update};
+use jlkiln_dist::index::pin::Pin;
+use jlkiln_dist::index::table;
 use jlkiln_dist::store::layout;
-use jlkiln_dist::{Refusal, table};
+use jlkiln_dist::store::records::read_record;
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::text;
 use jlkiln_matrix::version::Version;
+use jlkiln_runner::host::{self, tree};
+use jlkiln_runner::{Context, Event, Result, toolchain};
 
 use super::{StablePaths, launcher, links};
-use crate::host::tree;
-use crate::julia::toolchain;
-use crate::{Context, Event, Result, host};
 
 pub struct Fetched {
     pub receipt: Receipt,

@@ -4,15 +4,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jlkiln_dist::install::{Hold, Installs, Receipt};
+use jlkiln_dist::client::install::{Hold, Installs, Receipt};
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::record::Bundle;
-use jlkiln_matrix::spelling;
+use jlkiln_matrix::text::spelling;
+use jlkiln_runner::launch::command;
+use jlkiln_runner::{Context, Error, Result, toolchain};
 
 use super::staleness;
-use crate::julia::launch::command;
-use crate::julia::toolchain;
-use crate::{Context, Error, Result};
 
 /// A command that is ready to replace this process.
 pub struct Launch {

@@ -9,9 +9,8 @@ use fs_err as fs;
 use jlkiln_dist::files::{self, RealPath};
 use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::text::quoted;
-
-use crate::host::tree;
-use crate::{Context, Result, host};
+use jlkiln_runner::host::{self, tree};
+use jlkiln_runner::{Context, Result};
 
 /// A file without this line is somebody else's.
 const MARK: &str = "Written by `jlkiln fetch`. `jlkiln uninstall` removes it.";

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use jlkiln_dist::client::install::{Installs, Receipt};
 use jlkiln_dist::files;
-use jlkiln_dist::install::{Installs, Receipt};
 use jlkiln_matrix::config::Kind;
+use jlkiln_runner::launch::{launcher_path, library_path};
+use jlkiln_runner::{Context, Result};
 use serde::Serialize;
 
 use super::launch::own_julia;
-use crate::julia::launch::{launcher_path, library_path};
-use crate::{Context, Result};
 
 #[derive(Debug, Serialize)]
 pub struct StablePaths {

@@ -1,20 +1,20 @@
 //! Having an image notice that it has other code than the project in use.
 //!
 //! Only Julia knows which environment is active, so a sysimage does the comparing itself, in
-//! `runtime/staleness.jl`.
+//! `runtime/Staleness.jl`.
 
 use std::path::Path;
 use std::process::Command;
 
+use jlkiln_dist::client::install::Receipt;
 use jlkiln_dist::files;
-use jlkiln_dist::install::Receipt;
+use jlkiln_image::programs;
+use jlkiln_image::protocol::check::{CompareFormat1, ComparedFiles};
 use jlkiln_matrix::Digest;
-use serde_json::json;
+use jlkiln_matrix::pkg::file_names::is_environment_file;
+use jlkiln_runner::{Context, Result};
 
-use crate::julia::drivers;
 use crate::project::Folder;
-use crate::project::sources::{comparable_files, is_environment_file};
-use crate::{Context, Result};
 
 /// Tells the sysimage that `julia` starts from `folder` what to do if it is stale.
 pub(super) fn instruct(
@@ -31,16 +31,16 @@ pub(super) fn instruct(
     }
     // An image of format 1 only warns, and does so unless it has this variable. That must do in a
     // home that is read-only.
-    let Ok(drivers) = drivers::install(context) else { return Ok(()) };
-    let developed = comparable_files(&receipt.code);
-    let request = json!({ "name": receipt.bundle.name, "root": folder, "developed": developed });
+    let Ok(programs) = programs::install(context) else { return Ok(()) };
+    let developed = ComparedFiles::of(&receipt.code);
+    let request = CompareFormat1 { name: &receipt.bundle.name, root: folder, developed };
     let request = toml::to_string(&request).map_err(std::io::Error::other)?;
-    let file = drivers.join(format!("{}.toml", Digest::of(&request).short()));
+    let file = programs.join(format!("{}.toml", Digest::of(&request).short()));
     if !file.exists() {
         files::replace(&file, request.as_bytes())?;
     }
     julia.env("JLKILN_COMPARED", "1").env("JLKILN_REQUEST", file);
-    julia.arg("--load").arg(drivers.join("compare_format_1.jl"));
+    julia.arg("--load").arg(programs.join("bin/compare_format_1.jl"));
     Ok(())
 }
 

@@ -1,12 +1,12 @@
 //! Looking after what is installed.
 
-use jlkiln_dist::choose::ImageRequest;
+use jlkiln_dist::client::install::{Installs, Receipt, Usage};
 use jlkiln_dist::client::{Client, remembered_key};
-use jlkiln_dist::install::{Installs, Receipt, Usage};
-use jlkiln_matrix::spelling;
+use jlkiln_dist::index::choose::ImageRequest;
+use jlkiln_matrix::text::spelling;
+use jlkiln_runner::{Context, Error, Result};
 
 use super::{Fetched, fetch, launcher, links};
-use crate::{Context, Error, Result};
 
 pub fn names(context: &Context) -> Result<Vec<String>> {
     Ok(Installs::names(&context.home.installs())?)

@@ -4,18 +4,20 @@
 use std::path::PathBuf;
 
 use jlkiln_dist::Error as StoreError;
-use jlkiln_matrix::job::Job;
-use jlkiln_matrix::order::Answer;
+use jlkiln_image::programs;
+use jlkiln_matrix::order::{Answer, reuse};
+use jlkiln_matrix::record::job::Job;
 use jlkiln_matrix::record::{Record, StoredRecord};
-use jlkiln_matrix::{Digest, Status, reuse};
+use jlkiln_matrix::{Digest, Status};
+use jlkiln_runner::host::{Host, sandbox};
+use jlkiln_runner::inspect::secrets::Redactor;
+use jlkiln_runner::job::{JobContext, JobFiles};
+use jlkiln_runner::process::JobLog;
+use jlkiln_runner::{Context, Error, Event, Result, retry};
 
 use super::Staging;
 use super::outbox::OutboxEntry;
-use crate::host::{Host, sandbox};
-use crate::inspect::secrets::Redactor;
-use crate::job::{self, JobContext, JobFiles};
-use crate::julia::drivers;
-use crate::{Context, Error, Event, Result, retry};
+use crate::job;
 
 /// How often a job is started, if each time ends in a transient error.
 const ATTEMPTS: usize = 3;
@@ -118,17 +120,18 @@ impl Executor<'_> {
 
     fn run(&self, assignment: &Assignment, files: &JobFiles<'_>) -> Result<StoredRecord> {
         let Self { context, host, .. } = *self;
-        if assignment.job.jlkiln_digest() != Some(drivers::digest()) {
+        if assignment.job.jlkiln_digest() != Some(programs::digest()) {
             context.warn(OTHER_RELEASE);
         }
-        let job_context =
-            JobContext { context, host, files, source_folders: &assignment.source_folders };
-        retry::times(context, ATTEMPTS, || job::run(job_context, &assignment.job))
+        retry::times(context, ATTEMPTS, || {
+            let (log, source_folders) = (&JobLog::default(), &assignment.source_folders);
+            job::run(JobContext { context, host, files, log, source_folders }, &assignment.job)
+        })
     }
 
     fn earlier_pass(&self, assignment: &Assignment) -> Result<Option<StoredRecord>> {
         let Some(digest) = assignment.earlier_pass else { return Ok(None) };
-        match self.context.patiently(|| self.staging.stored_record(digest)) {
+        match self.context.wait_out_outage(|| self.staging.stored_record(digest)) {
             Ok(pass) => Ok(self.pass_holds(&pass.record).then_some(pass)),
             // Its record is missing or damaged, so the check runs.
             Err(Error::Store(StoreError::Refused(_))) => Ok(None),
@@ -151,7 +154,7 @@ impl Executor<'_> {
 }
 
 const OTHER_RELEASE: &str = "this job was written by another release of jlkiln. Its record names \
-    this one, so the other will not reuse the result. Version 0.1.0 rejects it.";
+    this one, so the other will not reuse the result.";
 
 /// `error` in words that may be published.
 pub(super) fn reason(error: &Error) -> String {

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use jlkiln_dist::files::FileLock;
-
-use crate::{Context, Error, Result};
+use jlkiln_runner::{Context, Error, Result};
 
 /// On Linux, each child's sandbox hides the file. On Windows, nobody can open it while this lives.
 pub struct KeyGuard {
@@ -19,7 +18,7 @@ fn can_hide_files() -> bool {
     if jlkiln_supervise::can_hide_files() {
         return true;
     }
-    crate::host::sandbox::isolation() != jlkiln_matrix::record::Isolation::Environment
+    jlkiln_runner::host::sandbox::isolation() != jlkiln_matrix::record::Isolation::Environment
 }
 
 impl KeyGuard {

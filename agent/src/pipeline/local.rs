@@ -3,18 +3,17 @@
 use jlkiln_dist::index::Index;
 use jlkiln_dist::publish::Publisher;
 use jlkiln_dist::store::layout;
-use jlkiln_matrix::job::Job;
-use jlkiln_matrix::order::Task;
-use jlkiln_matrix::placement;
-use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
+use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
+use jlkiln_matrix::order::{Task, TaskKind, placement};
+use jlkiln_matrix::record::job::Job;
+use jlkiln_runner::host::{self, Host};
+use jlkiln_runner::{Context, ErrorKind, Result};
 
 use super::execute::{self, Executor};
 use super::order::OrderRequest;
 use super::outbox::OutboxEntry;
 use super::{Options, RunSummary, StagedOrder, Staging, publish, summary};
-use crate::host::{self, Host};
 use crate::project::Project;
-use crate::{Context, ErrorKind, Result};
 
 /// Runs the plan of `project`, and publishes each build as soon as its checks have ended. Returns
 /// what happened, and the index that now says so.
@@ -133,7 +132,7 @@ impl<'a> LocalRun<'a> {
     }
 
     fn answer(&mut self, task: Task) -> Result<AcceptedAnswer> {
-        if task == task.again() {
+        if task.kind == TaskKind::SecondBuild {
             let reason = "`run` has only one machine. `submit` and the Action can ask two";
             return Ok(AcceptedAnswer::Untested(reason.into()));
         }

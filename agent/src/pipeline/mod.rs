@@ -3,7 +3,7 @@
 //!
 //! There are three routes. [`run`] does it all in one process. [`StagedOrder`] has the same steps
 //! for separate commands, and `queue` sends the tasks to agents. Each of them writes its order in
-//! `order`, asks `jlkiln_matrix::schedule` what is ready, and runs a job through `execute`.
+//! `order`, asks `jlkiln_matrix::order::schedule` what is ready, and runs a job through `execute`.
 
 pub(crate) mod execute;
 pub mod key_guard;

@@ -3,21 +3,22 @@
 use std::collections::BTreeSet;
 
 use jlkiln_dist::index::Index;
+use jlkiln_image::programs;
 use jlkiln_matrix::advisory::Subject;
-use jlkiln_matrix::job::{BuildJob, GpuTrace, Job, Origin};
-use jlkiln_matrix::machine::Machine;
-use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke};
+use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke, placement, reuse};
+use jlkiln_matrix::pkg::lock;
+use jlkiln_matrix::pkg::manifest::Manifest;
 use jlkiln_matrix::plan::{self, Cell, Plan};
-use jlkiln_matrix::project::Manifest;
+use jlkiln_matrix::record::job::{BuildJob, GpuTrace, Job, Origin};
+use jlkiln_matrix::record::machine::Machine;
 use jlkiln_matrix::record::{Record, StoredRecord};
-use jlkiln_matrix::{Digest, Finding, Status, lock, placement, reuse};
+use jlkiln_matrix::{Digest, Finding, Status};
+use jlkiln_runner::{Context, Result};
 
 use super::outbox::OutboxEntry;
 use super::{Preparer, Staging};
-use crate::julia::drivers;
 use crate::project::lock::{Locked, Mode, Resolved};
 use crate::project::{PrivatePackages, Project, cuda};
-use crate::{Context, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -110,7 +111,7 @@ pub(super) fn write(
             Err(reason) => Ok(unprepared(build, cells, reason)),
         };
         // A file may have gone since it was chosen.
-        order.push(
+        order.builds.push(
             item.or_else(|error| writer.preparer.require_unchanged(&locked.lock).and(Err(error)))?,
         );
     }
@@ -138,7 +139,7 @@ fn unprepared(build: &plan::Build, cells: &[&Cell], reason: String) -> BuildItem
 
 /// For each of `cells`, the advisories that apply to it.
 fn advisories(job: &BuildJob, resolved: &Resolved, cells: &[&Cell]) -> Vec<Vec<Finding>> {
-    let manifest = Manifest { julia_version: None, packages: job.packages.clone() };
+    let manifest = Manifest { packages: job.packages.clone(), ..Manifest::default() };
     let toolkits = cuda::offered_toolkits(&manifest);
     let audit = |cell: &&Cell| {
         let subject = Subject {
@@ -149,7 +150,7 @@ fn advisories(job: &BuildJob, resolved: &Resolved, cells: &[&Cell]) -> Vec<Vec<F
             preferences: &resolved.environment.preferences,
         };
         subject
-            .audit_with(&toolkits)
+            .audit(&toolkits)
             .into_iter()
             .map(|found| found.unless_allowed(&job.options.allow))
             .collect()
@@ -321,7 +322,7 @@ impl ItemWriter<'_> {
         let id = Job::Build(Box::new(job.clone())).id();
         let same_inputs = since_revocation.into_iter().rfind(|entry| {
             let record = self.preparer.staging.record(entry.record);
-            record.is_ok_and(|record| record.job.with_jlkiln(drivers::digest()).id() == id)
+            record.is_ok_and(|record| record.job.with_jlkiln(programs::digest()).id() == id)
         })?;
         Some(&index.revocation_of(same_inputs)?.reason)
     }

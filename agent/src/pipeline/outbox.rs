@@ -5,18 +5,19 @@
 
 use std::path::{Path, PathBuf};
 
-use jlkiln_dist::client::read_record;
 use jlkiln_dist::files;
 use jlkiln_dist::store::layout;
+use jlkiln_dist::store::records::read_record;
+use jlkiln_image::programs;
 use jlkiln_matrix::Digest;
-use jlkiln_matrix::job::Job;
 use jlkiln_matrix::record::StoredRecord;
+use jlkiln_matrix::record::job::Job;
+use jlkiln_runner::host::eviction::{Entry, evict};
+use jlkiln_runner::host::tree;
+use jlkiln_runner::job::JobFiles;
+use jlkiln_runner::{Context, Result};
 
 use super::staging::LIFETIME;
-use crate::host::tree;
-use crate::job::JobFiles;
-use crate::julia::drivers;
-use crate::{Context, Result};
 
 const MAX_SIZE: u64 = 10_000_000_000;
 
@@ -26,7 +27,7 @@ pub(super) struct OutboxEntry(PathBuf);
 impl OutboxEntry {
     /// The whole job names it, since a record also says which commit it is of.
     pub fn of(context: &Context, job: &Job) -> Self {
-        let mut job = job.clone().with_jlkiln(drivers::digest());
+        let mut job = job.clone().with_jlkiln(programs::digest());
         if let Job::Build(build) = &mut job {
             build.fresh = false;
         }
@@ -39,11 +40,12 @@ impl OutboxEntry {
 
     pub fn keep(&self, results: &JobFiles<'_>) -> Result<()> {
         self.remove_old_neighbours();
-        let partial = self.0.with_extension(files::random_id());
-        let linked = tree::link_files(&results.results_folder(), &partial);
-        self.discard();
-        let kept = linked.and_then(|()| files::rename(&partial, &self.0));
-        Ok(kept.inspect_err(|_| _ = files::remove_tree(&partial))?)
+        let draft = self.0.with_extension(files::random_id());
+        files::fill_then_rename(&draft, &self.0, |draft| {
+            tree::link_files(&results.results_folder(), draft)?;
+            self.discard();
+            Ok(())
+        })
     }
 
     /// Makes what was kept the results of `job_files`, if it is whole and `is_wanted`.
@@ -68,17 +70,13 @@ impl OutboxEntry {
     /// Work that nobody has come back for goes when staging would have dropped it, or sooner if
     /// newer work needs the room.
     fn remove_old_neighbours(&self) {
-        let age = |entry: &Path| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let mut neighbours: Vec<PathBuf> = tree::entries(&self.0.with_file_name("")).collect();
-        neighbours.retain(|entry| is_entry(entry));
-        neighbours.sort_by_cached_key(|entry| age(entry));
-        let mut size = 0;
-        for entry in neighbours {
-            size += tree::size(&entry);
-            if size > MAX_SIZE || age(&entry).is_some_and(|age| age > LIFETIME) {
-                let _ = files::remove_tree(&entry);
-            }
-        }
+        let neighbours = tree::entries(&self.0.with_file_name("")).filter(|path| is_entry(path));
+        let entries = neighbours.map(|path| Entry::new(path.clone(), &path, tree::size(&path)));
+        let (expired, recent): (Vec<Entry>, Vec<Entry>) =
+            entries.partition(|entry| entry.used.elapsed().is_ok_and(|age| age > LIFETIME));
+        let remove = |path: &Path| files::remove_tree(path).is_ok();
+        expired.iter().for_each(|entry| _ = remove(&entry.path));
+        evict(recent, MAX_SIZE, remove);
     }
 }
 

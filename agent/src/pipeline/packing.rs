@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use jlkiln_dist::archive::{Content, Digests, Listing};
 use jlkiln_dist::files::is_executable;
 use jlkiln_matrix::Digest;
+use jlkiln_runner::host::snapshot::Stamp;
+use jlkiln_runner::{Error, Result};
 
-use crate::host::snapshot::Stamp;
 use crate::project::sources::{self, Files};
-use crate::{Error, Result};
 
 /// The files that an order has read, each as it was before it was first read.
 #[derive(Default)]

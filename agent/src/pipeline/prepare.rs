@@ -3,25 +3,27 @@
 use std::collections::BTreeMap;
 
 use jlkiln_dist::archive::{Digests, Listing};
+use jlkiln_image::programs;
+use jlkiln_matrix::Digest;
 use jlkiln_matrix::advisory::Subject;
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::digest::Archive;
-use jlkiln_matrix::input::BuildInput;
-use jlkiln_matrix::job::{BuildJob, Origin};
-use jlkiln_matrix::lock::{Lock, LockedConditions};
 use jlkiln_matrix::order::Smoke;
-use jlkiln_matrix::plan::{Cell, TRIM_NEEDS_1_12, Target};
-use jlkiln_matrix::project::{Manifest, Package};
-use jlkiln_matrix::reproducible::Conditions;
-use jlkiln_matrix::{Digest, spelling};
+use jlkiln_matrix::pkg::lock::{Lock, LockedConditions};
+use jlkiln_matrix::pkg::manifest::{Manifest, Package};
+use jlkiln_matrix::plan::{Cell, Target};
+use jlkiln_matrix::record::input::BuildInput;
+use jlkiln_matrix::record::job::{BuildJob, Origin};
+use jlkiln_matrix::record::recipe::Conditions;
+use jlkiln_matrix::series::Series;
+use jlkiln_matrix::text::spelling;
+use jlkiln_runner::{Context, Error, Result, toolchain};
 
 use super::Staging;
 use super::packing::{PackedPackage, ReadFiles, changed_meanwhile};
-use crate::julia::{drivers, toolchain};
 use crate::project::lock::Resolved;
 use crate::project::sources::{self, Sources};
 use crate::project::{Folder, PrivatePackages, Project};
-use crate::{Context, Error, Result};
 
 pub struct Preparer<'a> {
     pub context: &'a Context,
@@ -52,8 +54,10 @@ impl Preparer<'_> {
     ) -> Result<BuildJob> {
         let artifact = self.project.config.artifact(&target.artifact);
         let options = artifact.build_options(target.platform);
-        if options.trim && resolved.julia.version.series() > (1, 12) {
-            let fault = format!("`julia` gave {}, and {TRIM_NEEDS_1_12}.", resolved.julia.version);
+        if options.trim
+            && let Some(obstacle) = Series::of(&resolved.julia.version).trim_obstacle()
+        {
+            let fault = format!("{obstacle}. Change `matrix.julia`, or remove `trim`.");
             return Err(self.project.config_error("trim", fault));
         }
         let manifest_text = resolved.manifest.as_deref().unwrap_or_default();
@@ -80,7 +84,7 @@ impl Preparer<'_> {
             (BuildInput::Preferences.key(), Digest::of(environment.preferences.to_string())),
             (BuildInput::Options.key(), Digest::of_json(&options)),
             (BuildInput::Julia.key(), resolved.julia.runtime),
-            (BuildInput::Jlkiln.key(), drivers::digest()),
+            (BuildInput::Jlkiln.key(), programs::digest()),
         ]);
         if !resolved.julia.libraries.is_empty() {
             inputs.insert(BuildInput::Libraries.key(), Digest::of_json(&resolved.julia.libraries));
@@ -220,15 +224,15 @@ impl Preparer<'_> {
     }
 
     fn stdlib(&self, name: &str, resolved: &Resolved) -> Option<Package> {
-        let julia = toolchain::local_twin(self.context, &resolved.julia).ok()?;
+        let julia = toolchain::same_version_here(self.context, &resolved.julia).ok()?;
         let toml = Folder::find(&julia.stdlib().join(name)).ok()??.toml;
-        Some(Package::stdlib(&toml.name?, &toml.uuid?))
+        Some(Package::named(&toml.name?, &toml.uuid?))
     }
 
     pub fn smoke(&self, artifact: &str) -> Result<Smoke> {
         let options = self.project.config.artifact(artifact).check_options();
         let files = Sources::new(self.context, self.project)?.for_check(&options)?;
         let (files, _) = self.staging.put_source(&self.read_files.listing(files)?)?;
-        Ok(Smoke { options, files, checker: drivers::digest() })
+        Ok(Smoke { options, files, checker: programs::digest() })
     }
 }

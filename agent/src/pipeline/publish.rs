@@ -4,10 +4,10 @@ use jlkiln_dist::index::Index;
 use jlkiln_dist::publish::{CellResult, OrderInfo, Publication, Publisher};
 use jlkiln_dist::{Error as StoreError, Refusal};
 use jlkiln_matrix::order::Task;
-use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
+use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
+use jlkiln_runner::{Context, Error, Result};
 
 use super::{StagedOrder, summary};
-use crate::{Context, Error, Result};
 
 /// Publishes the cells of `builds`, and those that a rule excludes. A store that is away is waited
 /// for.
@@ -25,7 +25,8 @@ pub(super) fn builds(
     let order = order_info(context, staged)?;
     let sign = |answers: &Answers, builds: &[Task]| {
         let results = cell_results(staged, answers, builds);
-        let seconds = builds.iter().filter_map(|it| schedule::passed_build(answers, it.again()));
+        let seconds =
+            builds.iter().filter_map(|it| schedule::passed_build(answers, it.second_build()));
         let second_builds: Vec<_> = seconds.map(|stored| stored.digest).collect();
         let copies = staged.staging.scratch.join("copies");
         let publication = Publication {
@@ -35,7 +36,7 @@ pub(super) fn builds(
             scratch: &copies,
             order: Some(&order),
         };
-        context.patiently(|| Ok(publisher.publish(publication)?))
+        context.wait_out_outage(|| Ok(publisher.publish(publication)?))
     };
     match sign(answers, builds) {
         Err(Error::Store(StoreError::Refused(_))) => {}
@@ -58,9 +59,9 @@ pub(super) fn builds(
 
 pub(super) fn order_info(context: &Context, staged: &StagedOrder<'_>) -> Result<OrderInfo> {
     let order = &staged.order;
-    let checks = order.builds().flat_map(|(_, item)| item.checks());
+    let checks = order.builds().flat_map(|(_, item)| &item.checks);
     let ruled_out = order.unsupported.iter().map(|(cell, _)| cell);
-    let written = context.patiently(|| staged.staging.order_time(staged.id))?;
+    let written = context.wait_out_outage(|| staged.staging.order_time(staged.id))?;
     Ok(OrderInfo {
         project: order.project.clone(),
         written: written.unwrap_or_else(jiff::Timestamp::now),

@@ -5,19 +5,19 @@ use std::path::Path;
 use jlkiln_dist::archive::Listing;
 use jlkiln_dist::client::Client;
 use jlkiln_dist::index::BuildEntry;
+use jlkiln_image::compare::{Comparison, disagreement};
+use jlkiln_image::programs;
 use jlkiln_matrix::config::{CheckOptions, Reproducible};
-use jlkiln_matrix::job::{BuildJob, CheckJob, Job};
 use jlkiln_matrix::record::Bundle;
+use jlkiln_matrix::record::job::{BuildJob, CheckJob, Job};
 use jlkiln_matrix::{Digest, Finding, Status};
+use jlkiln_runner::{Context, Error, Result, host};
 use serde::Serialize;
 
 use super::Staging;
 use super::execute::{Assignment, Executor};
-use crate::job::build::reproducible::{Comparison, disagreement};
-use crate::julia::drivers;
 use crate::project::Project;
 use crate::project::sources::{self, Sources};
-use crate::{Context, Error, Result, host};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -76,7 +76,7 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
     let mut job = BuildJob { fresh: true, ..job.clone() }.repeating(&original);
     if job.repeats.is_none() {
         job.options.reproducible = Reproducible::No;
-    } else if original.record.job.jlkiln_digest() != Some(drivers::digest()) {
+    } else if original.record.job.jlkiln_digest() != Some(programs::digest()) {
         let version = original.record.jlkiln.as_deref().unwrap_or_default();
         context.warn(format_args!(
             "another jlkiln, of version {version}, built this image. Only that one gives its bytes."
@@ -117,7 +117,7 @@ pub fn reproduce(context: &Context, client: &Client<'_>, what: &str) -> Result<R
 fn assignment(job: Job) -> Assignment {
     let project = Project::open(Path::new("."));
     let source_folders = project.into_iter().map(|project| project.folder.path).collect();
-    Assignment { job: job.with_jlkiln(drivers::digest()), earlier_pass: None, source_folders }
+    Assignment { job: job.with_jlkiln(programs::digest()), earlier_pass: None, source_folders }
 }
 
 /// The newest check of `build` that this machine can repeat.

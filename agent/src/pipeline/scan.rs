@@ -5,16 +5,17 @@ use std::path::Path;
 
 use fs_err as fs;
 use jlkiln_dist::archive;
+use jlkiln_image;
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::plan::Target;
+use jlkiln_runner::inspect::{self, Report};
+use jlkiln_runner::job::JobContext;
+use jlkiln_runner::process::{JobLog, split_failure};
+use jlkiln_runner::{Context, Error, Result, host};
 
 use super::{Preparer, Staging};
-use crate::inspect::{self, Report};
-use crate::job::{JobContext, build};
-use crate::julia::process::settle;
 use crate::project::lock::{Locked, Mode, Resolved};
 use crate::project::{PrivatePackages, Project};
-use crate::{Context, Error, Result, host};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAX_UNPACKED: u64 = 64 << 30;
@@ -60,9 +61,11 @@ fn scan_target(
     let context = preparer.context;
     let job = preparer.build_job(target, &[], resolved)?;
     let files = preparer.staging.job_files(context)?;
-    let setting = JobContext { context, host: &host::host(), files: &files, source_folders: &[] };
+    let (host, log) = (&host::host(), &JobLog::default());
+    let job_context = JobContext { context, host, files: &files, log, source_folders: &[] };
     context.start("Scanning", target);
-    Ok(settle(build::scan(setting, &job, deep))?.unwrap_or_else(|failure| failure.findings))
+    Ok(split_failure(jlkiln_image::scan(job_context, &job, deep))?
+        .unwrap_or_else(|failure| failure.findings))
 }
 
 fn is_same_leak(a: &Finding, b: &Finding) -> bool {

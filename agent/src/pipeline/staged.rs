@@ -1,17 +1,19 @@
 //! An order in its staging store, and the answers that it has there.
 
-use jlkiln_dist::{Error as StoreError, seal};
-use jlkiln_matrix::job::Job;
+use jlkiln_dist::Error as StoreError;
+use jlkiln_dist::signing::seal;
+use jlkiln_matrix::Digest;
+use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
 use jlkiln_matrix::order::{Answer, BuildDecision, Order, Task};
-use jlkiln_matrix::record::StoredRecord;
-use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
-use jlkiln_matrix::{Digest, reproducible};
+use jlkiln_matrix::record::job::Job;
+use jlkiln_matrix::record::{StoredRecord, recipe};
+use jlkiln_runner::process::Failure;
+use jlkiln_runner::{Context, Error, Event, Result};
 
 use super::execute::Assignment;
 use super::order::{self, OrderRequest};
 use super::{RunSummary, Staging, summary};
-use crate::julia::Failure;
-use crate::{Context, Error, Event, Result, job};
+use crate::job;
 
 pub struct StagedOrder<'a> {
     pub staging: &'a Staging<'a>,
@@ -61,7 +63,7 @@ impl<'a> StagedOrder<'a> {
         job: &Job,
         answer: &Answer,
     ) -> Result<AcceptedAnswer> {
-        context.patiently(|| {
+        context.wait_out_outage(|| {
             self.staging.put_answer(self.id, job.id(), answer)?;
             self.accept(job, answer.clone())
         })
@@ -104,7 +106,7 @@ impl<'a> StagedOrder<'a> {
     ) -> Result<Answers> {
         let mut answers = Answers::new();
         for task in tasks {
-            context.patiently(|| self.read_answer(&mut answers, task))?;
+            context.wait_out_outage(|| self.read_answer(&mut answers, task))?;
         }
         Ok(answers)
     }
@@ -152,7 +154,7 @@ impl<'a> StagedOrder<'a> {
             // A failure gets nothing signed, whoever reports it.
             record if record.image.is_none() => None,
             record if seal::is_forged(record) => Some("its machine's signature is forged".into()),
-            record => reproducible::objection(record, first.as_ref(), &self.order.builders),
+            record => recipe::objection(record, first.as_ref(), &self.order.builders),
         };
         Ok(match objection {
             Some(reason) => schedule::reject(&reason),

@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jlkiln_dist::archive::{self, Digests, Listing};
-use jlkiln_dist::client::{MAX_RECORD_SIZE, read_record};
 use jlkiln_dist::files::{self, Scratch, random_id};
+use jlkiln_dist::store::records::{MAX_RECORD_SIZE, read_record};
 use jlkiln_dist::store::{Body, Listed, Store, layout};
 use jlkiln_dist::{Error as StoreError, Refusal, index};
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::digest::Archive;
-use jlkiln_matrix::job::{Job, JobId};
 use jlkiln_matrix::order::{Answer, Order};
+use jlkiln_matrix::record::job::{Job, JobId};
 use jlkiln_matrix::record::{Record, StoredRecord};
+use jlkiln_runner::job::JobFiles;
+use jlkiln_runner::{Context, Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::wire;
-use crate::job::JobFiles;
-use crate::{Context, Error, Result};
 
 const MAX_DOCUMENT_SIZE: u64 = 256 << 20;
 /// Longer than GitHub lets a self-hosted job run.
@@ -86,7 +86,7 @@ impl<'a> Staging<'a> {
             if let Some(copies) = &self.copies {
                 copies.put(&object.key, Body::File(&file))?;
             }
-            context.patiently(|| Ok(self.store.put_moving(&object.key, &file)?))?;
+            context.wait_out_outage(|| Ok(self.store.put_moving(&object.key, &file)?))?;
         }
         Ok(())
     }

@@ -7,16 +7,15 @@ use jlkiln_dist::files;
 use jlkiln_dist::index::Index;
 use jlkiln_dist::publish::Publisher;
 use jlkiln_dist::store::{Body, layout};
-use jlkiln_matrix::order::{Answer, BuildDecision, Task};
-use jlkiln_matrix::placement;
-use jlkiln_matrix::schedule::{self, Answers};
+use jlkiln_matrix::order::schedule::{self, Answers};
+use jlkiln_matrix::order::{Answer, BuildDecision, Task, TaskKind, placement};
+use jlkiln_runner::host::{self, Host};
+use jlkiln_runner::{Context, Error, Result};
 
 use super::execute::{Executor, Reply};
 use super::order::OrderRequest;
 use super::{Options, RunSummary, StagedOrder, Staging, publish, summary};
-use crate::host::{self, Host};
 use crate::project::Project;
-use crate::{Context, Error, Result};
 
 impl<'a> StagedOrder<'a> {
     /// Stages the jobs of `project`. What `index` lists is reused.
@@ -54,7 +53,7 @@ impl<'a> StagedOrder<'a> {
     fn copy_what_checks_need(&self) -> Result<()> {
         for (_, item) in self.order.builds() {
             let BuildDecision::Reused(build) = item.build else { continue };
-            let open: Vec<_> = item.checks().iter().filter(|check| check.is_open()).collect();
+            let open: Vec<_> = item.checks.iter().filter(|check| check.is_open()).collect();
             if !open.is_empty() {
                 self.staging.copy_published(build)?;
             }
@@ -73,8 +72,8 @@ impl<'a> StagedOrder<'a> {
             return Err(Error::Usage(format!("the order has no task {task}. {advice}")));
         }
         let mut answers = Answers::new();
-        if task != task.its_build() {
-            context.patiently(|| self.read_answer(&mut answers, task.its_build()))?;
+        if task.kind != TaskKind::Build {
+            context.wait_out_outage(|| self.read_answer(&mut answers, task.its_build()))?;
         }
         if !schedule::ready_of(&self.order, &answers, task.its_build()).contains(&task) {
             return Ok(Answer::Untested("its build has not passed".into()));
@@ -82,7 +81,9 @@ impl<'a> StagedOrder<'a> {
         let assignment = self.assignment(&answers, task);
         let first = schedule::passed_build(&answers, task.its_build());
         let first_builder = first.and_then(|first| first.record.builder());
-        let host = if task == task.again() && first_builder == Some(context.home.builder_id()?) {
+        let host = if task.kind == TaskKind::SecondBuild
+            && first_builder == Some(context.home.builder_id()?)
+        {
             Err("this machine built the image, so it cannot give the second opinion".into())
         } else {
             self.host_for(task, hosts)

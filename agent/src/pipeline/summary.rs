@@ -4,10 +4,10 @@ use jlkiln_dist::publish::CellResult;
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::finding::first_error;
+use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
 use jlkiln_matrix::order::{BuildDecision, CheckItem, Order, Task};
 use jlkiln_matrix::plan::{Cell, Target};
 use jlkiln_matrix::record::{Observed, StoredRecord};
-use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
 use jlkiln_matrix::{Digest, Finding, Status};
 use serde::Serialize;
 
@@ -196,7 +196,8 @@ fn summarise_build(order: &Order, answers: &Answers, build: Task) -> JobSummary<
             let cached = matches!(item.build, BuildDecision::Reused(_));
             JobSummary {
                 reason: item.change.clone(),
-                second_opinion: schedule::passed_build(answers, build.again()).map(|it| it.digest),
+                second_opinion: schedule::passed_build(answers, build.second_build())
+                    .map(|it| it.digest),
                 ..JobSummary::ran(target, built, cached)
             }
         }

@@ -1,10 +1,9 @@
 //! The form of everything that a farm's machines pass to one another: JSON, with a format number.
 
 use jlkiln_matrix::order::FORMAT;
+use jlkiln_runner::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use crate::Result;
 
 #[derive(Serialize, Deserialize)]
 struct Document<T> {

@@ -5,15 +5,16 @@ use std::collections::hash_map::Entry;
 
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::advisory::Subject;
-use jlkiln_matrix::lock::Lock;
+use jlkiln_matrix::pkg::lock::Lock;
+use jlkiln_matrix::pkg::manifest::Manifest;
 use jlkiln_matrix::plan::Cell;
-use jlkiln_matrix::project::Manifest;
-use jlkiln_matrix::version::{JuliaRequest, Version};
+use jlkiln_matrix::series::{JuliaRequest, Series};
+use jlkiln_matrix::version::Version;
+use jlkiln_runner::{Error, Result};
 use jlkiln_triage::CauseId;
 
 use super::preferences::Preferences;
 use super::{Project, cuda};
-use crate::{Error, Result};
 
 impl Project {
     /// Needs no Julia and no network. The user's manifest is judged if there is one, and else the
@@ -45,7 +46,7 @@ impl Project {
                 preferences: &preferences.honoured,
             };
             for found in subject
-                .audit_with(toolkits)
+                .audit(toolkits)
                 .into_iter()
                 .map(|found| found.unless_allowed(&options.allow))
             {
@@ -65,8 +66,7 @@ impl Project {
         let stated = match (lock.julia(&cell.julia, platform), &cell.julia) {
             (Some(pin), _) => Some(pin.version.clone()),
             (None, JuliaRequest::Exact(version)) => Some(version.clone()),
-            // The newest release of the series.
-            (None, request) => request.minor().map(|minor| Version::new(1, minor, u32::MAX)),
+            (None, request) => request.series().map(Series::latest_release),
         };
         let backend = self.config.artifact(&cell.artifact).backend(platform).for_locking();
         let locked = stated.as_ref().and_then(|julia| lock.environment(julia, cell.cuda, backend));
@@ -76,7 +76,8 @@ impl Project {
                 .map_err(|error| Error::in_file(&self.lock_file(), error))?,
             (None, None) => Manifest::default(),
         };
-        let julia = stated.or(manifest.julia_version.clone()).unwrap_or(Version::new(1, 12, 0));
+        let julia =
+            stated.or(manifest.julia_version.clone()).unwrap_or(Series::NEWEST.latest_release());
         Ok((julia, manifest))
     }
 
@@ -93,12 +94,14 @@ impl Project {
 }
 
 fn other_series(manifest: &Manifest, julia: &Version) -> Option<Finding> {
-    let resolved =
-        manifest.julia_version.as_ref().filter(|resolved| resolved.series() != julia.series())?;
+    let resolved = manifest
+        .julia_version
+        .as_ref()
+        .filter(|resolved| Series::of(resolved) != Series::of(julia))?;
     let message = format!(
-        "The manifest is for Julia {resolved}, so it is resolved again for 1.{}, \
+        "The manifest is for Julia {resolved}, so it is resolved again for {}, \
          and versions may change.",
-        julia.minor
+        Series::of(julia)
     );
     Some(CauseId::ManifestJuliaMismatch.finding().into_warning().saying(message))
 }

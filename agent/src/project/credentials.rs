@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use jlkiln_image::protocol::pkg::PinnedTree;
+use jlkiln_matrix::text::urls::without_credentials;
 use toml::Value;
-
-use crate::inspect::addresses::without_credentials;
 
 /// The URLs that have credentials, each by its form without them.
 #[derive(Clone, Default)]
@@ -15,16 +14,6 @@ impl std::fmt::Debug for Credentials {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list().entries(self.0.keys()).finish()
     }
-}
-
-/// A package that a manifest takes from a repository.
-#[derive(Serialize)]
-pub(crate) struct PinnedTree {
-    pub name: String,
-    pub uuid: String,
-    pub tree: String,
-    /// With its credentials.
-    pub url: String,
 }
 
 impl Credentials {

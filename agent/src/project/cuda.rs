@@ -1,19 +1,19 @@
 //! How a project comes to use CUDA, and which toolkits it can have.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use jlkiln_matrix::advisory::RUNTIME_JLL;
+use jlkiln_matrix::advisory::{RUNTIME_JLL, toolkits_in};
 use jlkiln_matrix::config::{Artifact, Backend};
-use jlkiln_matrix::project::{Manifest, parse_table};
-use jlkiln_matrix::version::{Toolkit, Version};
-use toml::Value;
+use jlkiln_matrix::pkg::manifest::Manifest;
+use jlkiln_matrix::series::Series;
+use jlkiln_matrix::version::Toolkit;
+use jlkiln_runner::host::home::Home;
+use jlkiln_runner::host::tree;
+use jlkiln_runner::pkg;
 
 use super::environment::Environment;
-use super::{Folder, Project, load};
-use crate::host::home::Home;
-use crate::host::tree;
-use crate::julia::pkg;
+use super::{Folder, Project};
 
 /// CUDA.jl 6 can also be used through its core alone.
 pub(crate) const PACKAGES: [&str; 2] = ["CUDA", "CUDACore"];
@@ -40,7 +40,8 @@ impl Project {
         let mut manifests: Vec<Manifest> = self.user_manifest(None).into_iter().flatten().collect();
         let locked = self.read_lock().into_iter().flatten().flat_map(|lock| lock.environments);
         manifests.extend(locked.filter_map(|locked| Manifest::parse(&locked.manifest).ok()));
-        let environment = Environment::new(self, &Version::new(1, 12, 0), None, Backend::Native);
+        let environment =
+            Environment::new(self, &Series::NEWEST.latest_release(), None, Backend::Native);
         let developed = environment.map(|it| it.developed).unwrap_or_default();
         PACKAGES.into_iter().find_map(|name| {
             let is_indirect = manifests.iter().any(|manifest| manifest.get(name).is_some())
@@ -72,16 +73,6 @@ pub(crate) fn offered_toolkits(manifest: &Manifest) -> Vec<Toolkit> {
         let own = Folder::find(folder).ok().flatten().and_then(|it| it.toml.version?.parse().ok());
         own.as_ref() == Some(version)
     };
-    copies.find(is_that_version).map(|folder| toolkits_in(&folder)).unwrap_or_default()
-}
-
-/// The values of the `cuda` tag in the artifacts of the package in `folder`.
-pub(crate) fn toolkits_in(folder: &Path) -> Vec<Toolkit> {
-    let artifacts = load(&folder.join("Artifacts.toml"), parse_table).unwrap_or_default();
-    let entries = artifacts.values().filter_map(Value::as_array).flatten();
-    let mut toolkits: Vec<Toolkit> =
-        entries.filter_map(|entry| entry.get("cuda")?.as_str()?.parse().ok()).collect();
-    toolkits.sort();
-    toolkits.dedup();
-    toolkits
+    let read = |folder: PathBuf| fs_err::read_to_string(folder.join("Artifacts.toml")).ok();
+    toolkits_in(&copies.find(is_that_version).and_then(read).unwrap_or_default())
 }

@@ -6,18 +6,19 @@ use std::path::Path;
 
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files::RealPath;
+use jlkiln_image::protocol::pkg::{GitSource, PinnedTree};
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::config::Backend;
-use jlkiln_matrix::input::ResolverInput;
-use jlkiln_matrix::project::{Manifest, Package, Source, parse_table};
+use jlkiln_matrix::pkg::manifest::{Manifest, Package};
+use jlkiln_matrix::pkg::project::{Source, parse_table};
+use jlkiln_matrix::record::input::ResolverInput;
 use jlkiln_matrix::version::{Toolkit, Version};
-use serde::Serialize;
+use jlkiln_runner::{Error, Result};
 use toml::{Table, Value};
 
-use super::credentials::{Credentials, PinnedTree};
+use super::credentials::Credentials;
 use super::preferences::{Preferences, merge};
 use super::{Folder, Project, check_package_name, load};
-use crate::{Error, Result};
 
 /// The JLLs whose `version` preference chooses the toolkit. CUDA.jl 6.3 and later read the second
 /// too.
@@ -29,16 +30,6 @@ const TOOLKIT_JLLS: [(&str, &str); 2] = [
 /// With its UUID, and the versions that are used unless the project has a bound of its own.
 const PACKAGE_COMPILER: [&str; 3] =
     ["PackageCompiler", "9b87118b-4619-50d2-8e1e-99f35a4d4d9d", "2.2"];
-
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct GitSource {
-    pub name: String,
-    pub url: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rev: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub subdir: Option<String>,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Environment {
@@ -161,8 +152,9 @@ impl Environment {
     }
 
     fn follow_manifest(&mut self, file: &Path) -> Result<()> {
-        self.user_entries = entries(load(file, parse_table)?);
-        for package in load(file, Manifest::parse)?.packages {
+        let manifest = load(file, Manifest::parse)?;
+        self.user_entries = manifest.entries;
+        for package in manifest.packages {
             let is_free = !self.developed.contains_key(&package.name)
                 && !self.repositories.contains_key(&package.name);
             if is_free && let Some(path) = &package.path {
@@ -237,7 +229,7 @@ impl Environment {
 
     /// The packages of `manifest` that come from a repository.
     pub fn pinned_trees(&self, manifest: &str) -> Vec<PinnedTree> {
-        let entries = parse_table(manifest).map(entries).unwrap_or_default();
+        let entries = Manifest::parse(manifest).unwrap_or_default().entries;
         entries
             .iter()
             .filter_map(|(name, list)| self.credentials.tree(name, list.get(0)?))
@@ -247,8 +239,8 @@ impl Environment {
     /// The manifest to start resolving from, and the repositories that it does not pin yet.
     /// `earlier` is the lock's manifest, whose pins are kept where the user has none.
     pub fn seed(&self, earlier: Option<&str>) -> (String, Vec<GitSource>) {
-        let locked = earlier.and_then(|text| parse_table(text).ok());
-        let mut seed = locked.map(entries).unwrap_or_default();
+        let locked = earlier.and_then(|text| Manifest::parse(text).ok());
+        let mut seed = locked.unwrap_or_default().entries;
         seed.retain(|name, list| self.has_right_source(name, list));
         for (name, list) in &self.user_entries {
             if !self.repositories.contains_key(name) || self.has_right_source(name, list) {
@@ -349,27 +341,6 @@ fn drop_loose_ends(seed: &mut Table, listed: &BTreeSet<String>) {
         // Julia cannot read an empty list.
         entry.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()));
     }
-}
-
-/// The package entries of a manifest in either format.
-pub(crate) fn entries(mut manifest: Table) -> Table {
-    match manifest.remove("deps") {
-        Some(Value::Table(entries)) => entries,
-        _ if manifest.contains_key("manifest_format") => Table::new(),
-        _ => manifest,
-    }
-}
-
-/// The names that the package `name` depends on, among a manifest's `entries`. It lists them by
-/// name, or as a table of names and UUIDs.
-pub(crate) fn dependencies_of<'a>(entries: &'a Table, name: &str) -> Vec<&'a str> {
-    let namesakes = entries.get(name).and_then(Value::as_array).into_iter().flatten();
-    let mut names = Vec::new();
-    for list in namesakes.filter_map(|entry| entry.get("deps")) {
-        names.extend(list.as_array().into_iter().flatten().filter_map(Value::as_str));
-        names.extend(list.as_table().into_iter().flat_map(Table::keys).map(String::as_str));
-    }
-    names
 }
 
 /// A repository may be a folder, named relative to the file that names it.

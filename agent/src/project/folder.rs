@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use jlkiln_dist::files::{self, RealPath};
 use jlkiln_matrix::config::ConfigError;
-use jlkiln_matrix::project;
+use jlkiln_matrix::pkg::project;
+use jlkiln_matrix::series::{self, Series};
 use jlkiln_matrix::version::Version;
-
-use crate::{Error, Result};
+use jlkiln_runner::{Error, Result};
 
 pub const MAX_PROJECT_FILE_SIZE: u64 = 64 << 20;
 
@@ -51,10 +51,8 @@ impl Folder {
         if let Some(file) = self.workspace_root().and_then(|root| root.manifest_file(julia)) {
             return Some(file);
         }
-        // Before 1.10.8, Julia knows no manifest with a version in its name.
-        let julia = julia.filter(|julia| **julia >= Version::new(1, 10, 8));
-        let series =
-            julia.map_or(String::new(), |julia| format!("-v{}.{}", julia.major, julia.minor));
+        let julia = julia.filter(|julia| series::reads_versioned_manifest(julia));
+        let series = julia.map_or(String::new(), |julia| format!("-v{}", Series::of(julia)));
         let long = format!("JuliaManifest{series}.toml");
         let short = format!("Manifest{series}.toml");
         let named = self.toml.manifest.as_deref().unwrap_or(&long);

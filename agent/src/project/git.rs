@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use jlkiln_matrix::Digest;
-use jlkiln_matrix::job::{Origin, Revision};
-use jlkiln_matrix::lock::Lock;
+use jlkiln_matrix::pkg::lock::Lock;
+use jlkiln_matrix::record::job::{Origin, Revision};
+use jlkiln_matrix::text::urls;
 use jlkiln_matrix::version::Version;
-use url::Url;
 
 use super::{Project, sources};
 
@@ -59,7 +59,7 @@ impl Project {
     pub(crate) fn origin(&self, lock: &Lock) -> Origin {
         Origin {
             project: self.name.clone(),
-            repository: self.git(&["remote", "get-url", "origin"]).and_then(without_credentials),
+            repository: self.git(&["remote", "get-url", "origin"]).and_then(public_remote),
             commit: self.commit(),
             dirty: self.is_dirty(),
             lock: Some(Digest::of(lock.to_text())),
@@ -106,14 +106,10 @@ impl Project {
 }
 
 /// `None` for a URL that is too damaged to tell where its password ends.
-fn without_credentials(address: String) -> Option<String> {
-    // A folder, or `git@host:path`, has no place for one.
-    if !address.contains("://") || !address.contains('@') {
-        return Some(address);
-    }
-    let mut url = Url::parse(&address).ok()?;
-    url.set_username("").and(url.set_password(None)).ok()?;
-    Some(String::from(url)).filter(|address| !address.contains('@'))
+fn public_remote(address: String) -> Option<String> {
+    let public = urls::without_credentials(&address);
+    let may_hold_password = public.starts_with("http") && public.contains('@');
+    (!may_hold_password).then_some(public)
 }
 
 #[cfg(test)]
@@ -124,8 +120,8 @@ fn a_remote_is_published_without_its_credentials() {
         ("https://token@example.org/a/b", Some("https://example.org/a/b")),
         ("git@example.org:a/b.git", Some("git@example.org:a/b.git")),
         ("https://me:12/34@example.org/a", None),
-        ("https://me:a/b@example.org/a", None),
+        ("https://me:a/b@example.org/a", Some("https://example.org/a")),
     ] {
-        assert_eq!(without_credentials(remote.into()).as_deref(), published);
+        assert_eq!(public_remote(remote.into()).as_deref(), published);
     }
 }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jlkiln_matrix::config::Backend;
+use jlkiln_matrix::series::Series;
 use jlkiln_matrix::version::Version;
+use jlkiln_runner::host::PLATFORM;
+use jlkiln_runner::{Context, Result};
 use serde::Serialize;
 
 use super::environment::Environment;
@@ -12,9 +15,6 @@ use super::preferences::Preferences;
 use super::registries::OwnRegistries;
 use super::sources::{LeftOut, Selection, Sources};
 use super::{PrivatePackages, Project};
-use crate::host::PLATFORM;
-use crate::julia::toolchain::NEWEST_TESTED;
-use crate::{Context, Result};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Inventory {
@@ -85,7 +85,7 @@ impl Project {
         let mut julias: BTreeSet<Version> =
             lock.julias.into_iter().map(|it| it.pin.version).collect();
         if julias.is_empty() {
-            julias.insert(Version::new(NEWEST_TESTED.0, NEWEST_TESTED.1, 0));
+            julias.insert(Series::NEWEST.latest_release());
         }
         julias.iter().map(|julia| Environment::new(self, julia, None, Backend::Native)).collect()
     }

@@ -9,22 +9,22 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 use jlkiln_dist::files;
 use jlkiln_matrix::config::{Artifact, Backend};
-use jlkiln_matrix::lock::{
+use jlkiln_matrix::pkg::lock::{
     self, JuliaPin, JuliaSource, Lock, LockedConditions, LockedEnvironment, LockedJulia,
 };
+use jlkiln_matrix::pkg::manifest::{self, Manifest};
 use jlkiln_matrix::plan::{Plan, Target};
-use jlkiln_matrix::project::{self, Manifest};
-use jlkiln_matrix::version::{JuliaRequest, Toolkit, Version};
+use jlkiln_matrix::series::JuliaRequest;
+use jlkiln_matrix::text::urls::without_credentials;
+use jlkiln_matrix::version::{Toolkit, Version};
+use jlkiln_runner::host::{self, PLATFORM};
+use jlkiln_runner::process::{Failure, JobLog, split_failure};
+use jlkiln_runner::{Context, Error, ErrorKind, Result, toolchain};
 
 use super::Project;
 use super::environment::Environment;
 use super::folder::{MAX_PROJECT_FILE_SIZE, read};
 use super::resolve::Resolver;
-use crate::host::{self, PLATFORM};
-use crate::inspect::addresses::without_credentials;
-use crate::julia::process::{Failure, JobLog, settle};
-use crate::julia::toolchain;
-use crate::{Context, Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -225,7 +225,7 @@ impl Locked {
                 .lock
                 .julia(request, PLATFORM)
                 .map(|own| JuliaRequest::Exact(own.version.clone()));
-            toolchain::pin_abroad(context, same.as_ref().unwrap_or(request), target.platform)?
+            toolchain::pin_for_platform(context, same.as_ref().unwrap_or(request), target.platform)?
         };
         Ok(self.set_pin(target, pin))
     }
@@ -303,13 +303,13 @@ impl Locked {
             _ => self.lock.environment(&key.julia, key.cuda, Backend::Native),
         };
         let resolver = Resolver {
-            toolchain: &toolchain::local_twin(context, &pin)?,
+            toolchain: &toolchain::same_version_here(context, &pin)?,
             environment: &environment,
             earlier: seed.map(|seed| seed.manifest.as_str()),
             update,
         };
-        let mut log = JobLog::default();
-        let manifest = settle(resolver.run(context, &mut log))?;
+        let log = JobLog::default();
+        let manifest = split_failure(resolver.run(context, &log))?;
         if let Ok(manifest) = &manifest {
             if let Some(earlier) = &earlier {
                 report_changes(context, &earlier.manifest, manifest);
@@ -347,7 +347,7 @@ impl Locked {
 
 fn report_changes(context: &Context, old_manifest: &str, new_manifest: &str) {
     let packages = |text: &str| Manifest::parse(text).unwrap_or_default().packages;
-    for change in project::differences(&packages(old_manifest), &packages(new_manifest)) {
+    for change in manifest::differences(&packages(old_manifest), &packages(new_manifest)) {
         context.start("Locking", change);
     }
 }

@@ -17,11 +17,16 @@ pub(crate) mod sources;
 use std::path::{Path, PathBuf};
 
 use jlkiln_matrix::config::{self, Config, ConfigError};
-use jlkiln_matrix::lock::{FILE_NAME as LOCK_FILE, Lock};
+use jlkiln_matrix::pkg::lock::{FILE_NAME as LOCK_FILE, Lock};
+use jlkiln_matrix::pkg::manifest::Manifest;
 use jlkiln_matrix::plan::Plan;
-use jlkiln_matrix::project::Manifest;
-use jlkiln_matrix::spelling;
-use jlkiln_matrix::version::{JuliaRequest, Version};
+use jlkiln_matrix::series::JuliaRequest;
+use jlkiln_matrix::text::spelling;
+use jlkiln_matrix::version::Version;
+use jlkiln_runner::host::{self, tree};
+use jlkiln_runner::inspect::binary::file_name;
+use jlkiln_runner::inspect::secrets::Redactor;
+use jlkiln_runner::{Error, Result};
 
 pub(crate) use self::folder::load;
 pub use self::folder::{Folder, MAX_PROJECT_FILE_SIZE};
@@ -29,10 +34,6 @@ use self::folder::{check_package_name, read};
 pub use self::inventory::Inventory;
 pub use self::private::PrivatePackages;
 pub use self::sources::LeftOut;
-use crate::host::{self, tree};
-use crate::inspect::binary::file_name;
-use crate::inspect::secrets::Redactor;
-use crate::{Error, Result};
 
 pub const MAX_CONFIG_SIZE: u64 = 4 << 20;
 

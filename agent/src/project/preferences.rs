@@ -1,12 +1,12 @@
 //! A project's preferences, as Julia reads them.
 
-use jlkiln_matrix::project::parse_table;
+use jlkiln_matrix::pkg::project::parse_table;
+use jlkiln_runner::Result;
+use jlkiln_runner::inspect::binary::file_name;
 use toml::{Table, Value};
 
 use super::folder::{first_file, load};
 use super::{Project, sources};
-use crate::Result;
-use crate::inspect::binary::file_name;
 
 pub(crate) struct Preferences {
     pub honoured: Table,

@@ -4,24 +4,21 @@
 //! sources. They are published only if the config says so.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jlkiln_dist::files::{self, with_slashes};
-use jlkiln_dist::network;
-use jlkiln_matrix::project::Manifest;
-use serde_json::json;
+use jlkiln_dist::store::network;
+use jlkiln_image::protocol::pkg::{CloneTree, PinnedTree, ask};
+use jlkiln_matrix::pkg::manifest::Manifest;
+use jlkiln_matrix::text::urls::without_credentials;
+use jlkiln_runner::host::tree;
+use jlkiln_runner::pkg::{self, PkgCall};
+use jlkiln_runner::process::{JobLog, split_failure};
+use jlkiln_runner::{Context, Error, Result, toolchain};
 
-use super::credentials::PinnedTree;
 use super::lock::{Locked, Resolved};
 use super::registries::OwnRegistries;
 use super::{Folder, Project};
-use crate::host::tree;
-use crate::inspect::addresses::without_credentials;
-use crate::julia::drivers::Exchange;
-use crate::julia::pkg::{self, PkgCall};
-use crate::julia::process::{JobLog, settle};
-use crate::julia::toolchain;
-use crate::{Context, Error, Result};
 
 pub(crate) struct PrivatePackage {
     pub name: String,
@@ -130,26 +127,28 @@ fn clone(context: &Context, resolved: &Resolved, package: &PinnedTree, depot: &P
     let scratch = context.home.scratch()?;
     let folder = scratch.join("clone");
     files::replace(&folder.join("Project.toml"), b"")?;
-    let exchange = Exchange::new(&folder, &json!({ "trees": [package] }))?;
     let call = PkgCall {
-        toolchain: &toolchain::local_twin(context, &resolved.julia)?,
-        driver: "clone.jl",
-        exchange: &exchange,
+        toolchain: &toolchain::same_version_here(context, &resolved.julia)?,
         project: &folder,
         scratch: &folder,
         shipped_depot: None,
     };
-    let failure = settle(call.run(context, &mut JobLog::default()))?.err();
-    let reason = failure.map(|failure| failure.findings[0].message.clone()).unwrap_or_default();
-    let [cloned]: [PathBuf; 1] = exchange.reply()?.ok_or_else(|| {
+    let (cloned, reason) =
+        match split_failure(ask(context, &JobLog::default(), &call, &CloneTree { package }))? {
+            Ok(cloned) => (cloned, String::new()),
+            Err(failure) => (None, failure.findings[0].message.clone()),
+        };
+    let cloned = cloned.ok_or_else(|| {
         Error::Usage(format!(
             "{} cannot be cloned from {}. {reason} Check the credentials in its URL.",
             package.name,
             without_credentials(&package.url)
         ))
     })?;
-    let partial = depot.with_extension(files::random_id());
-    tree::replace(&cloned, &partial.join(pkg::place_of_package(&cloned)))?;
+    let draft = depot.with_extension(files::random_id());
+    let placed = files::fill_then_rename(&draft, depot, |draft| {
+        tree::replace(&cloned, &draft.join(pkg::place_of_package(&cloned)))
+    });
     // Another run may have been quicker.
-    Ok(files::rename(&partial, depot).or_else(|_| files::remove_tree(&partial))?)
+    Ok(if depot.exists() { Ok(()) } else { placed }?)
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use jlkiln_matrix::project::{Package, parse_table};
+use jlkiln_image::protocol::pkg::PinnedTree;
+use jlkiln_matrix::pkg::manifest::Package;
+use jlkiln_matrix::pkg::project::parse_table;
+use jlkiln_runner::host::tree;
+use jlkiln_runner::pkg;
 
-use super::credentials::PinnedTree;
 use super::load;
-use crate::host::tree;
-use crate::julia::pkg;
 
 const GENERAL: &str = "23338594-aafe-5451-b93e-139f81909106";
 

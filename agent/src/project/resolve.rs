@@ -2,17 +2,16 @@
 
 use fs_err as fs;
 use jlkiln_dist::archive::Content;
-use serde_json::json;
+use jlkiln_image::protocol::pkg::{Resolve, ask};
+use jlkiln_matrix::text::urls::without_credentials;
+use jlkiln_runner::host::tree;
+use jlkiln_runner::pkg::PkgCall;
+use jlkiln_runner::process::{JobLog, Stop};
+use jlkiln_runner::toolchain::Toolchain;
+use jlkiln_runner::{Context, Result};
 
 use super::environment::Environment;
 use super::sources;
-use crate::host::tree;
-use crate::inspect::addresses::without_credentials;
-use crate::julia::drivers::Exchange;
-use crate::julia::pkg::PkgCall;
-use crate::julia::process::{JobLog, Stop};
-use crate::julia::toolchain::Toolchain;
-use crate::{Context, Result};
 
 pub(super) struct Resolver<'a> {
     pub toolchain: &'a Toolchain,
@@ -25,7 +24,7 @@ pub(super) struct Resolver<'a> {
 
 impl Resolver<'_> {
     /// Returns the manifest. Pkg is shown the project file of each developed package, and no code.
-    pub fn run(&self, context: &Context, log: &mut JobLog) -> Result<String, Stop> {
+    pub fn run(&self, context: &Context, log: &JobLog) -> Result<String, Stop> {
         let scratch = context.home.scratch()?;
         let folder = scratch.join("resolve");
         let (seed, repositories) = self.environment.seed(self.earlier);
@@ -36,21 +35,16 @@ impl Resolver<'_> {
         }
         tree::write_generated(&files, &folder)?;
 
-        let request = json!({
-            "trees": self.environment.pinned_trees(&seed),
-            "repositories": repositories,
-            "update": self.update,
-        });
+        let trees = self.environment.pinned_trees(&seed);
+        let request = Resolve { trees, repositories, update: self.update };
         let call = PkgCall {
             toolchain: self.toolchain,
-            driver: "resolve.jl",
-            exchange: &Exchange::new(&folder, &request)?,
             project: &folder.join("project"),
             scratch: &folder,
             shipped_depot: None,
         };
         log.phase(context, "resolve");
-        call.run(context, log)?;
+        ask(context, log, &call, &request)?;
         Ok(without_credentials(&fs::read_to_string(folder.join("project/Manifest.toml"))?))
     }
 }

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use async_nats::{ConnectOptions, ServerAddr};
 use jlkiln_dist::files;
-
-use crate::{Error, Result};
+use jlkiln_runner::{Error, Result};
 
 pub struct Access {
     pub server: String,

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use async_nats::{Client, ConnectError, ConnectErrorKind, jetstream};
 use futures_util::StreamExt;
-use jlkiln_dist::network::{self, causes};
+use jlkiln_dist::store::network::{self, causes};
+use jlkiln_runner::{Error, Result};
 
 use super::Access;
 use super::streams::{self, Streams};
-use crate::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 

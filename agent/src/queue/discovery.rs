@@ -4,14 +4,14 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use jlkiln_dist::network;
-use jlkiln_matrix::machine::Machine;
-use jlkiln_matrix::reproducible::BuilderId;
+use jlkiln_dist::store::network;
+use jlkiln_matrix::config::BuilderId;
+use jlkiln_matrix::record::machine::Machine;
+use jlkiln_runner::Result;
 use serde::{Deserialize, Serialize};
 
 use super::subjects::{JobType, Requirement};
 use super::{Queue, Repository};
-use crate::Result;
 use crate::pipeline::wire;
 
 /// The search ends once nobody has answered for this long.
@@ -25,9 +25,7 @@ pub struct AgentInfo {
     /// The machine itself, and then each root file system on it.
     pub machines: Vec<Machine>,
     pub only: Option<JobType>,
-    /// An agent of version 0.1.0 has none, and gives no second opinion.
-    #[serde(default)]
-    pub builder: Option<BuilderId>,
+    pub builder: BuilderId,
     /// It finishes what it has, and takes no more.
     pub draining: bool,
     pub jobs: Vec<Activity>,
@@ -43,7 +41,7 @@ pub struct Activity {
 impl AgentInfo {
     pub(super) fn serves(&self, requirement: &Requirement) -> bool {
         !self.draining
-            && requirement.is_for(self.only, self.builder.as_ref())
+            && requirement.is_for(self.only, &self.builder)
             && self.machines.iter().any(|machine| requirement.is_met_by(machine))
     }
 }

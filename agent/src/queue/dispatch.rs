@@ -5,13 +5,13 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use jlkiln_matrix::order::Answer;
+use jlkiln_runner::{Context, Result, retry};
 
 use super::Queue;
 use super::messages::JobMessage;
 use super::state::{Claim, JobState, StateEntry};
 use super::subjects::{JobSubject, Requirement};
 use super::submit::SubmitOptions;
-use crate::{Context, Result, retry};
 
 /// How often every job's state is read, in case a notification was lost.
 const POLL: Duration = Duration::from_secs(5);

@@ -8,11 +8,11 @@ use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::{AckKind, Message};
 use futures_util::{StreamExt, TryStreamExt};
 use jlkiln_matrix::Digest;
+use jlkiln_runner::Result;
 use serde::{Deserialize, Serialize};
 
 use super::subjects::{JOBS, JobSubject};
 use super::{Queue, Repository};
-use crate::Result;
 use crate::pipeline::wire;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,10 +2,10 @@
 
 use async_nats::jetstream::kv::UpdateErrorKind;
 use jlkiln_matrix::order::Answer;
+use jlkiln_runner::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Queue, Repository};
-use crate::Result;
 use crate::pipeline::wire;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,10 +4,10 @@
 use async_nats::jetstream::context::{CreateStreamErrorKind, GetStreamError, GetStreamErrorKind};
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{ErrorCode, kv};
+use jlkiln_runner::{Error, Result};
 
 use super::{Queue, subjects};
 use crate::pipeline::staging::LIFETIME;
-use crate::{Error, Result};
 
 const STREAM: &str = "JLKILN";
 const BUCKET: &str = "jlkiln";

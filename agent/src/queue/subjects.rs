@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use jlkiln_matrix::machine::Machine;
-use jlkiln_matrix::os::Os;
+use jlkiln_matrix::config::BuilderId;
 use jlkiln_matrix::plan::Cell;
-use jlkiln_matrix::reproducible::BuilderId;
+use jlkiln_matrix::record::machine::Machine;
+use jlkiln_matrix::system::os::Os;
 use jlkiln_matrix::version::{Driver, Toolkit};
 use serde::{Deserialize, Serialize};
 
@@ -58,17 +58,17 @@ impl Repository {
 
     /// Where agents hear that there are new jobs.
     pub(super) fn new_jobs_subject(&self) -> String {
-        format!("jlkiln.bell.{}", self.token())
+        format!("jlkiln.new-jobs.{}", self.token())
     }
 
     /// Where submitters hear that a job has moved on.
     pub(super) fn updates_subject(&self) -> String {
-        format!("jlkiln.news.{}", self.token())
+        format!("jlkiln.updates.{}", self.token())
     }
 
     /// Where agents are asked to say who they are.
     pub(super) fn discovery_subject(&self) -> String {
-        format!("jlkiln.roll.{}", self.token())
+        format!("jlkiln.discovery.{}", self.token())
     }
 }
 
@@ -114,8 +114,8 @@ impl Requirement {
     }
 
     /// Whether it is for the agent `builder`, which may take `only` one type of job.
-    pub fn is_for(&self, only: Option<JobType>, builder: Option<&BuilderId>) -> bool {
-        let is_for_another = matches!(self, Self::BuildOn(id) if Some(id) != builder);
+    pub fn is_for(&self, only: Option<JobType>, builder: &BuilderId) -> bool {
+        let is_for_another = matches!(self, Self::BuildOn(id) if id != builder);
         !is_for_another && only.zip(self.job_type()).is_none_or(|(only, own)| only == own)
     }
 

@@ -4,22 +4,19 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jlkiln_dist::files::random_id;
-use jlkiln_matrix::job::{Job, JobId};
-use jlkiln_matrix::machine::Machine;
-use jlkiln_matrix::order::{Answer, Order, Task};
-use jlkiln_matrix::placement;
-use jlkiln_matrix::reproducible::BuilderId;
-use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
+use jlkiln_matrix::config::BuilderId;
+use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
+use jlkiln_matrix::order::{Answer, Order, Task, TaskKind, placement};
+use jlkiln_matrix::record::job::{Job, JobId};
+use jlkiln_matrix::record::machine::Machine;
+use jlkiln_runner::{Context, Event, Result};
 
 use super::dispatch::{Answered, Dispatcher, NewJob};
 use super::messages::JobMessage;
 use super::subjects::Requirement;
 use super::{AgentInfo, JobType, Queue, Repository};
-#[doc(hidden)]
-pub use crate::compat::submit::*;
 use crate::pipeline::StagedOrder;
 use crate::pipeline::execute::Assignment;
-use crate::{Context, Event, Result};
 
 pub struct SubmitOptions {
     pub repository: Repository,
@@ -51,8 +48,9 @@ pub fn submit(
     loop {
         for task in ready.drain(..) {
             let assignment = staged.assignment(&answers, task);
-            let requirement = if task == task.again() {
-                let agents = context.patiently(|| queue.discover_agents(&options.repository))?;
+            let requirement = if task.kind == TaskKind::SecondBuild {
+                let agents =
+                    context.wait_out_outage(|| queue.discover_agents(&options.repository))?;
                 second_builder(order, &answers, task, &agents).map(Requirement::BuildOn)
             } else {
                 Some(requirement(order, task, &agents))
@@ -67,7 +65,7 @@ pub fn submit(
             dispatcher.add(NewJob {
                 label: assignment.job.to_string(),
                 requirement,
-                message: context.patiently(|| message(staged, &assignment))?,
+                message: context.wait_out_outage(|| message(staged, &assignment))?,
                 tag: (task, assignment.job),
             });
         }
@@ -79,7 +77,7 @@ pub fn submit(
             let accepted = staged.put_answer(context, &job, &answer)?;
             report(context, order, task, &job, &accepted);
             answers.insert(task, accepted);
-            if task == task.its_build() {
+            if task.kind == TaskKind::Build {
                 ready.extend(schedule::ready_of(order, &answers, task));
             }
             ran_by.extend(agent.map(|agent| (task, agent)));
@@ -116,13 +114,12 @@ fn second_builder(
     let first = schedule::passed_build(answers, task.its_build())?.record.builder();
     let platform = order.build_item(task).target.platform;
     let counts = |agent: &&AgentInfo| {
-        let Some(id) = &agent.builder else { return false };
-        agent.builder != first
-            && (order.builders.is_empty() || order.builders.contains(id))
-            && agent.serves(&Requirement::BuildOn(id.clone()))
+        Some(&agent.builder) != first.as_ref()
+            && (order.builders.is_empty() || order.builders.contains(&agent.builder))
+            && agent.serves(&Requirement::BuildOn(agent.builder.clone()))
             && agent.machines.first().is_some_and(|machine| machine.os.platform() == platform)
     };
-    agents.iter().filter(counts).min_by_key(|agent| agent.jobs.len())?.builder.clone()
+    Some(agents.iter().filter(counts).min_by_key(|agent| agent.jobs.len())?.builder.clone())
 }
 
 /// Puts the job in staging, and returns the message that leads to it.

@@ -3,11 +3,12 @@
 use std::str::FromStr;
 
 use jlkiln_agent::install::{self, Fetched};
-use jlkiln_agent::{Context, Result};
-use jlkiln_dist::choose::ImageRequest;
-use jlkiln_dist::install::Installs;
-use jlkiln_dist::pin::Pin;
-use jlkiln_matrix::version::{JuliaRequest, Toolkit};
+use jlkiln_dist::client::install::Installs;
+use jlkiln_dist::index::choose::ImageRequest;
+use jlkiln_dist::index::pin::Pin;
+use jlkiln_matrix::series::JuliaRequest;
+use jlkiln_matrix::version::Toolkit;
+use jlkiln_runner::{Context, Result};
 
 use super::stores::ReadArgs;
 

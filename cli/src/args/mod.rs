@@ -7,7 +7,7 @@ pub mod stores;
 
 use std::time::Duration;
 
-use jlkiln_agent::{Context, DEFAULT_PATIENCE};
+use jlkiln_runner::{Context, DEFAULT_PATIENCE};
 
 /// The most seconds that an option may name.
 const YEAR: u64 = 365 * 24 * 3600;

@@ -2,17 +2,15 @@
 
 use std::path::PathBuf;
 
-use jlkiln_agent::pipeline::Options;
-use jlkiln_agent::pipeline::StagedOrder;
-use jlkiln_agent::pipeline::Staging;
+use jlkiln_agent::pipeline::{Options, StagedOrder, Staging};
 use jlkiln_agent::project::Project;
 use jlkiln_agent::project::lock::Mode;
-use jlkiln_agent::{Context, Result};
 use jlkiln_dist::index::Index;
-use jlkiln_dist::keys::{self, PublicKey};
+use jlkiln_dist::signing::keys::{self, PublicKey};
 use jlkiln_dist::store::{Store, layout};
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::text::quoted;
+use jlkiln_runner::{Context, Result};
 
 use super::stores;
 use crate::github::Workflow;

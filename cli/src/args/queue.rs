@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::value_parser;
 use jlkiln_agent::queue::submit::SubmitOptions;
 use jlkiln_agent::queue::{Access, Queue, Repository};
-use jlkiln_agent::{Context, Result};
+use jlkiln_runner::{Context, Result};
 
 use super::YEAR;
 

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Context, Error, Result};
 use jlkiln_dist::client::Client;
 use jlkiln_dist::files::{self, FileLock};
-use jlkiln_dist::keys::{self, PublicKey, SecretKey};
 use jlkiln_dist::publish::Publisher;
+use jlkiln_dist::signing::keys::{self, PublicKey, SecretKey};
 use jlkiln_dist::store::Store;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::config::Publish;
+use jlkiln_runner::{Context, Error, Result};
 
 use crate::output::Output;
 

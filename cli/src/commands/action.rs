@@ -1,6 +1,6 @@
 use clap::Parser;
-use jlkiln_agent::{Error, Result};
-use jlkiln_matrix::spelling;
+use jlkiln_matrix::text::spelling;
+use jlkiln_runner::{Error, Result};
 
 use crate::exit::ExitCode;
 use crate::output::Output;

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jlkiln_agent::queue::agent::{self, Config};
-use jlkiln_agent::{Context, Result};
+use jlkiln_runner::{Context, Result};
 use serde_json::json;
 
 use crate::exit::ExitCode;

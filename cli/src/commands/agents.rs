@@ -1,8 +1,8 @@
 use std::time::Instant;
 
-use jlkiln_agent::Result;
 use jlkiln_agent::queue::AgentInfo;
 use jlkiln_agent::queue::submit::ping;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::args::queue::QueueArgs;

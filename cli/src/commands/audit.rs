@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::Result;
 use jlkiln_agent::project::Project;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::exit::ExitCode;

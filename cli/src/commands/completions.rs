@@ -1,5 +1,5 @@
 use clap::CommandFactory;
-use jlkiln_agent::Result;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::exit::ExitCode;

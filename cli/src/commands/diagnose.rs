@@ -1,9 +1,9 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use jlkiln_agent::inspect::secrets::Redactor;
-use jlkiln_agent::{Error, Result};
 use jlkiln_matrix::finding::first_error;
+use jlkiln_runner::inspect::secrets::Redactor;
+use jlkiln_runner::{Error, Result};
 use jlkiln_triage::Diagnoser;
 use serde_json::json;
 

@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::host::{self, Host, sandbox};
-use jlkiln_agent::julia::toolchain::{self, Toolchain};
-use jlkiln_agent::{Context, Result};
-use jlkiln_matrix::machine::Machine;
+use jlkiln_matrix::order::runners;
 use jlkiln_matrix::record::Isolation;
-use jlkiln_matrix::{runners, text};
+use jlkiln_matrix::record::machine::Machine;
+use jlkiln_matrix::text;
+use jlkiln_runner::host::{self, Host, sandbox};
+use jlkiln_runner::toolchain::{self, Toolchain};
+use jlkiln_runner::{Context, Result};
 use serde_json::json;
 
 use crate::exit::ExitCode;

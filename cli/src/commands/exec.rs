@@ -1,9 +1,10 @@
 use std::ffi::OsString;
 
-use jlkiln_agent::{Error, Result, install};
-use jlkiln_dist::install::{Installs, Receipt};
-use jlkiln_dist::pin::Pin;
+use jlkiln_agent::install;
+use jlkiln_dist::client::install::{Installs, Receipt};
+use jlkiln_dist::index::pin::Pin;
 use jlkiln_dist::store::Store;
+use jlkiln_runner::{Error, Result};
 
 use crate::args::images::ImageArgs;
 use crate::args::stores::project_here;

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use jlkiln_agent::install::Fetched;
-use jlkiln_agent::{Result, host};
+use jlkiln_runner::{Result, host};
 
 use crate::args::images::ImageArgs;
 use crate::exit::ExitCode;

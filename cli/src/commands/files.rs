@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::Result;
 use jlkiln_agent::project::Project;
+use jlkiln_runner::Result;
 
 use crate::exit::ExitCode;
 use crate::output::Output;

@@ -1,6 +1,6 @@
-use jlkiln_agent::Result;
-use jlkiln_dist::garbage::Leftover;
+use jlkiln_dist::publish::garbage::Leftover;
 use jlkiln_matrix::text;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::args::stores::WriteArgs;

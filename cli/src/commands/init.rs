@@ -2,9 +2,9 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Result, host};
 use jlkiln_dist::files::RealPath;
 use jlkiln_matrix::config;
+use jlkiln_runner::{Result, host};
 use serde_json::json;
 
 use crate::exit::ExitCode;

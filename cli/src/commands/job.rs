@@ -1,15 +1,13 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::pipeline::StagedOrder;
-use jlkiln_agent::pipeline::Staging;
-use jlkiln_agent::{Result, host};
+use jlkiln_agent::pipeline::{StagedOrder, Staging};
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::Status;
 use jlkiln_matrix::order::{Answer, Task};
+use jlkiln_runner::{Result, host};
 use serde_json::json;
 
-use crate::args::PatienceArg;
-use crate::args::orders;
+use crate::args::{PatienceArg, orders};
 use crate::exit::ExitCode;
 use crate::output::Output;
 use crate::{github, signals};
@@ -53,7 +51,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     for &task in &args.tasks {
         let (status, findings, reason) = match staged.work(&context, task, &hosts)? {
             Answer::Ran(digest) => {
-                let record = context.patiently(|| staging.record(digest))?;
+                let record = context.wait_out_outage(|| staging.record(digest))?;
                 code = code.max(ExitCode::negative_if(record.status.is_negative()));
                 text += &format!(
                     "{}Log: {}/{}\n",

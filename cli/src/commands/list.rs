@@ -1,5 +1,6 @@
-use jlkiln_agent::{Result, install};
-use jlkiln_dist::install::Installs;
+use jlkiln_agent::install;
+use jlkiln_dist::client::install::Installs;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::exit::ExitCode;

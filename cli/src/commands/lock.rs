@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use jlkiln_agent::project::Project;
 use jlkiln_agent::project::lock::{Locked, Mode};
-use jlkiln_agent::{Result, host};
 use jlkiln_matrix::Finding;
 use jlkiln_matrix::plan::Target;
+use jlkiln_runner::{Result, host};
 use serde_json::json;
 
 use crate::exit::ExitCode;

@@ -32,7 +32,7 @@ mod uninstall;
 mod update;
 mod verify;
 
-use jlkiln_agent::Result;
+use jlkiln_runner::Result;
 
 use crate::exit::ExitCode;
 use crate::output::Output;

@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use jlkiln_agent::install::{self, StablePaths};
-use jlkiln_agent::{Error, Result};
 use jlkiln_matrix::config::Kind;
+use jlkiln_runner::{Error, Result};
 use serde_json::json;
 
 use crate::exit::ExitCode;

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::Result;
 use jlkiln_agent::project::{self, Project};
 use jlkiln_matrix::plan::Cell;
+use jlkiln_runner::Result;
 
 use crate::exit::ExitCode;
 use crate::output::{Output, columns, optional};

@@ -1,13 +1,11 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::Result;
-use jlkiln_agent::pipeline::StagedOrder;
-use jlkiln_agent::pipeline::Staging;
+use jlkiln_agent::pipeline::{StagedOrder, Staging};
 use jlkiln_agent::project::{Folder, Project};
+use jlkiln_runner::Result;
 
-use crate::args::PatienceArg;
-use crate::args::orders;
 use crate::args::stores::WriteArgs;
+use crate::args::{PatienceArg, orders};
 use crate::exit::ExitCode;
 use crate::github;
 use crate::output::Output;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::Result;
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::signing::keys::SecretKey;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::args::stores::WriteArgs;

@@ -1,6 +1,6 @@
-use jlkiln_agent::Result;
 use jlkiln_agent::pipeline::reproduce;
 use jlkiln_matrix::Status;
+use jlkiln_runner::Result;
 
 use crate::args::stores::ReadArgs;
 use crate::exit::ExitCode;

@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
-use jlkiln_agent::Result;
-use jlkiln_agent::inspect::secrets::Redactor;
-use jlkiln_dist::revoke::{Reach, Revoked};
+use jlkiln_dist::publish::revoke::{Reach, Revoked};
 use jlkiln_matrix::Digest;
+use jlkiln_runner::Result;
+use jlkiln_runner::inspect::secrets::Redactor;
 use serde_json::json;
 
 use crate::args::stores::WriteArgs;

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
+use jlkiln_agent::pipeline;
 use jlkiln_agent::pipeline::key_guard::KeyGuard;
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Result, host, pipeline};
+use jlkiln_runner::{Result, host};
 
 use crate::args::PatienceArg;
 use crate::args::orders::ReuseArgs;

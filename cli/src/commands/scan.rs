@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use jlkiln_agent::pipeline::scan;
 use jlkiln_agent::project::{Folder, Project};
-use jlkiln_agent::{Error, Result};
+use jlkiln_runner::{Error, Result};
 use serde_json::json;
 
 use crate::exit::ExitCode;

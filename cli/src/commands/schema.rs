@@ -1,4 +1,4 @@
-use jlkiln_agent::Result;
+use jlkiln_runner::Result;
 
 use crate::exit::ExitCode;
 use crate::output::Output;

@@ -1,7 +1,7 @@
 use jlkiln_agent::pipeline::Staging;
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Error, Result};
 use jlkiln_dist::store::Store;
+use jlkiln_runner::{Error, Result};
 use serde_json::json;
 
 use crate::args::orders;

@@ -1,5 +1,5 @@
-use jlkiln_agent::Result;
-use jlkiln_dist::table::{self, Row};
+use jlkiln_dist::index::table::{self, Row};
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::args::stores::ReadArgs;

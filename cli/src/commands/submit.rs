@@ -1,7 +1,7 @@
-use jlkiln_agent::Result;
 use jlkiln_agent::pipeline::Staging;
 use jlkiln_agent::project::Project;
 use jlkiln_agent::queue::submit::submit;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::args::orders;
@@ -34,7 +34,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let staged = args.order.stage(&context, &project, &staging, &store, workflow.as_ref())?;
     let agents = submit(&context, &queue, &staged, &options)?;
 
-    let summary = context.patiently(|| staged.summary())?;
+    let summary = context.wait_out_outage(|| staged.summary())?;
     let mut value = json!(summary);
     value["order"] = json!(staged.id);
     value["agents"] = json!(agents);

@@ -1,4 +1,5 @@
-use jlkiln_agent::{Result, install};
+use jlkiln_agent::install;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::exit::ExitCode;

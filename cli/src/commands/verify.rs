@@ -1,4 +1,4 @@
-use jlkiln_agent::Result;
+use jlkiln_runner::Result;
 use serde_json::json;
 
 use crate::args::stores::ReadArgs;

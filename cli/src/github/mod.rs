@@ -6,7 +6,7 @@ mod report;
 use std::io::Write;
 use std::path::Path;
 
-use jlkiln_agent::{Error, Result};
+use jlkiln_runner::{Error, Result};
 use serde_json::Value;
 
 pub use self::report::CommitReport;

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use jlkiln_agent::pipeline::RunSummary;
 use jlkiln_agent::project::Project;
-use jlkiln_dist::github::{Api, Method, PATIENCE};
 use jlkiln_dist::index::Index;
+use jlkiln_dist::index::table::{self, Row};
 use jlkiln_dist::site::markdown;
 use jlkiln_dist::store::GitHubSettings;
-use jlkiln_dist::table::{self, Row};
+use jlkiln_dist::store::github::api::{Api, Method, PATIENCE};
 use jlkiln_matrix::Status;
 use serde_json::json;
 

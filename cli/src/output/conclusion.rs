@@ -5,12 +5,12 @@ use std::path::Path;
 
 use jlkiln_agent::pipeline::RunSummary;
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Context, Result};
 use jlkiln_dist::client::Client;
 use jlkiln_dist::index::Index;
-use jlkiln_dist::table::{self, Row};
+use jlkiln_dist::index::table::{self, Row};
 use jlkiln_matrix::Status;
 use jlkiln_matrix::text::quoted;
+use jlkiln_runner::{Context, Result};
 use serde::Serialize;
 
 use super::Output;
@@ -72,7 +72,7 @@ impl Conclusion<'_> {
     fn remember_store(&self, context: &Context, index: &Index) -> Result<()> {
         let key = self.signed.publisher().key.public();
         let memory = context.home.seen_stores();
-        context.patiently(|| {
+        context.wait_out_outage(|| {
             Client::open(&self.signed.store, &key, Some(&index.store.id), &memory)?;
             Ok(())
         })

@@ -1,7 +1,7 @@
 //! What a user is told of an image that was fetched.
 
 use jlkiln_agent::install::Fetched;
-use jlkiln_dist::pin::Pin;
+use jlkiln_dist::index::pin::Pin;
 use serde_json::{Value, json};
 
 use super::Output;

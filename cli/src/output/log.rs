@@ -2,8 +2,8 @@
 
 use std::io;
 
-use jlkiln_agent::inspect::secrets::Redactor;
-use jlkiln_agent::{Error, Event, Result};
+use jlkiln_runner::inspect::secrets::Redactor;
+use jlkiln_runner::{Error, Event, Result};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;

@@ -10,8 +10,8 @@ mod table;
 use std::io::{ErrorKind, Write};
 use std::sync::OnceLock;
 
-use jlkiln_agent::inspect::secrets::Redactor;
-use jlkiln_agent::{Context, Error, Result};
+use jlkiln_runner::inspect::secrets::Redactor;
+use jlkiln_runner::{Context, Error, Result};
 use serde::Serialize;
 use serde_json::json;
 

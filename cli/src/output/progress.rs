@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use console::{Color, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use jlkiln_agent::Event;
 use jlkiln_matrix::record::Record;
 use jlkiln_matrix::{Status, text};
+use jlkiln_runner::Event;
 
 /// How often a log hears from a long phase. Some CI systems end a job that stays silent.
 const HEARTBEAT: Duration = Duration::from_secs(30);

@@ -2,8 +2,8 @@
 
 use console::style;
 use jlkiln_agent::pipeline::{JobSummary, RunSummary};
+use jlkiln_dist::index::table::CellSummary;
 use jlkiln_dist::site::mark;
-use jlkiln_dist::table::CellSummary;
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::text;
 

@@ -6,11 +6,11 @@ mod bounds;
 use std::path::Path;
 
 use jlkiln_agent::project::Project;
-use jlkiln_agent::{Error, Result};
 use jlkiln_dist::files::{self, with_slashes};
 use jlkiln_matrix::config::Config;
-use jlkiln_matrix::machine::Machine;
-use jlkiln_matrix::version::JuliaRequest;
+use jlkiln_matrix::record::machine::Machine;
+use jlkiln_matrix::series::{JuliaRequest, Series};
+use jlkiln_runner::{Error, Result};
 use serde_json::json;
 
 /// The systems that GitHub has machines of, under the same names.
@@ -22,8 +22,6 @@ const HOSTED: [&str; 6] = [
     "windows-2022",
     "windows-2025",
 ];
-/// The tested series come first.
-const SERIES: [u32; 5] = [12, 10, 11, 13, 14];
 const WORKLOADS: [&str; 4] =
     ["precompile.jl", "workload.jl", "precompile_execution_file.jl", "build/precompile.jl"];
 
@@ -67,21 +65,23 @@ fn fill(template: &str, values: &[(&str, String)]) -> String {
 }
 
 /// The manifest's series if there is one, since its versions were resolved for that.
-fn julia(project: &Project) -> Result<u32> {
+fn julia(project: &Project) -> Result<Series> {
     let bound = project.folder.toml.compat.get("julia");
     let resolved_for = project
         .user_manifest(None)?
         .and_then(|manifest| manifest.julia_version)
-        .map(|version| version.minor);
+        .map(|version| Series::of(&version));
     let mut choices =
-        resolved_for.filter(|minor| matches!(minor, 10 | 12)).into_iter().chain(SERIES);
-    choices.find(|minor| bound.is_none_or(|bound| bounds::allows(bound, *minor))).ok_or_else(|| {
-        let file = project.folder.file.display();
-        Error::Usage(format!(
-            "{file} allows no Julia from 1.10 on, which jlkiln needs. \
+        resolved_for.filter(|series| series.is_tested).into_iter().chain(Series::suggestions());
+    choices
+        .find(|series| bound.is_none_or(|bound| bounds::allows(bound, series.minor())))
+        .ok_or_else(|| {
+            let file = project.folder.file.display();
+            Error::Usage(format!(
+                "{file} allows no Julia from 1.10 on, which jlkiln needs. \
              Widen `julia` under `[compat]`."
-        ))
-    })
+            ))
+        })
 }
 
 fn has_entry_point(project: &Project) -> bool {
@@ -119,7 +119,7 @@ pub fn config(project: &Project, machine: &Machine, route: Route) -> Result<Stri
             ("IF_OS", off_unless(is_hosted || route == Route::Queue)),
             ("IF_ONLY_HOSTED", off_unless(uses_cuda && route != Route::Queue)),
             ("OS", machine.os.to_string()),
-            ("JULIA", format!("1.{}", julia(project)?)),
+            ("JULIA", julia(project)?.to_string()),
             ("IF_CUDA", off_unless(uses_cuda)),
             ("IF_DRIVER", off_unless(uses_cuda && machine.driver.is_some())),
             ("DRIVER", machine.driver.as_ref().map_or(580, |driver| driver.branch()).to_string()),

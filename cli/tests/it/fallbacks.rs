@@ -1,29 +1,32 @@
 //! When an image cannot be chained, a whole one is built, and the result says why.
 //!
-//! Every Julia at hand fits jlkiln's tables, so these tests alter a driver instead.
+//! `image/src/plan` tests which attempt follows which setback. These tests show that real faults
+//! become those setbacks. Every Julia at hand fits jlkiln's tables, so they alter jlkiln instead.
 
 use serde_json::Value;
 
-use crate::harness::{QUICKEST, Ran, World, stop_with, verdict};
+use crate::harness::{Alteration, QUICKEST, Ran, World, stop_with};
 use crate::sysimages::Kitchen;
 
 /// The stub then fills the donors' slots wrongly, so the image really is broken.
-pub const BROKEN_CHAIN: (&str, &str) =
-    ("is_call[number] = callee !== nothing", "is_call[number] = callee === nothing");
-const OTHER_OFFSET: (&str, &str) = ("CodeInstance, :specptr,", "CodeInstance, :rettype,");
-const OTHER_TABLES: (&str, &str) =
-    ("expect(int32_at(header) == layout", "expect(int32_at(header) != layout");
+pub const BROKEN_CHAIN: Alteration = (
+    "chained/Donors.jl",
+    "is_call[number] = callee !== nothing",
+    "is_call[number] = callee === nothing",
+);
+const OTHER_OFFSET: Alteration =
+    ("chained/Assumptions.jl", "CodeInstance, :specptr,", "CodeInstance, :rettype,");
+const OTHER_TABLES: Alteration =
+    ("chained/Libraries.jl", "int32_at(header) == layout", "int32_at(header) != layout");
 
 /// Runs an altered jlkiln on a package that stops the build as soon as a whole image is begun.
-fn run_altered((old, new): (&str, &str), options: &str) -> (Ran, Value) {
+fn run_altered(fault: Alteration) -> (Ran, Value) {
     let world = World::new();
     let stop = stop_with("a whole image is begun");
     world.package("P", &format!("Base.JLOptions().use_pkgimages == 0 && {stop}"));
-    world.config("P", "julia = '1.10.4'", &format!("kind = 'sysimage'\n{QUICKEST}\n{options}"));
-    let ran = Ran::of(
-        &mut world.wrapped(&[&world.altered_jlkiln(old, new)], "run P --store store --json"),
-    )
-    .exits(1);
+    world.config("P", "julia = '1.10.4'", &format!("kind = 'sysimage'\n{QUICKEST}"));
+    world.alter_jlkiln(fault);
+    let ran = world.run("run P --store store --json").exits(1);
     let builds = ran.json()["builds"].clone();
     (ran, builds)
 }
@@ -33,7 +36,7 @@ fn a_julia_that_does_not_fit_the_tables_gets_a_whole_image() {
     for (fault, why) in
         [(OTHER_OFFSET, "does not have `rettype` at offset 88"), (OTHER_TABLES, "their version")]
     {
-        let (ran, builds) = run_altered(fault, "");
+        let (ran, builds) = run_altered(fault);
         ran.stderr_has("Building a whole one instead.").stdout_has("a whole image is begun");
         let warning = builds[0]["findings"].as_array().unwrap().last().unwrap();
         assert_eq!(
@@ -44,7 +47,6 @@ fn a_julia_that_does_not_fit_the_tables_gets_a_whole_image() {
     }
 }
 
-/// The longest test. Tests start in the order of their names, so it does not run alone at the end.
 #[test]
 fn a_whole_image_takes_the_place_of_a_chained_one_that_fails_its_probe() {
     let world = Kitchen::build("1.12.5", "native").move_away();
@@ -57,18 +59,11 @@ fn a_whole_image_takes_the_place_of_a_chained_one_that_fails_its_probe() {
 }
 
 #[test]
-fn a_backend_that_was_named_does_not_fall_back() {
-    for (fault, why) in
-        [(OTHER_OFFSET, "is not as jlkiln expects"), (BROKEN_CHAIN, "it failed its probe")]
-    {
-        let (ran, builds) = run_altered(fault, "backend = 'chained'");
-        assert_eq!(verdict(&builds), "fail cannot-chain");
-        assert!(!ran.stdout_has(why).stdout.contains("a whole image is begun"));
-    }
+fn options_that_need_a_whole_image_cannot_name_the_chained_backend() {
     let world = World::new();
     world.package("P", "");
     for (option, words) in
-        [("trim = true", "cannot be chained"), ("compile = 'all'", "needs a whole image")]
+        [("trim = true", "cannot be chained"), ("compile = 'all'", "compiled again")]
     {
         world.config("P", "", &format!("kind = 'app'\nbackend = 'chained'\n{option}"));
         world.run("run P").exits(2).stderr_has(words);

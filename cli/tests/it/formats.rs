@@ -1,8 +1,8 @@
 //! Files that an earlier jlkiln wrote. They are never changed: a new format adds a folder beside
 //! them.
 
-use jlkiln_dist::keys::SecretKey;
 use jlkiln_dist::publish::Publisher;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::Store;
 use jlkiln_testkit::results::{Results, cell, publisher};
 

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::Store;
 use jlkiln_testkit::results::{self, Results};
 use jlkiln_testkit::{Daemon, repository, s3, tools, wait_until};
@@ -23,6 +23,11 @@ pub fn stop_with(message: &str) -> String {
 }
 
 /// A folder with projects, stores and homes in it. Its name has a space and a letter outside ASCII.
+/// A file of jlkiln's Julia package, some text in it, and what takes the place of that.
+pub type Alteration = (&'static str, &'static str, &'static str);
+/// It makes another jlkiln, which does the same.
+pub const HARMLESS: Alteration = ("Jlkiln.jl", "module Jlkiln", "module Jlkiln # altered");
+
 pub struct World(TempDir);
 
 #[derive(Debug)]
@@ -223,6 +228,7 @@ impl World {
         }
         command
             .env("JLKILN_HOME", state)
+            .env("JLKILN_JULIA_PROGRAMS", self.path("altered"))
             .env("JLKILN_JULIA_SOURCE", "conda-forge")
             .env("JULIA_PKG_SERVER", "")
             .env("JULIA_PKG_OFFLINE", "true");
@@ -242,20 +248,16 @@ impl World {
         command
     }
 
-    /// Writes a jlkiln in whose drivers `new` stands for `old`, which must be as long. Returns its
-    /// path.
-    pub fn altered_jlkiln(&self, old: &str, new: &str) -> String {
-        let mut program = std::fs::read(env!("CARGO_BIN_EXE_jlkiln")).unwrap();
-        // An incremental build holds each driver more than once.
-        let places: Vec<usize> = memchr::memmem::find_iter(&program, old).collect();
-        assert!(!places.is_empty(), "no driver has {old:?}");
-        for at in places {
-            program[at..at + old.len()].copy_from_slice(new.as_bytes());
-        }
-        self.write("altered.bytes", program);
-        // Another process makes the program, so that no test's child can hold it open for writing.
-        self.sh("install altered.bytes altered && rm altered.bytes");
-        self.path("altered").to_str().unwrap().into()
+    /// From now on, jlkiln has `new` in the place of `old` in `file` of its Julia package.
+    pub fn alter_jlkiln(&self, (file, old, new): Alteration) {
+        let original = jlkiln_testkit::repository().join("image/julia/src").join(file);
+        let copy = format!("altered/src/{file}");
+        self.write(&copy, std::fs::read(original).unwrap());
+        self.edit(&copy, old, new);
+    }
+
+    pub fn restore_jlkiln(&self) {
+        self.sh("rm -r altered");
     }
 
     pub fn run_as(&self, home: &str, line: &str) -> Ran {

@@ -122,8 +122,8 @@ fn a_scan_that_misses_a_planted_leak_says_that_it_is_blind() {
         &format!("module Leaky\n{}", stop_with("stop here")),
     );
     world.run("scan Leaky").exits(1).stdout_has("stop here");
-    let blind = world.altered_jlkiln("head === :foreigncall", "head === :foreign_cal");
-    let ran = Ran::of(&mut world.wrapped(&[&blind], "scan Leaky")).exits(1);
+    world.alter_jlkiln(("leaks/Scans.jl", "head === :foreigncall", "head === :renamed"));
+    let ran = world.run("scan Leaky").exits(1);
     assert!(!ran.stdout_has("blind on Julia 1.10.4").stdout.contains("No leaks"));
 }
 

@@ -19,6 +19,7 @@ mod gpus;
 mod harness;
 mod init;
 mod installs;
+mod julia_package;
 mod leaks;
 mod libraries;
 mod limits;

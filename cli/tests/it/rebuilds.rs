@@ -2,7 +2,7 @@
 
 use jlkiln_testkit::s3::{self, BUCKET, S3Server};
 
-use crate::harness::{Ran, World, stop_with};
+use crate::harness::{HARMLESS, Ran, World, stop_with};
 
 #[test]
 fn an_app_goes_through_minio_and_anonymous_http_and_is_built_only_once() {
@@ -89,9 +89,7 @@ fn each_input_is_part_of_the_build_key() {
     world.sh("echo 'packages = [\"P\", \"Random\"]' >> P/jlkiln.toml");
     assert!(reason().contains("the list of packages changed"));
 
-    // Another jlkiln, which differs by one letter in a driver.
-    let other = world.altered_jlkiln("Precompiles and loads", "precompiles and loads");
-    let report =
-        Ran::of(&mut world.wrapped(&[&other], "run P --store store --json")).exits(1).json();
+    world.alter_jlkiln(HARMLESS);
+    let report = world.run("run P --store store --json").exits(1).json();
     assert_eq!(report["builds"][0]["reason"], "jlkiln changed");
 }

@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use jlkiln_matrix::Digest;
-use jlkiln_matrix::lock::Lock;
-use jlkiln_matrix::reproducible::Conditions;
+use jlkiln_matrix::pkg::lock::Lock;
+use jlkiln_matrix::record::recipe::Conditions;
 use serde_json::{Value, json};
 
 use crate::harness::{QUICK, Ran, STORE, World, stop_with, verdict};

@@ -3,7 +3,7 @@
 use jlkiln_testkit::nats::NatsServer;
 use serde_json::{Value, json};
 
-use crate::harness::{QUICKEST, Ran, World, stop_with, verdict};
+use crate::harness::{HARMLESS, QUICKEST, Ran, World, stop_with, verdict};
 use crate::orders::stage;
 use crate::{queue, shell_app, snapshots};
 
@@ -104,10 +104,10 @@ fn a_pass_is_not_reused_once_another_jlkiln_has_seen_its_image_fail() {
     shell_app::write_project(&world, "", &format!("! test -e '{}'", marker.display()));
     under(&world, "unshare", "run P --store store").exits(0);
     world.write("marker", "");
-    let other = world.altered_jlkiln("Precompiles and loads", "precompiles and loads");
     let order = stage(&world, "P --recheck");
-    let mut job = world.wrapped(&[&other], &format!("job 1.1 {order}"));
-    Ran::of(job.env("JLKILN_ISOLATION", "unshare")).exits(1);
+    world.alter_jlkiln(HARMLESS);
+    under(&world, "unshare", &format!("job 1.1 {order}")).exits(1);
+    world.restore_jlkiln();
     world.run(&format!("publish P {order} --store store")).exits(1);
     under(&world, "unshare", "run P --store store").exits(1).stderr_has("Checking");
 }
@@ -144,9 +144,9 @@ fn the_results_of_another_jlkiln_are_published_under_its_own_drivers() {
     let world = shell_app::published("", "true");
     world.edit("P/src/P.jl", "module P", "module P # edited");
     let order = stage(&world, "P");
-    let other = world.altered_jlkiln("Precompiles and loads", "precompiles and loads");
-    let ran = Ran::of(&mut world.wrapped(&[&other], &format!("job 1 1.1 {order}")));
-    ran.exits(0).stderr_has("written by another release");
+    world.alter_jlkiln(HARMLESS);
+    world.run(&format!("job 1 1.1 {order}")).exits(0).stderr_has("written by another release");
+    world.restore_jlkiln();
     let report = world.run(&format!("publish P {order} --store store --json")).exits(0).json();
     assert_eq!(verdict(&report["checks"]), "pass");
 

@@ -1,7 +1,7 @@
 //! Two real agents build one image, and the publisher signs it only if they agree.
 
-use jlkiln_dist::keys::SecretKey;
-use jlkiln_dist::seal;
+use jlkiln_dist::signing::keys::SecretKey;
+use jlkiln_dist::signing::seal;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::record::Record;
 use jlkiln_testkit::nats::NatsServer;

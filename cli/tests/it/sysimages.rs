@@ -11,7 +11,6 @@ use crate::package_server;
 pub struct Kitchen {
     world: World,
     server: Server,
-    program: String,
 }
 
 impl Kitchen {
@@ -19,10 +18,9 @@ impl Kitchen {
     /// its probe.
     pub fn build(julia: &str, backend: &str) -> Self {
         let world = World::new();
-        let program = match backend {
-            "native" => world.altered_jlkiln(BROKEN_CHAIN.0, BROKEN_CHAIN.1),
-            _ => env!("CARGO_BIN_EXE_jlkiln").into(),
-        };
+        if backend == "native" {
+            world.alter_jlkiln(BROKEN_CHAIN);
+        }
         let server = package_server::start(&world);
         world.copy("cli/tests/fixtures/Kitchen");
         world.copy("cli/tests/fixtures/Leaky");
@@ -34,7 +32,7 @@ impl Kitchen {
             &format!("julia = '{julia}'"),
             &format!("kind = 'sysimage'\n{scripts}\ninteractive = false\n{QUICK}"),
         );
-        let kitchen = Self { world, server, program };
+        let kitchen = Self { world, server };
 
         let before = kitchen.users_files();
         let report = kitchen.run().exits(0).stderr_has("Created a signing key").json();
@@ -56,7 +54,7 @@ impl Kitchen {
     }
 
     fn run(&self) -> Ran {
-        let mut command = self.world.wrapped(&[&self.program], "run Kitchen --store store --json");
+        let mut command = self.world.command("home", "run Kitchen --store store --json");
         Ran::of(command.env("JULIA_PKG_SERVER", &self.server.url).env_remove("JULIA_PKG_OFFLINE"))
     }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_testkit::results::{Results, cell, failure};
 use serde_json::{Value, json};
 

@@ -134,7 +134,7 @@ fn a_push_publishes_with_nothing_but_the_repository() {
     let again = push().stdout_has("Fresh hello");
     assert!(!again.stdout.contains("[jlkiln/build"), "with nothing changed, no runner is asked");
 
-    let key = jlkiln_dist::keys::PublicKey::load(&world.path("signing.pub")).unwrap();
+    let key = jlkiln_dist::signing::keys::PublicKey::load(&world.path("signing.pub")).unwrap();
     let consumer =
         CONSUMER.replace("VERSION", VERSION).replace("KEY", &key.fingerprint().to_string());
     world.write("hello/.github/workflows/jlkiln.yml", consumer.replace("SITE", &site));

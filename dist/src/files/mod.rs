@@ -47,6 +47,24 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace_with(path, |file| file.write_all(bytes))
 }
 
+/// Has `fill` make a file or a folder at `draft`, and then names it `target`. So `target` appears
+/// whole or not at all.
+pub fn fill_then_rename<E: From<io::Error>>(
+    draft: &Path,
+    target: &Path,
+    fill: impl FnOnce(&Path) -> Result<(), E>,
+) -> Result<(), E> {
+    remove(draft)?;
+    draft.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let placed = fill(draft).and_then(|()| Ok(rename(draft, target)?));
+    placed.inspect_err(|_| _ = remove(draft))
+}
+
+/// Removes a file or a folder, if it exists.
+pub fn remove(path: &Path) -> io::Result<()> {
+    if path.is_dir() { remove_tree(path) } else { optional(fs::remove_file(path)).map(drop) }
+}
+
 /// Turns "not found" into `None`.
 pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {

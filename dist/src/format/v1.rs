@@ -3,11 +3,11 @@
 //! Its files are otherwise those of format 2 without some optional fields, so `v2` reads them.
 
 use crate::Result;
-use crate::choose::ImageRequest;
-use crate::client::read_record;
+use crate::client::install::Receipt;
+use crate::index::choose::ImageRequest;
 use crate::index::{BuildDetails, BuildEntry};
-use crate::install::Receipt;
 use crate::store::Store;
+use crate::store::records::read_record;
 
 /// Gives each image of `builds` its details, which the earliest indexes left in its record.
 pub(crate) fn complete_builds<'a>(

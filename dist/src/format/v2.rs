@@ -8,16 +8,18 @@ use std::ops::Not;
 
 use jiff::Timestamp;
 use jlkiln_matrix::config::Kind;
-use jlkiln_matrix::job::JobId;
+use jlkiln_matrix::pkg::manifest::Package;
 use jlkiln_matrix::plan::{Cell, Target};
-use jlkiln_matrix::project::Package;
+use jlkiln_matrix::record::job::JobId;
 use jlkiln_matrix::record::{Bundle, Isolation, Startup};
-use jlkiln_matrix::version::{Glibc, JuliaRequest, Toolkit, Version};
+use jlkiln_matrix::series::JuliaRequest;
+use jlkiln_matrix::version::{Glibc, Toolkit, Version};
 use jlkiln_matrix::{Blob, Digest, Status};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::keys::PublicKey;
-use crate::{choose, index, install, pin};
+use crate::client::install;
+use crate::index::{self, choose, pin};
+use crate::signing::keys::PublicKey;
 
 /// Has each live type read and written as the type of the same name in this file.
 macro_rules! stored {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jlkiln_matrix::os::Platform;
+use jlkiln_matrix::system::os::Platform;
 use jlkiln_matrix::{Digest, Status};
 use serde::Serialize;
 use url::Url;

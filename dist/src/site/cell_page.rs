@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::download::{is_unreleased, short_commit};
 use super::{Site, differences, figures, mark, page_of, words};
-use crate::client::{MAX_LOG_SIZE, read_record};
+use crate::index::table::{Row, TableEntry};
 use crate::store::layout;
-use crate::table::{Row, TableEntry};
+use crate::store::records::{MAX_LOG_SIZE, read_record};
 use crate::{Error, Result};
 
 const LOG_LINES: usize = 60;
@@ -153,7 +153,7 @@ fn what_was_run(check: &Record) -> Option<Value> {
     let further = options.executables.iter().map(|(name, it)| command(name, &it.args, &it.expect));
     Some(json!({
         "smoke": options.smoke,
-        "workload": options.workload_for(&job.cell),
+        "workload": options.workload_for(job.cell.needs_gpu()),
         "main": command(&job.cell.artifact, &options.args, &options.expect),
         "further": further.collect::<Vec<_>>(),
     }))

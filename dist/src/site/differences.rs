@@ -1,8 +1,9 @@
 //! What differs between a run that passed and a later one that did not.
 
-use jlkiln_matrix::job::CheckJob;
+use jlkiln_matrix::pkg::{lock, manifest};
 use jlkiln_matrix::record::Record;
-use jlkiln_matrix::{lock, project, text};
+use jlkiln_matrix::record::job::CheckJob;
+use jlkiln_matrix::text;
 use serde_json::json;
 
 pub(super) fn of_builds(then: &Record, now: &Record) -> Vec<String> {
@@ -16,7 +17,7 @@ pub(super) fn of_builds(then: &Record, now: &Record) -> Vec<String> {
     {
         lines.push(format!("commit {} → {}", text::clip(old, 12), text::clip(new, 12)));
     }
-    lines.extend(project::differences(&then.packages, &now.packages));
+    lines.extend(manifest::differences(&then.packages, &now.packages));
     lines.extend(lock::drift(&then.inputs, &now.inputs));
     lines
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Site, mark};
 use crate::Result;
-use crate::table::{CellSummary, Row};
+use crate::index::table::{CellSummary, Row};
 
 const FORMAT: u32 = 1;
 

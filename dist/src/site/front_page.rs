@@ -3,17 +3,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jlkiln_matrix::os::Os;
 use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::system::cuda;
+use jlkiln_matrix::system::os::Os;
+use jlkiln_matrix::text;
 use jlkiln_matrix::version::Driver;
-use jlkiln_matrix::{cuda, text};
 use serde_json::{Value, json};
 
 use super::download::{is_unreleased, short_commit};
 use super::{Site, mark, page_of, words};
 use crate::Result;
 use crate::index::BuildEntry;
-use crate::table::Row;
+use crate::index::table::Row;
 
 /// Keeps a page well under a megabyte.
 const CELLS_PER_PAGE: usize = 1500;

@@ -25,11 +25,10 @@ use self::figures::Histories;
 use self::nearest::Nearest;
 pub(crate) use self::ownership::require_room;
 use crate::Result;
+use crate::index::table::{self, Row, TableEntry};
 use crate::index::{self, Index};
-use crate::keys::PublicKey;
-use crate::store::is_unprotected;
-use crate::store::{Body, Changes, Store, layout};
-use crate::table::{self, Row, TableEntry};
+use crate::signing::keys::PublicKey;
+use crate::store::{Body, Changes, Store, is_unprotected, layout};
 
 const TEMPLATES: [(&str, &str); 6] = [
     ("page.html", include_str!("templates/page.html")),

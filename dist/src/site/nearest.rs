@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use jlkiln_matrix::cuda;
-use jlkiln_matrix::machine::{Gpu, Machine};
-use jlkiln_matrix::os::Os;
 use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::record::machine::{Gpu, Machine};
+use jlkiln_matrix::system::cuda;
+use jlkiln_matrix::system::os::Os;
 use jlkiln_matrix::version::{Capability, Driver};
 
-use crate::choose::{Choice, ImageRequest, choose};
-use crate::table::Row;
+use crate::index::choose::{Choice, ImageRequest, choose};
+use crate::index::table::Row;
 
 /// Every toolkit since CUDA 11 compiles for a GPU of this capability.
 const COMMON_CAPABILITY: Capability = Capability(8, 0);

@@ -3,7 +3,7 @@
 use jlkiln_matrix::text;
 
 use crate::index::MAX_SIZE;
-use crate::keys::PublicKey;
+use crate::signing::keys::PublicKey;
 use crate::store::{Store, layout};
 use crate::{Error, Refusal, Result};
 

@@ -4,7 +4,7 @@ use jlkiln_matrix::Status;
 use serde_json::{Value, json};
 
 use super::mark;
-use crate::table::{Row, TableEntry};
+use crate::index::table::{Row, TableEntry};
 
 const STATUSES: [Status; 7] = [
     Status::Pass,

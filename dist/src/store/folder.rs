@@ -7,10 +7,10 @@ use fs_err as fs;
 use jiff::Timestamp;
 use walkdir::WalkDir;
 
+use super::network::Interrupt;
 use super::{Body, Condition, Listed, Lookup, Opened, Storage};
 use crate::Result;
 use crate::files::{self, FileLock};
-use crate::network::Interrupt;
 
 pub(super) struct Folder(pub PathBuf);
 

@@ -2,14 +2,15 @@
 
 use std::io::{self, Cursor, Read};
 
+use jlkiln_matrix::text::urls::without_credentials;
 use reqwest::header::{CACHE_CONTROL, CONTENT_RANGE, RANGE};
 use reqwest::{Client, Response, StatusCode};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Body, Condition, Listed, Lookup, Opened, Storage, layout, without_credentials};
+use super::network::{self, Interrupt, STALL, causes};
+use super::{Body, Condition, Listed, Lookup, Opened, Storage, layout};
 use crate::format::parse_versioned;
-use crate::network::{self, Interrupt, STALL, causes};
 use crate::{Error, Result};
 
 pub(super) struct Http {

@@ -3,14 +3,14 @@
 mod changes;
 mod download;
 mod folder;
-mod github;
+pub mod github;
 mod http;
 pub mod layout;
+pub mod network;
+pub mod records;
 mod s3;
 mod settings;
 
-pub(crate) use self::download::DOWNLOAD_LOCK;
-pub(crate) use self::http::is_unprotected;
 use std::fmt;
 use std::io::{self, Read};
 use std::path::Path;
@@ -19,12 +19,15 @@ use std::time::Duration;
 use backon::{BlockingRetryable, ExponentialBuilder};
 use fs_err as fs;
 use jiff::Timestamp;
+use jlkiln_matrix::text::urls::without_credentials;
 use jlkiln_matrix::{Blob, Digest, text};
 
 use self::changes::Change;
 pub(crate) use self::changes::Changes;
+pub(crate) use self::download::DOWNLOAD_LOCK;
+pub(crate) use self::http::is_unprotected;
+use self::network::Interrupt;
 pub use self::settings::{GitHubSettings, IdentityRequest, S3Credentials, S3Settings, Settings};
-use crate::network::{self, Interrupt};
 use crate::{Error, Refusal, Result, files};
 
 /// A read that fails is tried three more times, within a second and a half. That gets past a
@@ -328,17 +331,6 @@ impl Store {
     }
 }
 
-/// `address` with no user name or password, so that it may be shown and saved.
-pub(crate) fn without_credentials(address: &str) -> String {
-    match url::Url::parse(address) {
-        Ok(mut url) if !url.username().is_empty() || url.password().is_some() => {
-            let _ = (url.set_username(""), url.set_password(None));
-            url.as_str().trim_end_matches('/').into()
-        }
-        _ => address.into(),
-    }
-}
-
 fn compare(key: &str, expected: Blob, actual: Blob) -> Result<()> {
     if actual.size != expected.size {
         Err(Refusal::WrongSize { key: key.into(), expected: expected.size }.into())
@@ -355,4 +347,19 @@ fn retrying<T>(read: impl FnMut() -> Result<T>) -> Result<T> {
         .when(Error::is_transient)
         .notify(|error, wait| tracing::debug!(%error, ?wait, "reading again"))
         .call()
+}
+
+/// Why `store` gave no index.
+pub(crate) fn no_index(store: &Store) -> Error {
+    match store.denial(layout::INDEX) {
+        Some(denial) => Error::Denied(format!(
+            "{store} does not let this client read {}: {denial}. Check the address, and that \
+             there are credentials which may read it and have not expired.",
+            layout::INDEX
+        )),
+        None => Error::Invalid(format!(
+            "{store} has no {}. Check the address, or publish with `jlkiln run`.",
+            layout::INDEX
+        )),
+    }
 }

@@ -1,6 +1,6 @@
 //! How a store is reached, apart from its address.
 
-use crate::network::Interrupt;
+use super::network::Interrupt;
 
 #[derive(Clone, Default)]
 pub struct Settings {

@@ -1,11 +1,11 @@
 //! A cell's status, and which download a machine is offered.
 
-use jlkiln_dist::choose::{ImageRequest, choose};
+use jlkiln_dist::index::choose::{ImageRequest, choose};
+use jlkiln_dist::index::table::rows;
 use jlkiln_dist::index::{Index, Revocation};
-use jlkiln_dist::keys::SecretKey;
 use jlkiln_dist::publish::CellResult;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::Store;
-use jlkiln_dist::table::rows;
 use jlkiln_matrix::Status;
 use jlkiln_matrix::version::Glibc;
 use jlkiln_testkit::results::{Results, cell, failure, machine, publisher};

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use jlkiln_dist::client::Client;
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::{Body, Store, layout};
 use jlkiln_dist::{Error, Refusal, Result};
 use jlkiln_matrix::Digest;
@@ -59,7 +59,9 @@ fn a_matrix_is_published_within_the_limits_and_read_through_pages() {
     let asset = format!("/releases/download/jlkiln-files/{}", archive.replace('/', "-"));
     assert!(curl(&[&format!("{site}/Artifacts.toml")]).unwrap().contains(&asset));
 
-    publisher(&store, &key).revoke("app", jlkiln_dist::revoke::Reach::Named, "wrong").unwrap();
+    publisher(&store, &key)
+        .revoke("app", jlkiln_dist::publish::revoke::Reach::Named, "wrong")
+        .unwrap();
     publisher(&store, &key).collect_garbage(None, false).unwrap();
     assert!(!site.exists(&archive).unwrap(), "a revoked image is really gone");
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use jlkiln_dist::index::Index;
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::index::table::rows;
 use jlkiln_dist::publish::{CellResult, Publication};
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::Store;
-use jlkiln_dist::table::rows;
 use jlkiln_matrix::Status;
 use jlkiln_matrix::plan::Cell;
 use jlkiln_testkit::results::{Results, cell, failure, publisher};

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
-use jlkiln_dist::choose::{ImageRequest, choose, choose_update};
 use jlkiln_dist::client::Client;
 use jlkiln_dist::files::random_id;
-use jlkiln_dist::garbage::Leftover;
-use jlkiln_dist::keys::{PublicKey, SecretKey};
+use jlkiln_dist::index::choose::{ImageRequest, choose, choose_update};
+use jlkiln_dist::index::table;
+use jlkiln_dist::publish::garbage::Leftover;
+use jlkiln_dist::publish::revoke::Reach;
 use jlkiln_dist::publish::{CellResult, OrderInfo};
-use jlkiln_dist::revoke::Reach;
+use jlkiln_dist::signing::keys::{PublicKey, SecretKey};
 use jlkiln_dist::store::{Body, Listed, Store, layout};
-use jlkiln_dist::table;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::version::Version;
@@ -59,7 +59,8 @@ enum Step {
 }
 
 fn any_step() -> impl Strategy<Value = Step> {
-    use self::{Outcome::*, Publication::*};
+    use self::Outcome::*;
+    use self::Publication::*;
     let outcome = prop::sample::select(&[Pass, Pass, FailedCheck, FailedBuild][..]);
     let cells = prop::array::uniform3(prop::option::weighted(0.75, outcome))
         .prop_filter("a matrix has a cell", |cells| cells.iter().any(Option::is_some));

@@ -1,8 +1,8 @@
 //! An index that a later release wrote.
 
-use jlkiln_dist::dsse::Envelope;
 use jlkiln_dist::index::Index;
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::signing::dsse::Envelope;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::{Body, Store, layout};
 use jlkiln_testkit::results::{Results, cell, publisher};
 use serde_json::{Value, json};

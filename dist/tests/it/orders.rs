@@ -1,10 +1,10 @@
 //! What the order behind a publication decides: its age, its matrix, and its project.
 
 use jlkiln_dist::index::Index;
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::index::table::rows;
 use jlkiln_dist::publish::OrderInfo;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::{Body, Store, layout};
-use jlkiln_dist::table::rows;
 use jlkiln_matrix::Digest;
 use jlkiln_testkit::results::{Results, cell, order, publisher};
 use tempfile::TempDir;

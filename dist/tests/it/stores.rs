@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use jlkiln_dist::client::Client;
-use jlkiln_dist::index::Index;
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::index::{Index, table};
 use jlkiln_dist::publish::Publisher;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::{Body, Condition, Store, layout};
-use jlkiln_dist::{Error, files, table};
+use jlkiln_dist::{Error, files};
 use jlkiln_matrix::Status;
 use jlkiln_testkit::github::GitHub;
 use jlkiln_testkit::results::{Results, cell, failure, publisher, reserve};
@@ -256,7 +256,8 @@ fn a_bucket_with_dots_is_linked_under_a_name_that_aws_has_a_certificate_for() {
 #[test]
 fn a_publisher_stopped_at_any_step_leaves_a_store_that_verifies() {
     use std::sync::Arc;
-    use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
+    use std::sync::atomic::AtomicIsize;
+    use std::sync::atomic::Ordering::SeqCst;
     let folder = TempDir::new().unwrap();
     let key = SecretKey::generate();
     let app = cell("app debian-12 1.12");

@@ -25,7 +25,7 @@ unsafe extern "C" {
     fn close(file: c_int) -> c_int;
 }
 
-/// The file's content. `agent/src/job/check/observe/launches.rs` makes it, and reads it.
+/// The file's content. `agent/src/check/observe/launches.rs` makes it, and reads it.
 #[repr(C)]
 struct Counts {
     /// The processes that were watched. With none, no launch could have been seen.

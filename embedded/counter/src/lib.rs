@@ -4,7 +4,7 @@
 //! CUDA driver that anyone binds or looks up, and it answers with a wrapper for those that launch.
 //! A preloaded library would miss them, since Julia calls `dlsym` on the driver's own handle.
 //!
-//! `agent/build.rs` compiles this crate. It is never part of a download.
+//! `image/build.rs` compiles this crate. It is never part of a download.
 #![no_std]
 #![cfg(target_os = "linux")]
 

@@ -4,7 +4,7 @@
 //! functions. The first call of any starts Julia. From then on, a slot jumps straight into the
 //! image. `bin/NAME` is linked from the same object, and calls the library as a C program would.
 //!
-//! `agent/build.rs` compiles this crate into one object file. It is linked against no libc, so that
+//! `image/build.rs` compiles this crate into one object file. It is linked against no libc, so that
 //! the builder's sets no floor.
 #![no_std]
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]

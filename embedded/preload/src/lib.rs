@@ -17,7 +17,7 @@
 //! | `file_times` | the order in which Julia tries its own caches |
 //! | `gpu_driver` | what a package finds when it looks for CUDA |
 //!
-//! `agent/build.rs` compiles this crate. It is never part of a download.
+//! `image/build.rs` compiles this crate. It is never part of a download.
 #![cfg_attr(not(test), no_std)]
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 // Only the embedded form exports its functions, and they are called by C alone.

@@ -1,4 +1,4 @@
-//! What the image knows of its donors. `agent/julia/chained/donors.jl` writes these two structures
+//! What the image knows of its donors. `image/julia/src/chained/Chain.jl` writes these two structures
 //! as `SimpleVector`s, with their fields in this order.
 
 use jlkiln_layout::Layout;

@@ -7,7 +7,7 @@
 //!
 //! A whole image has the stub too, but only for [`frames`].
 //!
-//! `agent/build.rs` compiles this crate into one object file, which a build links into the image.
+//! `image/build.rs` compiles this crate into one object file, which a build links into the image.
 //! It calls only libjulia and libc, whose functions the loader finds in the running Julia.
 #![no_std]
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]

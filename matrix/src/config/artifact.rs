@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
-use crate::os::Platform;
-use crate::plan::Cell;
+use crate::system::os::Platform;
 
 pub const CHECK_BOUNDS: &str = "--check-bounds=yes";
 
@@ -191,10 +190,9 @@ impl CheckOptions {
         self.smoke.as_deref().or(self.workload.as_deref())
     }
 
-    /// The workload that the check of `cell` runs. One that wants a GPU is left out where there is
-    /// none.
-    pub fn workload_for(&self, cell: &Cell) -> Option<&str> {
-        self.workload.as_deref().filter(|_| cell.needs_gpu() || !self.workload_gpu)
+    /// The workload that a check runs. One that wants a GPU is left out where there is none.
+    pub fn workload_for(&self, has_gpu: bool) -> Option<&str> {
+        if self.workload_gpu && !has_gpu { None } else { self.workload.as_deref() }
     }
 
     /// The arguments of every command of the check.

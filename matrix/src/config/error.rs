@@ -8,7 +8,7 @@ use miette::{
     MietteSpanContents, SourceCode, SourceSpan, SpanContents,
 };
 
-use crate::{spelling, text};
+use crate::text::{self, spelling};
 
 /// A longer line is cut off here.
 const MAX_LINE: usize = 200;

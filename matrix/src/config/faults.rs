@@ -41,20 +41,13 @@ impl Artifact {
         {
             return Some((key, format!("`{key}` must be between 1 and 100000000.")));
         }
+        if self.backend == Some(Backend::Chained)
+            && let Some(need) = whole_image_need(self.trim, self.compile)
+        {
+            return Some(("backend", format!("it cannot be chained: {need}. Remove `backend`.")));
+        }
         let sysimage = self.kind == Kind::Sysimage;
-        let chained = self.backend == Some(Backend::Chained);
         let rules = [
-            (
-                chained && self.trim,
-                "backend",
-                "a trimmed app cannot be chained. Remove `backend` or `trim`.",
-            ),
-            (
-                chained && self.compile == Compile::All,
-                "backend",
-                "`compile = \"all\"` needs a whole image, not a chained one. \
-                 Remove `backend` or `compile`.",
-            ),
             (
                 self.workload_gpu && self.workload.is_none(),
                 "workload_gpu",
@@ -142,6 +135,17 @@ impl Artifact {
             ),
         ];
         rules.into_iter().find(|(broken, ..)| *broken).map(|(_, key, reason)| (key, reason.into()))
+    }
+}
+
+/// Why an artifact with these options cannot be chained on any Julia, if it cannot.
+pub fn whole_image_need(trim: bool, compile: Compile) -> Option<&'static str> {
+    if trim {
+        Some("a trimmed app must hold only the code that it uses")
+    } else if compile == Compile::All {
+        Some("`compile = \"all\"` asks for all code to be compiled again")
+    } else {
+        None
     }
 }
 

@@ -1,6 +1,7 @@
 //! `jlkiln.toml`.
 
 mod artifact;
+mod builders;
 mod choices;
 mod error;
 mod faults;
@@ -13,13 +14,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::artifact::{Artifact, BuildOptions, CHECK_BOUNDS, CheckOptions, ExecutableCheck};
+pub use self::builders::BuilderId;
 pub use self::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
 pub use self::error::ConfigError;
-pub use self::faults::{check_julia_flag, check_name};
+pub use self::faults::{check_julia_flag, check_name, whole_image_need};
 pub use self::schema::schema;
-use crate::os::Os;
-use crate::reproducible::BuilderId;
-use crate::version::{Driver, JuliaRequest, Toolkit};
+use crate::series::JuliaRequest;
+use crate::system::os::Os;
+use crate::version::{Driver, Toolkit};
 
 pub const FILE_NAME: &str = "jlkiln.toml";
 

@@ -7,8 +7,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Config, ConfigError};
-use crate::os::Os;
-use crate::spelling;
+use crate::system::os::Os;
+use crate::text::spelling;
 
 const AXES: [&str; 4] = ["os", "julia", "cuda", "driver"];
 

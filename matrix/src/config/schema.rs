@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::Config;
 use super::parse::{is_list, is_text};
-use crate::os::Os;
-use crate::version::{Driver, JuliaRequest, Toolkit};
+use crate::series::JuliaRequest;
+use crate::system::os::Os;
+use crate::version::{Driver, Toolkit};
 
 macro_rules! text_schema {
     ($($type:ty: $examples:expr),+) => {$(

@@ -1,7 +1,7 @@
 use jlkiln_matrix::advisory::Subject;
 use jlkiln_matrix::config::Config;
+use jlkiln_matrix::pkg::manifest::Manifest;
 use jlkiln_matrix::plan::Plan;
-use jlkiln_matrix::project::Manifest;
 
 /// The errors for `package` in the first cell of a config with these extra lines.
 fn errors(package: &str, matrix: &str, artifact: &str, preferences: &str) -> Vec<String> {
@@ -21,7 +21,7 @@ fn errors(package: &str, matrix: &str, artifact: &str, preferences: &str) -> Vec
         preferences: &preferences.parse().unwrap(),
     };
     subject
-        .audit()
+        .audit(&[])
         .into_iter()
         .filter(|finding| finding.is_error())
         .map(|finding| finding.cause)

@@ -150,7 +150,7 @@ proptest! {
 fn systems_that_are_not_listed_are_ordered_by_their_glibc_too() {
     let oldest_first =
         "centos-7 amzn-2 almalinux-8 debian-11 rhel-9 debian-12 ubuntu-24.10 debian-14 arch";
-    let mut systems: Vec<jlkiln_matrix::os::Os> =
+    let mut systems: Vec<jlkiln_matrix::system::os::Os> =
         oldest_first.rsplit(' ').map(|it| it.parse().unwrap()).collect();
     systems.sort_by_key(|os| os.age());
     assert_eq!(systems.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "), oldest_first);

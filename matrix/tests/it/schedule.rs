@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use jlkiln_matrix::config::{Artifact, Kind, Runners};
-use jlkiln_matrix::input::{BuildInput, ResolverInput};
-use jlkiln_matrix::job::Job;
-use jlkiln_matrix::lock::Lock;
-use jlkiln_matrix::machine::Machine;
-use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke, Task};
+use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
+use jlkiln_matrix::order::{
+    BuildDecision, BuildItem, CheckItem, Order, Smoke, Task, placement, reuse,
+};
+use jlkiln_matrix::pkg::lock::Lock;
+use jlkiln_matrix::record::input::{BuildInput, ResolverInput};
+use jlkiln_matrix::record::job::Job;
+use jlkiln_matrix::record::machine::Machine;
 use jlkiln_matrix::record::{Isolation, Record, StoredRecord};
-use jlkiln_matrix::schedule::{self, AcceptedAnswer, Answers};
-use jlkiln_matrix::{Digest, Status, placement, plan, reuse};
+use jlkiln_matrix::{Digest, Status, plan};
 use jlkiln_testkit::repository;
 use jlkiln_testkit::results::{Results, cell, failure, machine};
 use proptest::prelude::*;
@@ -62,7 +64,7 @@ fn order(builds: Vec<(BuildDecision, Vec<CheckItem>)>) -> Order {
     let mut order = Order::default();
     for (decision, checks) in builds {
         let item = BuildItem::new(&planned, decision, checks);
-        order.push(BuildItem { smoke: Some(smoke.clone()), ..item });
+        order.builds.push(BuildItem { smoke: Some(smoke.clone()), ..item });
     }
     order
 }
@@ -179,7 +181,7 @@ fn only_a_record_of_the_very_job_is_accepted_though_another_jlkiln_may_have_run_
             _ => String::new(),
         }
     };
-    fn job(record: &mut Record) -> &mut jlkiln_matrix::job::BuildJob {
+    fn job(record: &mut Record) -> &mut jlkiln_matrix::record::job::BuildJob {
         let Job::Build(job) = &mut record.job else { panic!() };
         job
     }

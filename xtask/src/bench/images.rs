@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jlkiln_dist::archive::{self, Content, Listing};
+use jlkiln_dist::client::install;
+use jlkiln_dist::files;
 use jlkiln_dist::store::Store;
-use jlkiln_dist::{files, install};
 use jlkiln_supervise::{Cancel, Limits};
 use jlkiln_testkit::repository;
 use serde_json::Value;

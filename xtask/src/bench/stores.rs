@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use anyhow::Result;
-use jlkiln_dist::keys::SecretKey;
+use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::Store;
 use jlkiln_testkit::results::{Results, cell, publisher};
 use jlkiln_testkit::s3::{self, S3Server};

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use jlkiln_dist::files;
 use jlkiln_matrix::config::{self, Config};
-use jlkiln_matrix::os::Platform;
+use jlkiln_matrix::system::os::Platform;
 use jlkiln_testkit::repository;
 
 use super::images::{STORE, json, julia};

@@ -13,18 +13,18 @@ use std::path::PathBuf;
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files::RealPath;
-use jlkiln_matrix::Digest;
 use jlkiln_matrix::config::CheckOptions;
-use jlkiln_matrix::project::parse_table;
+use jlkiln_matrix::pkg::file_names::{is_copy_of_code, is_environment_file};
+use jlkiln_matrix::pkg::project::parse_table;
+use jlkiln_matrix::text::urls::without_credentials;
+use jlkiln_runner::inspect::binary::file_name;
+use jlkiln_runner::{Context, Error, Result};
 
 pub use self::left_out::LeftOut;
 use self::mentions::Code;
 use self::overrides::Overrides;
 use self::walk::{Found, Walker};
 use super::{Folder, Project, load};
-use crate::inspect::addresses::without_credentials;
-use crate::inspect::binary::file_name;
-use crate::{Context, Error, Result};
 
 const DEVELOPER_FOLDERS: [&str; 10] = [
     "test",
@@ -70,23 +70,6 @@ fn top(path: &str) -> &str {
 fn is_env_file(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     name == ".env" || name.starts_with(".env.")
-}
-
-/// Whether `name` is what an editor, a merge or `--code-coverage` makes of a Julia file.
-pub(crate) fn is_copy_of_code(name: &str) -> bool {
-    let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
-    let Some((_, after)) = name.rsplit_once(".jl") else { return false };
-    let ending = after.rsplit('.').next().unwrap_or(after);
-    after.starts_with(['~', '#'])
-        || (after.starts_with('.') && ending.ends_with('~'))
-        || (after.starts_with('.')
-            && ["cov", "mem", "orig", "rej", "bak", "old", "save", "swp", "swo"].contains(&ending))
-}
-
-/// Whether `path` is a project file or a manifest, which a build gets in another form.
-pub(crate) fn is_environment_file(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    name.ends_with(".toml") && (name.contains("Project") || name.contains("Manifest"))
 }
 
 /// Moves from `rest` to `chosen` every top-level entry that the Julia code in `chosen` reaches,
@@ -315,15 +298,4 @@ pub(crate) fn portable_project(folder: &Folder) -> Result<Content> {
     let mut table = load(&folder.file, parse_table)?;
     table.retain(|key, _| !["sources", "workspace", "manifest"].contains(&key));
     Ok(Content::Bytes(table.to_string().into()))
-}
-
-/// The files of each developed package that a build gets just as they are.
-pub(crate) fn comparable_files(
-    code: &BTreeMap<String, BTreeMap<String, Digest>>,
-) -> BTreeMap<&String, Vec<&String>> {
-    let mut comparable = BTreeMap::new();
-    for (package, files) in code {
-        comparable.insert(package, files.keys().filter(|it| !is_environment_file(it)).collect());
-    }
-    comparable
 }

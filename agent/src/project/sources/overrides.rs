@@ -1,9 +1,9 @@
 //! The patterns of `[files]`.
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use jlkiln_runner::{Error, Result};
 
 use crate::project::Project;
-use crate::{Error, Result};
 
 pub(super) struct Overrides {
     include: Gitignore,

@@ -7,12 +7,12 @@ use std::sync::{Arc, mpsc};
 use ignore::{DirEntry, WalkBuilder};
 use jlkiln_dist::files::{self, RealPath};
 use jlkiln_dist::store::layout;
+use jlkiln_runner::host::tree;
+use jlkiln_runner::inspect::binary::file_name;
+use jlkiln_runner::{Error, Result};
 
 use super::Files;
-use crate::host::tree;
-use crate::inspect::binary::file_name;
 use crate::project::{Folder, git};
-use crate::{Error, Result};
 
 /// What keeps a file private.
 #[derive(Clone)]

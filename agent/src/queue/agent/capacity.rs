@@ -1,9 +1,9 @@
 //! How many jobs a machine takes at once.
 
-use jlkiln_matrix::machine::Machine;
+use jlkiln_matrix::record::machine::Machine;
+use jlkiln_runner::host::Host;
 
 use super::Config;
-use crate::host::Host;
 use crate::queue::subjects::{JobType, Requirement};
 
 /// A repaired image of CUDA.jl peaks at a little over 14 GB.
@@ -79,7 +79,7 @@ impl Capacity {
 
 #[cfg(test)]
 mod tests {
-    use jlkiln_matrix::machine::Gpu;
+    use jlkiln_matrix::record::machine::Gpu;
     use jlkiln_matrix::version::Capability;
 
     use super::*;
@@ -87,7 +87,7 @@ mod tests {
     /// The grants that a machine with 40 GB, an old GPU and two new ones gives to jobs with these
     /// needs.
     fn granted(requirements: &[&str]) -> Vec<Grant> {
-        let mut host = crate::host::host();
+        let mut host = jlkiln_runner::host::host();
         let gpu = |major| Gpu { name: String::new(), capability: Capability(major, 0), memory: 0 };
         host.machine.os = "debian-12".parse().unwrap();
         host.machine.memory = 40_000_000_000;

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use jlkiln_dist::store::Store;
 use jlkiln_matrix::config::ConfigError;
+use jlkiln_runner::{Error, Result};
 use serde::Deserialize;
 
+use crate::project;
 use crate::queue::{Access, JobType, Repository};
-use crate::{Error, Result, project};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -8,15 +8,15 @@ use async_nats::jetstream::AckKind;
 use jlkiln_dist::files::random_id;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::order::Answer;
+use jlkiln_runner::host::Host;
+use jlkiln_runner::{Context, Error, Result, retry};
 
 use super::config::AllowedRepository;
-use crate::host::Host;
 use crate::pipeline::Staging;
 use crate::pipeline::execute::{Assignment, Executor, Reply};
 use crate::queue::messages::{Delivery, JobMessage};
 use crate::queue::state::{Claim, JobState, StateEntry};
 use crate::queue::{Activity, Queue};
-use crate::{Context, Error, Result, retry};
 
 /// A job is given up once this many agents have gone silent while they ran it.
 const MAX_LOST: usize = 3;
@@ -201,7 +201,7 @@ impl Lease<'_> {
     fn execute(&self, context: &Context, message: &JobMessage, file: Digest) -> Result<Reply> {
         let staging = Staging::shared(context, &self.repository.staging, None)?;
         let assignment = Assignment {
-            job: context.patiently(|| staging.job(file))?,
+            job: context.wait_out_outage(|| staging.job(file))?,
             earlier_pass: message.earlier_pass,
             source_folders: message.source_folders.clone(),
         };

@@ -11,8 +11,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
-use jlkiln_matrix::machine::Machine;
-use jlkiln_matrix::reproducible::BuilderId;
+use jlkiln_image::workspace;
+use jlkiln_matrix::config::BuilderId;
+use jlkiln_matrix::record::machine::Machine;
+use jlkiln_runner::{Context, Error, Result, host, retry, toolchain};
 use jlkiln_supervise::Cancel;
 
 use self::capacity::{Capacity, Grant};
@@ -21,9 +23,6 @@ use self::lease::Lease;
 use super::messages::{Consumer, Delivery};
 use super::subjects::{JobSubject, Requirement};
 use super::{Activity, AgentInfo, Queue, Repository};
-use crate::job::build::workspace;
-use crate::julia::toolchain;
-use crate::{Context, Error, Result, host, retry};
 
 /// How often an agent looks for jobs that it was not told of, such as those of an agent that died.
 const POLL: Duration = Duration::from_secs(3);
@@ -147,7 +146,7 @@ impl<'a> Agent<'a> {
                 version: env!("CARGO_PKG_VERSION").into(),
                 machines: shared.machines.clone(),
                 only,
-                builder: Some(builder.clone()),
+                builder: builder.clone(),
                 draining: drain.is_requested(),
                 jobs: shared.jobs.values().map(|job| job.as_seen_by(&asker)).collect(),
             }
@@ -196,7 +195,7 @@ impl<'a> Agent<'a> {
 
     fn tidy_if_idle(&mut self) {
         if self.must_tidy && self.running_jobs() == 0 {
-            workspace::evict(self.context);
+            workspace::trim_caches(self.context);
             toolchain::prune(self.context, self.config.keep_julias.unwrap_or(KEEP_JULIAS));
             self.must_tidy = false;
         }
@@ -224,7 +223,7 @@ impl<'a> Agent<'a> {
     /// Gives `subject` a turn, if this agent takes its jobs.
     fn consider(&mut self, subject: JobSubject) {
         let requirement = &subject.requirement;
-        let is_served = requirement.is_for(self.config.only, Some(&self.builder))
+        let is_served = requirement.is_for(self.config.only, &self.builder)
             && self.capacity.serves(requirement);
         let is_known = self.subjects.iter().any(|(known, _)| *known == subject);
         if is_served && !is_known && self.allowed(&subject).is_some() {

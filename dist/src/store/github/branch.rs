@@ -14,7 +14,7 @@ use jlkiln_matrix::text;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::github::{Api, ApiError, Method};
+use super::api::{Api, ApiError, Method};
 use crate::store::{Change, Condition, Listed, Lookup, Opened, layout};
 use crate::{Error, Result};
 

@@ -3,6 +3,7 @@
 //! Archives and sources are the assets of one release. All else is a folder on the branch that Pages
 //! serves, which may hold a package's manual too.
 
+pub mod api;
 mod branch;
 mod pages;
 mod release;
@@ -11,12 +12,12 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
+use self::api::Api;
 use self::branch::Branch;
 use self::release::Release;
 use super::http::Http;
+use super::network::Interrupt;
 use super::{Body, Change, Condition, GitHubSettings, Listed, Lookup, Storage, layout};
-use crate::github::Api;
-use crate::network::Interrupt;
 use crate::{Error, Result};
 
 const PAGES_BRANCH: &str = "gh-pages";

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::PAGES_BRANCH;
-use crate::github::{Api, Method};
+use super::api::{Api, Method};
 use crate::store::is_unprotected;
 use crate::{Error, Result};
 

@@ -10,9 +10,9 @@ use octocrab::OctoBody;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::api::{Api, Method};
 use super::branch::Branch;
-use crate::github::{Api, Method};
-use crate::network::{self, Interrupt};
+use crate::store::network::{self, Interrupt};
 use crate::store::{Body, Listed, layout};
 use crate::{Error, Refusal, Result, files};
 
@@ -127,7 +127,7 @@ impl Release {
             stop.block_on(self.api.upload(&url, stream(body)?, blob.size))
         };
         // Only the upload's own error is worth another try.
-        let uploaded = self.api.patiently(|| match attempt() {
+        let uploaded = self.api.with_retries(|| match attempt() {
             Ok(upload) => upload.map(Ok),
             Err(error) => Ok(Err(error)),
         });

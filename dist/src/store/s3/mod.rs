@@ -17,8 +17,8 @@ use jiff::Timestamp;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use self::oidc::RoleRefused;
+use super::network::{self, Interrupt, causes};
 use super::{Body, Condition, Listed, Lookup, Opened, S3Credentials, S3Settings, Storage, layout};
-use crate::network::{self, Interrupt, causes};
 use crate::{Error, Result};
 
 pub(super) struct S3 {

@@ -7,8 +7,8 @@ use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
 
 use super::{S3, file_part};
 use crate::Result;
-use crate::network::{self, Interrupt};
 use crate::store::layout;
+use crate::store::network::{self, Interrupt};
 
 pub(super) const PART_SIZE: u64 = 16 << 20;
 const MAX_PARTS: u64 = 10_000;

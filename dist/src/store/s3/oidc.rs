@@ -10,7 +10,7 @@ use aws_credential_types::provider::{ProvideCredentials, future};
 use backon::Retryable;
 use serde::Deserialize;
 
-use crate::network::{async_client, causes};
+use crate::store::network::{async_client, causes};
 use crate::store::{IdentityRequest, READ_RETRIES};
 
 #[derive(Clone)]

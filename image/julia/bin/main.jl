@@ -1,0 +1,4 @@
+# Runs the program whose request jlkiln has left.
+
+include("../src/Jlkiln.jl")
+Jlkiln.run()

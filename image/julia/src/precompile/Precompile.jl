@@ -1,0 +1,86 @@
+"""
+Makes a cache for each package, several at once. For a chained image, it first checks this Julia's layout.
+"""
+module Precompile
+
+using Base: PkgId
+using ..CacheFiles: link_caches
+using ..CacheWorker: compile_cache
+using ..Conditions: drop_unfitting_cache
+using ..DeviceCode: make_cache
+using ..Isolated: Graph, Isolation, given_conditions, make_isolated_cache
+using ..Jlkiln: call, load
+using ..Layouts: Layout
+using ..Protocol: reply
+using ..Units: Manifest, Unit, add_standard_library!, loads, units
+
+struct Request
+    packages::Vector{PkgId}
+    processes::Int
+    layout::Union{Layout, Nothing}
+    isolation::Union{Isolation, Nothing}
+end
+
+function precompile_unit(isolation::Union{Isolation, Nothing}, graph::Graph, unit::Unit)::Union{
+    Exception,
+    Nothing,
+}
+    Base.in_sysimage(unit.id) && return nothing
+    isolation === nothing || drop_unfitting_cache(unit.id, given_conditions(isolation, unit.id))
+    Base.isprecompiled(unit.id) && return nothing
+    started = time()
+    outcome = if isolation === nothing
+        make_cache((flags, output) -> compile_cache(unit, flags, output), unit, stderr)
+    else
+        make_isolated_cache(isolation, graph, unit)
+    end
+    outcome === nothing &&
+        println(stderr, "Precompiled $(unit.id.name) in $(round(Int, time() - started)) s")
+    return outcome
+end
+
+function read_graph(request::Request)
+    manifest = Manifest(Base.project_file_manifest_path(first(Base.load_path())))
+    # Only an isolated build cannot leave them to be precompiled when they are loaded.
+    if request.isolation !== nothing
+        foreach(id -> add_standard_library!(manifest, id), request.packages)
+    end
+    return Graph(manifest, Dict(unit.id => unit for unit in units(manifest, request.packages)))
+end
+
+function precompile_all(request::Request)
+    graph = read_graph(request)
+    permits = Base.Semaphore(request.processes)
+    tasks = Dict{PkgId, Task}()
+    finished = PkgId[]
+    for unit in values(graph.units)
+        tasks[unit.id] = Task() do
+            for id in loads(unit)
+                haskey(tasks, id) && fetch(tasks[id]) !== nothing && return :skipped
+            end
+            outcome = Base.acquire(() -> precompile_unit(request.isolation, graph, unit), permits)
+            push!(finished, unit.id)
+            return outcome
+        end
+    end
+    foreach(schedule, values(tasks))
+    foreach(wait, values(tasks))
+    if request.isolation !== nothing
+        reply((; obstacle = nothing, caches = link_caches(finished, request.isolation.image_depot)))
+    end
+    # A dependency that failed may never be loaded, so that is left for the loading to find out.
+    for id in request.packages
+        outcome = haskey(tasks, id) ? fetch(tasks[id]) : nothing
+        outcome isa Exception && !(outcome isa Base.PrecompilableError) && throw(outcome)
+    end
+end
+
+function main(request::Request)
+    obstacle = request.layout === nothing ?
+        nothing :
+        call(load(:Assumptions), :broken_assumption, request.layout)
+    reply((; obstacle, caches = []))
+    obstacle === nothing && precompile_all(request)
+end
+
+end

@@ -1,0 +1,42 @@
+"The calls into Julia's compiler that a scan needs."
+module CompilerInterface
+
+using Core: CodeInfo, CodeInstance, MethodInstance
+using ..Instances: Compiler, in_compiler_world
+
+"Infer and optimise `instance`."
+function infer_code(instance::MethodInstance, world::UInt)::Union{CodeInfo, Nothing}
+    interpreter = Compiler.NativeInterpreter(world)
+    arguments = (instance.def, instance.specTypes, instance.sparam_vals)
+    return first(in_compiler_world(Compiler.typeinf_code, interpreter, arguments..., true))
+end
+
+"The inlined calls behind statement `index`, outermost first. Each has a `method`, a `file` and a `line`."
+function inlined_frames(::MethodInstance, code::CodeInfo, index::Int)
+    frames = Any[]
+    at = code.codelocs[index]
+    while at != 0
+        pushfirst!(frames, code.linetable[at])
+        at = frames[1].inlined_at
+    end
+    return frames
+end
+
+"The address of the instance that a call with the argument types `signature` runs, or null."
+function specialization(@nospecialize(signature::Type), world::UInt)
+    return ccall(
+        :jl_get_specialization1,
+        Ptr{UInt8},
+        (Any, UInt, Ref{UInt}, Ref{UInt}, Cint),
+        signature,
+        world,
+        0,
+        typemax(UInt),
+        0,
+    )
+end
+
+"Whether the code of `entry` was too large to inline, and was dropped to save room."
+has_dropped_code(::CodeInstance) = false
+
+end

@@ -1,0 +1,32 @@
+"The calls into Julia's compiler that a scan needs."
+module CompilerInterface
+
+using Core: CodeInfo, CodeInstance, MethodInstance
+using ..Instances: Compiler, in_compiler_world, returns_constant
+
+"Infer and optimise `instance`."
+function infer_code(instance::MethodInstance, world::UInt)::Union{CodeInfo, Nothing}
+    return in_compiler_world(
+        Compiler.typeinf_code,
+        Compiler.NativeInterpreter(world),
+        instance,
+        true,
+    )
+end
+
+"The inlined calls behind statement `index`, outermost first. Each has a `method`, a `file` and a `line`."
+function inlined_frames(instance::MethodInstance, code::CodeInfo, index::Int)
+    return Base.IRShow.buildLineInfoNode(code.debuginfo, instance, index)
+end
+
+"The address of the instance that a call with the argument types `signature` runs, or null."
+function specialization(@nospecialize(signature::Type), world::UInt)
+    return ccall(:jl_get_specialization1, Ptr{UInt8}, (Any, UInt, Cint), signature, world, 0)
+end
+
+"Whether the code of `entry` was too large to inline, and was dropped to save room."
+function has_dropped_code(entry::CodeInstance)
+    return isdefined(entry, :inferred) && entry.inferred === nothing && !returns_constant(entry)
+end
+
+end

@@ -1,0 +1,28 @@
+# Every module loads, and imports each name that it uses.
+
+using Test
+using Main: Jlkiln
+
+names_in(folder) = [
+    Symbol(chop(file; tail = 3))
+    for file in readdir(folder)
+    if occursin(r"^[A-Z].*\.jl$", file)
+]
+folders = filter(isdir, [joinpath(@__DIR__, "..", "src", folder) for folder in Jlkiln.FOLDERS])
+# PackageCompiler is not installed.
+modules = Jlkiln.load.(setdiff(mapreduce(names_in, vcat, folders), [:WithPackageCompiler]))
+@test length(modules) > 50
+
+globals(item) = item isa GlobalRef ?
+    [item] :
+    item isa Expr ? mapreduce(globals, vcat, item.args; init = []) : []
+undefined = Set{GlobalRef}()
+for method in Jlkiln.Instances.all_methods()
+    (method.module in modules && isdefined(method, :source)) || continue
+    for statement in Base.uncompressed_ir(method).code, name in globals(statement)
+        # `@async` asks for such a name, and does without it.
+        startswith(String(name.name), "##") && continue
+        isdefined(name.mod, name.name) || push!(undefined, name)
+    end
+end
+@test undefined == Set()

@@ -1,0 +1,17 @@
+using Test
+
+include("../src/Jlkiln.jl")
+
+@testset "Jlkiln" begin
+    @testset "$name" for name in (
+            "imports",
+            "protocol",
+            "units",
+            "replay",
+            "leaks",
+            "interface",
+            "runtime",
+        )
+        Base.include(Module(), joinpath(@__DIR__, name * ".jl"))
+    end
+end

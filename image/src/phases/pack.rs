@@ -1,0 +1,81 @@
+//! Putting the download together, looking through it, and packing it.
+
+use std::path::Path;
+
+use jlkiln_dist::archive::{Effort, Listing};
+use jlkiln_matrix::config::Kind;
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::version::Glibc;
+use jlkiln_runner::Result;
+use jlkiln_runner::host::PLATFORM;
+use jlkiln_runner::inspect::binary::{self, Report, file_name};
+use jlkiln_runner::inspect::libraries::is_julia_library;
+use jlkiln_runner::inspect::secrets;
+use jlkiln_runner::process::Stop;
+use jlkiln_runner::toolchain::Toolchain;
+
+use super::scripts;
+use crate::bundle::{self, Linked};
+use crate::environment::Build;
+use crate::workspace::{Dependency, Workspace};
+
+pub(crate) struct Packed {
+    pub archive: Archive,
+    /// The newest glibc that any of its binaries asks for.
+    pub glibc: Option<Glibc>,
+}
+
+pub(crate) fn run(
+    build: &Build<'_>,
+    dependencies: &[Dependency],
+    linked: &Linked,
+) -> Result<Packed, Stop> {
+    build.phase("pack");
+    let options = &build.job.options;
+    scripts::restore(build, dependencies)?;
+    let listing = bundle::listing(build, dependencies, linked)?;
+
+    let secrets = secrets::scan_listing(&made_here(&listing, &build.workspace))?;
+    let binaries = scan_binaries(&listing, options.kind, &build.toolchain)?;
+    for findings in [secrets, binaries.findings] {
+        let findings = findings.into_iter().map(|finding| finding.unless_allowed(&options.allow));
+        build.log.add_findings(findings)?;
+    }
+
+    build.context.check_cancelled()?;
+    let effort = if options.optimize == 0 { Effort::Least } else { Effort::Usual };
+    let archive = build.files.put_image(&listing, effort)?;
+    Ok(Packed { archive, glibc: binaries.glibc })
+}
+
+/// The files that came from the user or the build, and not from a public download.
+fn made_here(listing: &Listing, workspace: &Workspace) -> Listing {
+    let mut own = listing.clone();
+    own.retain(|path, _| {
+        PLATFORM.is_part_of_image(path)
+            || path.starts_with("dev/")
+            || path.starts_with("project/")
+            || path.ends_with("/deps/deps.jl")
+            || workspace.is_private(Path::new(path))
+    });
+    own
+}
+
+/// Only a fault of the image itself is an error. Artifacts often hold plug-ins that nothing loads,
+/// and the check shows whether they matter.
+fn scan_binaries(listing: &Listing, kind: Kind, toolchain: &Toolchain) -> Result<Report> {
+    let mut provided = bundle::kind::borrowed_libraries(kind, toolchain)?;
+    provided.extend(listing.keys().map(|path| file_name(Path::new(path))));
+    let loadable = listing
+        .iter()
+        .filter(|(path, _)| path.contains(std::env::consts::DLL_SUFFIX) || path.contains("bin/"))
+        .filter_map(|(path, content)| Some((path.clone(), content.file()?.into())));
+    let is_provided = |library: &str| provided.contains(library) || is_julia_library(library);
+    let mut report = binary::scan(&loadable.collect(), &is_provided);
+    for found in &mut report.findings {
+        if !found.file.as_ref().is_some_and(|file| PLATFORM.is_part_of_image(file)) {
+            *found = std::mem::take(found).into_warning();
+        }
+    }
+    Ok(report)
+}

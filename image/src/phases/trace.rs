@@ -1,0 +1,248 @@
+//! Running the workload, whose trace says what an image must have compiled.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use jlkiln_dist::archive::{Content, Listing};
+use jlkiln_dist::files;
+use jlkiln_matrix::config::Backend;
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::record::job::GpuTrace;
+use jlkiln_matrix::{Finding, Status};
+use jlkiln_runner::Result;
+use jlkiln_runner::host::tree;
+use jlkiln_runner::inspect::secrets;
+use jlkiln_runner::process::{DefaultCauses, Failure, Stop};
+use jlkiln_triage::CauseId;
+
+use super::{WHILE_LOADING, scripts};
+use crate::environment::{Build, Role};
+use crate::protocol::precompile::{KernelCapture, Workload};
+use crate::workspace::{Dependency, caches_in};
+
+/// The names of a trace's files, in its folder and in its archive.
+const STATEMENTS: &str = "trace.jl";
+const KERNELS: &str = "kernels.jls";
+
+/// What a workload compiled.
+pub(crate) struct Trace {
+    folder: PathBuf,
+    /// Present if it ran on a GPU, now or for an earlier build.
+    pub gpu: Option<GpuTrace>,
+    /// Why a workload that wants a GPU did not run on one now.
+    pub warning: Option<Finding>,
+}
+
+impl Trace {
+    /// The file of `precompile` statements.
+    pub fn statements(&self) -> Option<PathBuf> {
+        Some(self.folder.join(STATEMENTS)).filter(|file| file.exists())
+    }
+
+    /// The file of the kernels that were launched, if they can be shipped.
+    pub fn kernels(&self) -> Option<PathBuf> {
+        Some(self.folder.join(KERNELS)).filter(|file| file.exists())
+    }
+
+    /// Packs it, so that another build can take it as an input.
+    pub fn keep(&self, build: &Build<'_>) -> Result<Archive, Stop> {
+        let files = [(STATEMENTS, self.statements()), (KERNELS, self.kernels())].into_iter();
+        let listing: Listing =
+            files.filter_map(|(name, file)| Some((name.into(), Content::File(file?)))).collect();
+        // A type's parameter may be any symbol, and the trace is published.
+        let secrets = secrets::scan_listing(&listing)?;
+        if !secrets.is_empty() {
+            return Err(Stop::Failed(secrets.into()));
+        }
+        Ok(build.files.put_source(&listing)?)
+    }
+}
+
+/// What is done once the packages have loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Work {
+    LoadOnly,
+    /// The workload runs, on whatever this machine has.
+    Anywhere,
+    OnGpu,
+    WithoutGpu,
+}
+
+/// How one run of the packages went.
+enum Outcome {
+    Passed,
+    FailedToLoad(Failure),
+    WorkloadFailed(Failure),
+}
+
+/// Traces the workload, or takes the trace that came with the job. The packages are loaded in any
+/// case, since that makes any cache which they still lack.
+pub(crate) fn run(
+    build: &Build<'_>,
+    backend: Backend,
+    dependencies: &[Dependency],
+) -> Result<Trace, Stop> {
+    let Build { job, host, .. } = build;
+    let tracer = Tracer { build, backend, dependencies };
+    let mut trace = Trace { folder: tracer.folder(), gpu: None, warning: None };
+    let cells = job.workload_cells();
+    let has_gpu =
+        !host.gpu_ids.is_empty() && cells.iter().any(|cell| host.machine.mismatch(cell).is_none());
+    let repeated = job.repeats.as_ref().and_then(|original| original.recipe.trace.as_ref());
+
+    if job.options.trim {
+        tracer.run(Work::LoadOnly)?.require_pass()?;
+    } else if has_gpu {
+        tracer.run(Work::OnGpu)?.require_pass()?;
+        let gpu = host.machine.gpus[0].name.clone();
+        trace.gpu = Some(GpuTrace { files: trace.keep(build)?, gpu, inputs: job.code_digest() });
+    } else if let Some(earlier) = &job.earlier_trace {
+        tracer.take(&earlier.files)?;
+        let age = match earlier.inputs == job.code_digest() {
+            true => "for the same inputs",
+            false => "for an earlier build, so kernels and newer code are compiled on first use",
+        };
+        let consequence = format!("The image has what it compiled on {} {age}.", earlier.gpu);
+        trace.warning = Some(without_gpu(&consequence));
+        trace.gpu = Some(earlier.clone());
+    } else if let Some(repeated) = repeated {
+        tracer.take(repeated)?;
+    } else if !cells.is_empty() {
+        match tracer.run(Work::WithoutGpu)? {
+            // It may well fail, and what it has compiled by then is still of use.
+            Outcome::WorkloadFailed(Failure { status: Status::Fail, .. }) => {
+                build.log.line("The workload failed without a GPU, and the build goes on.");
+            }
+            other => other.require_pass()?,
+        }
+        let consequence = "No earlier trace exists, so GPU code is compiled at each start.";
+        trace.warning = Some(without_gpu(consequence));
+    } else {
+        tracer.run(Work::Anywhere)?.require_pass()?;
+    }
+    Ok(trace)
+}
+
+pub(super) fn load_only(build: &Build<'_>, backend: Backend) -> Result<(), Stop> {
+    Tracer { build, backend, dependencies: &[] }.run_once(Work::LoadOnly)?.require_pass()
+}
+
+fn without_gpu(consequence: &str) -> Finding {
+    let message = format!("The workload did not run on a GPU. {consequence}");
+    CauseId::WorkloadWithoutGpu.finding().saying(message).into_warning()
+}
+
+struct Tracer<'a> {
+    build: &'a Build<'a>,
+    backend: Backend,
+    dependencies: &'a [Dependency],
+}
+
+impl Tracer<'_> {
+    fn folder(&self) -> PathBuf {
+        self.build.workspace.file("trace")
+    }
+
+    fn take(&self, trace: &Archive) -> Result<(), Stop> {
+        self.run_once(Work::LoadOnly)?.require_pass()?;
+        files::remove_tree(&self.folder())?;
+        Ok(self.build.files.unpack_source(trace, &self.folder())?)
+    }
+
+    /// Gives the same trace whichever caches the side depot had, and in whichever order tasks ran.
+    fn run(&self, work: Work) -> Result<Outcome, Stop> {
+        let side_depot = self.build.workspace.side_depot();
+        let caches = caches_in(&side_depot);
+        let mut outcome = self.run_once(work)?;
+        if matches!(outcome, Outcome::Passed) && caches_in(&side_depot) != caches {
+            outcome = self.run_once(work)?;
+        }
+        sort_lines(&self.folder().join(STATEMENTS))?;
+        Ok(outcome)
+    }
+
+    fn run_once(&self, work: Work) -> Result<Outcome, Stop> {
+        let build = self.build;
+        let folder = self.folder();
+        files::remove_tree(&folder)?;
+        fs::create_dir_all(&folder)?;
+        let live_trace = folder.join("live.jl");
+        let mut julia = build.julia(Role::Run, self.backend)?.on_baseline_cpu();
+        julia.command.arg("--trace-compile").arg(&live_trace);
+        julia.folder = build.project_folder();
+
+        let mut request = Workload { packages: &build.job.roots, workload: None, kernels: None };
+        if work != Work::LoadOnly
+            && let Some(script) = &build.job.options.workload
+        {
+            request.workload = Some(build.program_path(&julia.folder.join(script)));
+        }
+        match work {
+            Work::LoadOnly | Work::Anywhere => {}
+            Work::WithoutGpu => julia.sandbox.hide_gpus(),
+            Work::OnGpu => {
+                julia.sandbox.show_gpus(build.host, &build.workspace.file("gpu"))?;
+                request.kernels = Some(KernelCapture {
+                    file: build.program_path(&folder.join(KERNELS)),
+                    live_trace: build.program_path(&live_trace),
+                    trace: build.program_path(&folder.join(STATEMENTS)),
+                });
+            }
+        }
+        let (process, loaded) = match request.workload {
+            Some(_) => self.leaving_no_writes(|| julia.ask(&request))?,
+            None => julia.ask(&request)?,
+        };
+        // The program has made the copy itself if it went on to note the kernels.
+        if !folder.join(STATEMENTS).exists() {
+            files::optional(fs::rename(live_trace, folder.join(STATEMENTS)))?;
+        }
+
+        let in_workload = DefaultCauses { exit: CauseId::WorkloadFailed, ..WHILE_LOADING };
+        let failed = match loaded.is_some() && request.workload.is_some() {
+            true => process.failure(in_workload).map(Outcome::WorkloadFailed),
+            false => process.failure(WHILE_LOADING).map(Outcome::FailedToLoad),
+        };
+        Ok(failed.unwrap_or(Outcome::Passed))
+    }
+
+    /// Runs `work` on copies of the project's files, so that nothing which it writes is shipped.
+    fn leaving_no_writes<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T, Stop> {
+        let workspace = &self.build.workspace;
+        let folders = [
+            (workspace.project(), workspace.file("own-project")),
+            (workspace.developed(), workspace.file("own-dev")),
+        ];
+        for (folder, aside) in &folders {
+            files::rename(folder, aside)?;
+            tree::copy_with_times(aside, folder)?;
+        }
+        let result = work()?;
+        for (folder, aside) in &folders {
+            files::remove_tree(folder)?;
+            files::rename(aside, folder)?;
+        }
+        scripts::restore(self.build, self.dependencies)?;
+        Ok(result)
+    }
+}
+
+impl Outcome {
+    fn require_pass(self) -> Result<(), Stop> {
+        match self {
+            Self::Passed => Ok(()),
+            Self::FailedToLoad(failure) | Self::WorkloadFailed(failure) => {
+                Err(Stop::Failed(failure))
+            }
+        }
+    }
+}
+
+fn sort_lines(file: &Path) -> Result<()> {
+    if let Some(bytes) = files::optional(fs::read(file))? {
+        let lines: BTreeSet<&[u8]> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
+        fs::write(file, Vec::from_iter(lines).concat())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! The command that starts an installed image. A check and `exec` both get theirs here.
+
+use std::path::Path;
+use std::process::Command;
+
+use jlkiln_matrix::record::Bundle;
+use jlkiln_matrix::system::os::Platform;
+
+/// `julia` is the prefix of a sysimage's own Julia. The other kinds carry their own, and are
+/// started by their `executable`.
+pub fn command(install: &Path, bundle: &Bundle, executable: &str, julia: Option<&Path>) -> Command {
+    let platform = bundle.julia.platform;
+    let launcher = install.join(launcher_path(executable, platform));
+    let mut command = Command::new(julia.unwrap_or(install).join(platform.julia_path()));
+    command.env_remove("JULIA_BINDIR");
+    match julia {
+        Some(_) => command.arg("--sysimage").arg(install.join(platform.image_path())),
+        // What the launcher does, without cmd.exe, which cannot pass every argument on.
+        None if platform.is_windows() => {
+            command.args(julia_flags(bundle, executable));
+            command.args(entry_arguments(bundle, executable)).arg(launcher)
+        }
+        None => return Command::new(launcher),
+    };
+    command
+}
+
+/// Where a download keeps what starts its executable `name`.
+pub fn launcher_path(name: &str, platform: Platform) -> String {
+    format!("bin/{name}{}", if platform.is_windows() { ".cmd" } else { "" })
+}
+
+pub fn library_path(name: &str) -> String {
+    format!("lib/lib{name}.so")
+}
+
+/// The flags that the app's author chose.
+pub fn julia_flags<'a>(bundle: &'a Bundle, executable: &str) -> &'a [String] {
+    bundle.executables.get(executable).map_or(&[], Vec::as_slice)
+}
+
+/// What follows those flags, up to the launcher's own path. `julia/runtime/app.jl` reads it.
+pub fn entry_arguments(bundle: &Bundle, executable: &str) -> Vec<String> {
+    let mut arguments = Vec::new();
+    // A trimmed image starts the app by itself. Any other stays an ordinary Julia, so that it can
+    // be its own worker.
+    if !bundle.trim {
+        let start = ["--startup-file=no", "-e", "exit(JlkilnRuntime.run_app())"];
+        arguments.extend(start.map(String::from));
+    }
+    arguments.push("--".into());
+    if executable != bundle.name {
+        arguments.push(format!("--executable={executable}"));
+    }
+    arguments
+}
