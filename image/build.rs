@@ -113,6 +113,7 @@ fn main() -> io::Result<()> {
         compile_counter(&out);
     }
     if is_linux && variable("CARGO_CFG_TARGET_ARCH") == "x86_64" {
+        run(rustc("layout", &out).arg("--crate-type=rlib"));
         compile_stub(&out);
         compile_preload(&out);
         run(&mut object("library", &out));
@@ -131,7 +132,6 @@ fn object(folder: &str, out: &Path) -> Command {
 }
 
 fn compile_stub(out: &Path) {
-    run(rustc("layout", out).arg("--crate-type=rlib"));
     run(object("stub", out).args(["--extern=jlkiln_layout", "-L"]).arg(out));
 }
 
@@ -151,6 +151,7 @@ fn compile_counter(out: &Path) {
 fn compile_preload(out: &Path) {
     let others = ["libm.so.6", "librt.so.1", "libdl.so.2", "libpthread.so.0"];
     let mut command = library("preload", out);
+    command.args(["--extern=jlkiln_layout", "-L"]).arg(out);
     command.args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-Bsymbolic,--no-as-needed"]);
     run(command.args(others.map(|name| format!("-Clink-arg=-l:{name}"))));
 }

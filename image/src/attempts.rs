@@ -1,6 +1,7 @@
 //! Following the plan from one attempt to the next.
 
 use jlkiln_matrix::Finding;
+use jlkiln_matrix::series::Series;
 use jlkiln_runner::host::{self, Host};
 use jlkiln_runner::job::JobContext;
 use jlkiln_runner::process::Stop;
@@ -16,6 +17,14 @@ pub(crate) struct Attempts<'a> {
 impl<'a> Attempts<'a> {
     pub fn new(job_context: JobContext<'a>, plan: Plan<'a>) -> Result<Self, Stop> {
         let current = plan.first().map_err(Stop::Failed)?;
+        let series = Series::of(&plan.julia.version);
+        if !series.is_known() {
+            job_context.context.warn(format_args!(
+                "this jlkiln does not know Julia {series}, so it builds a whole image. \
+                 That takes minutes and some 6 GB. Upgrade jlkiln, or ask for Julia {}.",
+                Series::NEWEST
+            ));
+        }
         let attempts = Self { job_context, plan, current };
         attempts.log_reasons(None);
         Ok(attempts)

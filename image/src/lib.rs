@@ -119,7 +119,7 @@ fn require_no_secrets(build: &Build<'_>) -> Result<(), Stop> {
 }
 
 fn leak_policy(build: &Build<'_>) -> Result<LeakPolicy, Stop> {
-    if !build.toolchain.series().is_tested
+    if !build.toolchain.series().is_known()
         && let Some(fault) = self_test::run(build)?
     {
         // A scan that has failed its self-test could do harm.

@@ -100,9 +100,14 @@ impl Context {
         self.emit(Event::Warning(&message.to_string()));
     }
 
+    /// What ends a transfer when this context is cancelled.
+    pub(crate) fn interrupt(&self) -> Interrupt {
+        Interrupt(Arc::clone(&self.cancel.0))
+    }
+
     /// A store whose transfers end when this context is cancelled.
     pub fn open_store(&self, location: &str) -> Result<Store> {
-        let interrupt = Interrupt(Arc::clone(&self.cancel.0));
+        let interrupt = self.interrupt();
         let settings = Settings { interrupt, s3: self.s3.clone(), ..Settings::from_environment() };
         Ok(Store::open_with(location, &settings)?)
     }

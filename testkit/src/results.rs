@@ -115,7 +115,7 @@ fn pin(cell: &Cell) -> JuliaPin {
         build: None,
         sha256: None,
         runtime: Digest::of(""),
-        libraries: Vec::new(),
+        libraries: Default::default(),
     }
 }
 

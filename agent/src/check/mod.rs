@@ -1,13 +1,13 @@
 //! A check: install the published bytes somewhere else, run them with nothing else in reach, and
 //! watch.
 
-mod cover;
 mod decoy;
 mod evidence;
 mod host_programs;
 mod observe;
 mod setup;
 mod trial;
+mod without_sandbox;
 
 use std::path::Path;
 use std::process::Command;

@@ -15,8 +15,8 @@ use jlkiln_runner::job::JobContext;
 use jlkiln_runner::{Context, Result, launch, pkg, toolchain};
 use jlkiln_supervise::Limits;
 
-use super::cover::Cover;
 use super::decoy::Decoy;
+use super::without_sandbox::WithoutSandbox;
 
 const MAX_OUTPUT: u64 = 16 << 20;
 
@@ -73,9 +73,11 @@ impl Setup {
     }
 
     /// What stands in for a sandbox, if this machine has none.
-    pub fn cover(&self, context: &Context) -> Result<Option<Cover>> {
+    pub fn cover(&self, context: &Context) -> Result<Option<WithoutSandbox>> {
         match sandbox::isolation() {
-            Isolation::Environment => Cover::new(context, &self.bundle, &self.install).map(Some),
+            Isolation::Environment => {
+                WithoutSandbox::new(context, &self.bundle, &self.install).map(Some)
+            }
             Isolation::Unshare | Isolation::Bubblewrap => Ok(None),
         }
     }

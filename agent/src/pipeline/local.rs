@@ -36,7 +36,7 @@ pub fn run(
         options,
         publishes: true,
         machines: Some(&host::machines(hosts)),
-        salt: String::new(),
+        occasion: String::new(),
     };
     let mut run = LocalRun::new(context, &request, &staging, hosts)?;
     if let Some(index) = &index {
@@ -63,7 +63,7 @@ pub fn run_unpublished(
         options,
         publishes: false,
         machines: Some(&host::machines(hosts)),
-        salt: String::new(),
+        occasion: String::new(),
     };
     let mut run = LocalRun::new(context, &request, &staging, hosts)?;
     for build in run.builds() {

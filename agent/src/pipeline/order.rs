@@ -41,7 +41,7 @@ pub(super) struct OrderRequest<'a> {
     /// All the machines that will work on it, if they are known. A build that none of them can run
     /// is then not even resolved.
     pub machines: Option<&'a [&'a Machine]>,
-    pub salt: String,
+    pub occasion: String,
 }
 
 /// Resolves the project, and puts the files of its jobs in `staging`.
@@ -79,7 +79,7 @@ pub(super) fn write(
         tree: revision.filter(|_| !origin.dirty).map(|revision| revision.tree),
         releases: project.releases(),
         project: project.name.clone(),
-        salt: request.salt.clone(),
+        occasion: request.occasion.clone(),
         unsupported: unsupported(plan),
         source_folders: source_folders.into_iter().filter(|it| it.to_str().is_some()).collect(),
         known_sequence: request.index.map(|index| index.sequence),

@@ -86,8 +86,11 @@ impl Preparer<'_> {
             (BuildInput::Julia.key(), resolved.julia.runtime),
             (BuildInput::Jlkiln.key(), programs::digest()),
         ]);
-        if !resolved.julia.libraries.is_empty() {
-            inputs.insert(BuildInput::Libraries.key(), Digest::of_json(&resolved.julia.libraries));
+        if !resolved.julia.libraries.specs.is_empty() {
+            inputs.insert(
+                BuildInput::Libraries.key(),
+                Digest::of_json(&resolved.julia.libraries.specs),
+            );
         }
         let pinned = resolved.conditions.filter(|_| artifact.pins_conditions());
         let pinned = pinned.map(|locked| self.pinned_conditions(locked));

@@ -42,7 +42,7 @@ impl<'a> StagedOrder<'a> {
             options,
             publishes: true,
             machines: None,
-            salt: format!("{sequence}/{run}/{again}"),
+            occasion: format!("{sequence}/{run}/{again}"),
         };
         let staged = Self::write(context, &request, staging)?;
         staged.copy_what_checks_need()?;

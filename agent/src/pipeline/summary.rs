@@ -21,6 +21,15 @@ pub struct RunSummary {
     pub errors: Vec<String>,
 }
 
+impl RunSummary {
+    /// One of the cells, if every cell is unsupported.
+    pub fn all_unsupported(&self) -> Option<&JobSummary<Cell>> {
+        let mut cells = self.checks.iter().chain(&self.skipped);
+        let is_all = cells.clone().all(|cell| cell.status == Status::Unsupported);
+        if is_all { cells.next() } else { None }
+    }
+}
+
 /// What became of one build or check of the plan.
 #[derive(Clone, Debug, Serialize)]
 pub struct JobSummary<T> {

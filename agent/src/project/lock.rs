@@ -239,17 +239,22 @@ impl Locked {
         pin
     }
 
-    /// Version 0.1.0 pinned conda's Julia without the packages beside it.
+    /// A lock of format 1 may pin conda's Julia without the packages beside it, or without their
+    /// checksums.
     fn with_libraries(
         &mut self,
         context: &Context,
         target: &Target,
         pin: JuliaPin,
     ) -> Result<JuliaPin> {
-        if pin.build.is_none() || pin.platform != PLATFORM || !pin.libraries.is_empty() {
+        if !pin.is_condas() || pin.platform != PLATFORM || !pin.libraries.checksums.is_empty() {
             return Ok(pin);
         }
-        match toolchain::obtain(context, &pin) {
+        let obtained = match pin.libraries.specs.is_empty() {
+            true => toolchain::obtain(context, &pin),
+            false => toolchain::obtain_exactly(context, &pin),
+        };
+        match obtained {
             Ok(toolchain) => Ok(self.set_pin(target, toolchain.pin)),
             Err(Error::Cancelled) => Err(Error::Cancelled),
             // Only a build needs this Julia, and it will say what is wrong.

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use jlkiln_matrix::config::{self, Config, ConfigError};
 use jlkiln_matrix::pkg::lock::{FILE_NAME as LOCK_FILE, Lock};
 use jlkiln_matrix::pkg::manifest::Manifest;
-use jlkiln_matrix::plan::Plan;
+use jlkiln_matrix::plan::{self, Cell, Plan};
 use jlkiln_matrix::series::JuliaRequest;
 use jlkiln_matrix::text::spelling;
 use jlkiln_matrix::version::Version;
@@ -67,6 +67,15 @@ impl Project {
         let project = Self { folder, name, config, config_text };
         project.check_config()?;
         Ok(project)
+    }
+
+    /// `reason`, which is why `cell` is unsupported, with the line of the config to change.
+    pub fn point_at_unsupported(&self, cell: &Cell, reason: &str) -> Option<String> {
+        let rule = plan::rule_against(cell, self.config.artifact(&cell.artifact));
+        // What the plan allows can only be ruled out by an advisory about the cell's driver.
+        let key = rule.map_or("driver", |rule| rule.key);
+        let fault = ConfigError::about_key(&self.config_text, key, reason)?;
+        Some(format!("{}:{fault}", self.folder.path.join(config::FILE_NAME).display()))
     }
 
     /// Whether its project file and its config still say what they did when it was opened.

@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use async_nats::{Client, ConnectError, ConnectErrorKind, jetstream};
+use async_nats::{Client, ConnectError, ConnectErrorKind, jetstream, rustls};
 use futures_util::StreamExt;
 use jlkiln_dist::store::network::{self, causes};
 use jlkiln_runner::{Error, Result};

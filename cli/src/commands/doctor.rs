@@ -103,9 +103,6 @@ fn missing(context: &Context, machine: &Machine) -> Vec<String> {
     if machine.memory < 7 << 30 {
         missing.push("With under 8 GB of memory, a whole sysimage may not fit.");
     }
-    if cfg!(unix) && host::program("micromamba").is_none() {
-        missing.push("micromamba is not on PATH, so conda-forge's Julia cannot be installed.");
-    }
     let unwritable = context.home.prepare().err().map(|error| error.to_string());
     missing.into_iter().map(String::from).chain(unwritable).collect()
 }

@@ -54,7 +54,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         args.store.hide_key(&mut context);
         let summary = pipeline::run_unpublished(&context, &project, &hosts, options)?;
         output.data(&summary, || output.jobs(&summary, None) + &output::cells(&summary));
-        return Ok(conclusion::show_errors(output, &summary, args.require_all));
+        return Ok(conclusion::show_errors(output, &summary, Some(&project), args.require_all));
     }
 
     let workflow = args.github.workflow_to_build()?;

@@ -43,7 +43,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         let next = args.order.publish_command(&staged);
         format!("{jobs}{}\nNext:  {next}\n", output::cells(&summary))
     });
-    let code = conclusion::show_errors(output, &summary, false);
+    let code = conclusion::show_errors(output, &summary, Some(&project), false);
     // In a workflow, the job that publishes gives the verdict.
     Ok(if workflow.is_some() { ExitCode::Success } else { code })
 }

@@ -53,7 +53,7 @@ impl Conclusion<'_> {
             public_key: &self.signed.public_key_file,
         };
         output.data(&json, || self.describe(output, &summary, &rows, index));
-        let code = show_errors(output, &summary, self.require_all);
+        let code = show_errors(output, &summary, self.project, self.require_all);
         if let Some(workflow) = self.workflow {
             let report = CommitReport {
                 summary: &summary,
@@ -106,6 +106,8 @@ impl Conclusion<'_> {
             let store = quoted(address);
             let key = quoted(&self.signed.public_key_file.to_string_lossy());
             format!("jlkiln fetch {name} --store {store} --key {key}\n       jlkiln exec {name}")
+        } else if summary.all_unsupported().is_some() {
+            "change the config, then `jlkiln run`".into()
         } else if summary.checks.iter().any(|check| check.status.is_negative()) {
             "fix the cause above, then `jlkiln run`".into()
         } else {
@@ -116,7 +118,12 @@ impl Conclusion<'_> {
 }
 
 /// Shows what went wrong beside the cells themselves, and returns the run's exit code.
-pub fn show_errors(output: &Output, summary: &RunSummary, require_all: bool) -> ExitCode {
+pub fn show_errors(
+    output: &Output,
+    summary: &RunSummary,
+    project: Option<&Project>,
+    require_all: bool,
+) -> ExitCode {
     for error in &summary.errors {
         output.progress.error(error);
     }
@@ -126,7 +133,14 @@ pub fn show_errors(output: &Output, summary: &RunSummary, require_all: bool) -> 
         let fault = format!("`--require-all` was given, and cells stayed untested: {untested}.");
         output.progress.error(&fault);
     }
-    ExitCode::of_summary(summary).max(ExitCode::negative_if(is_incomplete))
+    let unsupported = summary.all_unsupported();
+    if let Some(cell) = unsupported {
+        let reason = cell.reason.as_deref().unwrap_or_default();
+        let line = project.and_then(|project| project.point_at_unsupported(&cell.subject, reason));
+        let fault = format!("every cell is unsupported.\n{}", line.as_deref().unwrap_or(reason));
+        output.progress.error(&fault);
+    }
+    ExitCode::of_summary(summary).max(ExitCode::negative_if(is_incomplete || unsupported.is_some()))
 }
 
 fn untested(summary: &RunSummary) -> usize {

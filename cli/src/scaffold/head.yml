@@ -4,23 +4,23 @@
 #      gh secret set JLKILN_SIGNING_KEY < ~/jlkiln.key
 #      cp ~/jlkiln.pub .
 #    For more safety, keep the secret in the environment jlkiln-publish, and limit that to the branch below.
-#if github
+<% if is_github %>
 # 2. Push. Then, under Settings and Pages, deploy from the branch gh-pages. The repository must be public.
 #    To publish to S3 instead, set the variables that `jlkiln init --s3` names.
-#end
-#if s3
+<% endif %>
+<% if not is_github %>
 # 2. Make the bucket and the roles, and set each output of the stack as a variable of the same name, in capitals
 #    with underscores: AWS_REGION, JLKILN_STORE, JLKILN_STAGING, JLKILN_BUILD_ROLE and JLKILN_PUBLISH_ROLE.
-#      aws cloudformation deploy --stack-name %NAME% --capabilities CAPABILITY_IAM \
-#        --template-file .github/%NAME%-aws.json --parameter-overrides Bucket=NAME
-#end
-# 3. %MACHINES%
-name: %NAME%
+#      aws cloudformation deploy --stack-name << name >> --capabilities CAPABILITY_IAM \
+#        --template-file .github/<< name >>-aws.json --parameter-overrides Bucket=NAME
+<% endif %>
+# 3. << machines >>
+name: << name >>
 
 # No pull request starts this workflow: its code would run on your machines, and its images would be published.
 on:
   push:
-    branches: [%BRANCH%]
+    branches: [<< branch >>]
   # The signed index expires after 90 days. A run with nothing to build renews it. GitHub stops the schedule of a
   # public repository that has had no activity for 60 days: see `expires_days` in jlkiln.toml.
   schedule:
@@ -29,7 +29,7 @@ on:
 
 permissions: {}
 
-concurrency: %NAME%
+concurrency: << name >>
 
 env:
   AWS_REGION: ${{ vars.AWS_REGION || 'us-east-1' }}

@@ -11,6 +11,8 @@ use jlkiln_matrix::config::Config;
 use jlkiln_matrix::record::machine::Machine;
 use jlkiln_matrix::series::{JuliaRequest, Series};
 use jlkiln_runner::{Error, Result};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, Value, context};
 use serde_json::json;
 
 /// The systems that GitHub has machines of, under the same names.
@@ -25,9 +27,6 @@ const HOSTED: [&str; 6] = [
 const WORKLOADS: [&str; 4] =
     ["precompile.jl", "workload.jl", "precompile_execution_file.jl", "build/precompile.jl"];
 
-const WORKLOAD_GPU: &str = "# Run it on a GPU, so that the image also has the code that leads up to a kernel.\n\
-     workload_gpu = true\n";
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
     /// Through GitHub's runners, to Releases and Pages.
@@ -38,30 +37,18 @@ pub enum Route {
     Queue,
 }
 
-/// Leaves out the lines from `#if NAME` to `#end`, unless NAME is `wanted`.
-fn select(template: &str, wanted: &str) -> String {
-    let mut is_kept = true;
-    let mut text = String::new();
-    for line in template.lines() {
-        match line.strip_prefix("#if ") {
-            Some(name) => is_kept = name == wanted,
-            None if line == "#end" => is_kept = true,
-            None if is_kept => text += &format!("{line}\n"),
-            None => {}
-        }
-    }
-    text
-}
-
-/// Puts each value in the place of `%NAME%`, in one pass, so that no value is taken for a name.
-fn fill(template: &str, values: &[(&str, String)]) -> String {
-    let pieces = template.split('%').enumerate().map(|(at, piece)| {
-        match values.iter().find(|(name, _)| *name == piece) {
-            Some((_, value)) if at % 2 == 1 => value.as_str(),
-            _ => piece,
-        }
-    });
-    pieces.collect()
+/// Fills a template. Its marks are `<< >>` and `<% %>`, since a workflow is full of braces.
+fn render(template: &str, values: Value) -> String {
+    let syntax = SyntaxConfig::builder()
+        .variable_delimiters("<<", ">>")
+        .block_delimiters("<%", "%>")
+        .trim_blocks(true)
+        .keep_trailing_newline(true)
+        .build();
+    let mut templates = Environment::new();
+    templates.set_syntax(syntax.expect("the marks differ"));
+    templates.add_function("off_unless", |holds: bool| if holds { "" } else { "# " });
+    templates.render_str(template, values).expect("the tests render each template")
 }
 
 /// The manifest's series if there is one, since its versions were resolved for that.
@@ -72,7 +59,7 @@ fn julia(project: &Project) -> Result<Series> {
         .and_then(|manifest| manifest.julia_version)
         .map(|version| Series::of(&version));
     let mut choices =
-        resolved_for.filter(|series| series.is_tested).into_iter().chain(Series::suggestions());
+        resolved_for.filter(|series| series.is_known()).into_iter().chain(Series::suggestions());
     choices
         .find(|series| bound.is_none_or(|bound| bounds::allows(bound, series.minor())))
         .ok_or_else(|| {
@@ -97,10 +84,8 @@ fn has_entry_point(project: &Project) -> bool {
 }
 
 pub fn config(project: &Project, machine: &Machine, route: Route) -> Result<String> {
-    let off_unless = |holds: bool| if holds { String::new() } else { "# ".into() };
     let exists = |file: &&str| project.folder.path.join(file).is_file();
     let uses_cuda = project.cuda_use().is_some();
-    let is_app = has_entry_point(project);
     let workload = WORKLOADS.into_iter().find(exists);
     let is_hosted = HOSTED.contains(&machine.os.to_string().as_str());
     // `stage` runs on this one, so a config that lists no system stands for it.
@@ -108,30 +93,23 @@ pub fn config(project: &Project, machine: &Machine, route: Route) -> Result<Stri
     if is_hosted && machine.os.to_string() != HOSTED[1] {
         hosted.push(json!(machine.os).to_string());
     }
-    let check = fill(
-        if is_app { include_str!("app.toml") } else { include_str!("sysimage.toml") },
-        &[("SMOKE", off_unless(exists(&"test/smoke.jl")))],
-    );
-    Ok(fill(
-        include_str!("jlkiln.toml"),
-        &[
-            // A job for a system that GitHub has no machines of would wait for a day.
-            ("IF_OS", off_unless(is_hosted || route == Route::Queue)),
-            ("IF_ONLY_HOSTED", off_unless(uses_cuda && route != Route::Queue)),
-            ("OS", machine.os.to_string()),
-            ("JULIA", julia(project)?.to_string()),
-            ("IF_CUDA", off_unless(uses_cuda)),
-            ("IF_DRIVER", off_unless(uses_cuda && machine.driver.is_some())),
-            ("DRIVER", machine.driver.as_ref().map_or(580, |driver| driver.branch()).to_string()),
-            ("NAME", Config::implied(&project.name, JuliaRequest::Any).artifacts.remove(0).name),
-            ("KIND", if is_app { "app" } else { "sysimage" }.into()),
-            ("IF_WORKLOAD", off_unless(workload.is_some())),
-            ("GPU_NOTE", if uses_cuda && workload.is_some() { WORKLOAD_GPU } else { "" }.into()),
-            ("WORKLOAD", workload.unwrap_or(WORKLOADS[0]).into()),
-            ("CHECK", check.trim_end().into()),
-            ("HOSTED", hosted.join(", ")),
-        ],
-    ))
+    let values = context! {
+        // A job for a system that GitHub has no machines of would wait for a day.
+        names_os => is_hosted || route == Route::Queue,
+        is_only_hosted => uses_cuda && route != Route::Queue,
+        os => machine.os.to_string(),
+        julia => julia(project)?.to_string(),
+        uses_cuda,
+        names_driver => uses_cuda && machine.driver.is_some(),
+        driver => machine.driver.as_ref().map_or(580, |driver| driver.branch()),
+        name => Config::implied(&project.name, JuliaRequest::Any).artifacts.remove(0).name,
+        is_app => has_entry_point(project),
+        has_workload => workload.is_some(),
+        workload => workload.unwrap_or(WORKLOADS[0]),
+        has_smoke => exists(&"test/smoke.jl"),
+        hosted => hosted.join(", "),
+    };
+    Ok(render(include_str!("jlkiln.toml"), values))
 }
 
 fn default_branch(project: &Project) -> String {
@@ -163,26 +141,23 @@ pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) ->
             "vars.JLKILN_STAGING || format('{0}/staging', runner.temp)",
         ),
     };
+    let machines = if is_queue {
+        "Set the variable JLKILN_NATS_SERVER and the secret JLKILN_NATS_CREDENTIALS, \
+         and start the agents."
+    } else {
+        "If you have self-hosted runners, give each the labels that `jlkiln doctor` shows on it."
+    };
     // A JSON string is a YAML one too.
-    let values = [
-        ("STORE", format!("${{{{ {store} }}}}")),
-        ("STAGING", format!("${{{{ {staging} }}}}")),
-        ("NAME", name.clone()),
-        ("BRANCH", json!(default_branch(project)).to_string()),
-        ("ACTION", json!(action).to_string()),
-        ("DIRECTORY", json!(if folder.is_empty() { "." } else { &folder }).to_string()),
-        ("NEEDS", if is_queue { "plan" } else { "plan, build, check" }.into()),
-        (
-            "MACHINES",
-            if is_queue {
-                "Set the variable JLKILN_NATS_SERVER and the secret JLKILN_NATS_CREDENTIALS, \
-                 and start the agents."
-            } else {
-                "If you have self-hosted runners, give each the labels that `jlkiln doctor` shows on it."
-            }
-            .into(),
-        ),
-    ];
-    let template = select(&template.concat(), if route == Route::GitHub { "github" } else { "s3" });
-    (name, fill(&template, &values))
+    let values = context! {
+        is_github => route == Route::GitHub,
+        store => format!("${{{{ {store} }}}}"),
+        staging => format!("${{{{ {staging} }}}}"),
+        name => name.clone(),
+        branch => json!(default_branch(project)).to_string(),
+        action => json!(action).to_string(),
+        directory => json!(if folder.is_empty() { "." } else { &folder }).to_string(),
+        needs => if is_queue { "plan" } else { "plan, build, check" },
+        machines,
+    };
+    (name, render(&template.concat(), values))
 }

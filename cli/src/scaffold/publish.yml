@@ -1,37 +1,37 @@
   # Only this job has the key, and it runs none of the project's code. Failed cells are published too.
   publish:
-    needs: [%NEEDS%]
+    needs: [<< needs >>]
     if: ${{ !cancelled() && needs.plan.outputs.order != '' }}
     runs-on: ubuntu-24.04
     environment: jlkiln-publish
     permissions:
       checks: write
-#if github
+<% if is_github %>
       contents: write
       pages: write
-#end
-#if s3
+<% endif %>
+<% if not is_github %>
       contents: read
-#end
+<% endif %>
       id-token: write
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-#if github
+<% if is_github %>
       - if: vars.JLKILN_STAGING == ''
         uses: actions/download-artifact@v4
         with:
           pattern: jlkiln-*
           merge-multiple: true
           path: ${{ runner.temp }}/staging
-#end
-      - uses: %ACTION%
+<% endif %>
+      - uses: << action >>
         with:
           command: publish
-          directory: %DIRECTORY%
+          directory: << directory >>
           order: ${{ needs.plan.outputs.order }}
-          store: %STORE%
-          staging: %STAGING%
+          store: << store >>
+          staging: << staging >>
           aws-role: ${{ vars.JLKILN_PUBLISH_ROLE }}
           signing-key: ${{ secrets.JLKILN_SIGNING_KEY }}

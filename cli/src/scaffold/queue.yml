@@ -15,10 +15,10 @@
           fetch-depth: 0
           filter: blob:none
       - id: submit
-        uses: %ACTION%
+        uses: << action >>
         with:
           command: submit
-          directory: %DIRECTORY%
+          directory: << directory >>
           store: ${{ vars.JLKILN_STORE }}
           staging: ${{ vars.JLKILN_STAGING }}
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}

@@ -1,6 +1,6 @@
-#if github
+<% if is_github %>
   # Sources, images and results go from job to job as artifacts, so that only `publish` need write to the repository.
-#end
+<% endif %>
   plan:
     runs-on: ubuntu-24.04
     permissions:
@@ -19,14 +19,14 @@
           fetch-depth: 0
           filter: blob:none
       - id: stage
-        uses: %ACTION%
+        uses: << action >>
         with:
           command: stage
-          directory: %DIRECTORY%
-          store: %STORE%
-          staging: %STAGING%
+          directory: << directory >>
+          store: << store >>
+          staging: << staging >>
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
-#if github
+<% if is_github %>
       - if: vars.JLKILN_STAGING == ''
         uses: actions/upload-artifact@v4
         with:
@@ -35,7 +35,7 @@
           compression-level: 0
           retention-days: 7
           overwrite: true
-#end
+<% endif %>
 
   build:
     name: build ${{ matrix.job.name }}
@@ -49,25 +49,25 @@
     permissions:
       id-token: write
     steps:
-#if github
+<% if is_github %>
       - if: vars.JLKILN_STAGING == ''
         uses: actions/download-artifact@v4
         with:
           pattern: jlkiln-order
           merge-multiple: true
           path: ${{ runner.temp }}/staging
-#end
-      - uses: %ACTION%
+<% endif %>
+      - uses: << action >>
         with:
           command: job
           order: ${{ needs.plan.outputs.order }}
           tasks: ${{ matrix.job.tasks }}
-          staging: %STAGING%
+          staging: << staging >>
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
-#if github
+<% if is_github %>
           results: ${{ runner.temp }}/results
-#end
-#if github
+<% endif %>
+<% if is_github %>
       - if: ${{ !cancelled() && vars.JLKILN_STAGING == '' }}
         uses: actions/upload-artifact@v4
         with:
@@ -76,7 +76,7 @@
           compression-level: 0
           retention-days: 7
           overwrite: true
-#end
+<% endif %>
 
   check:
     name: check ${{ matrix.job.name }}
@@ -90,25 +90,25 @@
     permissions:
       id-token: write
     steps:
-#if github
+<% if is_github %>
       - if: vars.JLKILN_STAGING == ''
         uses: actions/download-artifact@v4
         with:
           pattern: jlkiln-{${{ matrix.job.builds }},order}
           merge-multiple: true
           path: ${{ runner.temp }}/staging
-#end
-      - uses: %ACTION%
+<% endif %>
+      - uses: << action >>
         with:
           command: job
           order: ${{ needs.plan.outputs.order }}
           tasks: ${{ matrix.job.tasks }}
-          staging: %STAGING%
+          staging: << staging >>
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
-#if github
+<% if is_github %>
           results: ${{ runner.temp }}/results
-#end
-#if github
+<% endif %>
+<% if is_github %>
       - if: ${{ !cancelled() && vars.JLKILN_STAGING == '' }}
         uses: actions/upload-artifact@v4
         with:
@@ -117,5 +117,5 @@
           compression-level: 0
           retention-days: 7
           overwrite: true
-#end
+<% endif %>
 

@@ -3,7 +3,7 @@
 //! Each project ends its build with an error that shows what it saw, which costs seconds.
 
 use crate::harness::{QUICK, Ran, World, stop_with};
-use crate::package_server;
+use crate::{julias, package_server};
 
 const SIDE: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f21";
 const MIDDLE: &str = "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f22";
@@ -65,7 +65,7 @@ fn what_a_package_reads_while_it_loads_is_never_stale(julia: &str, options: &str
 
 #[test]
 fn package_images_are_never_stale() {
-    what_a_package_reads_while_it_loads_is_never_stale("1.12.5", "");
+    what_a_package_reads_while_it_loads_is_never_stale(julias::version(), "");
 }
 
 #[test]

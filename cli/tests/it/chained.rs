@@ -8,6 +8,7 @@ use jlkiln_testkit::repository;
 use serde_json::{Value, json};
 
 use crate::harness::{Ran, STORE, World, stock_julia, verdict};
+use crate::julias;
 
 /// Builds the `Loom` fixture, and takes its sources and caches away.
 fn build_loom(julia: &str, artifact: &str) -> (World, Value) {
@@ -126,19 +127,19 @@ fn a_julia_1_10_sysimage_borrows_code_and_can_be_reproduced() {
     let report = world.run_as("auditor", &format!("reproduce it {STORE} --json")).exits(0).json();
     assert_eq!((&report["check"], &report["differences"]), (&json!("pass"), &json!([])));
     assert_eq!((&build["reproducible"], &report["identical"]), (&json!(false), &Value::Null));
-    assert!(build["irreproducible_reason"].as_str().unwrap().ends_with("not those of 1.10.4"));
+    assert!(build["irreproducible_reason"].as_str().unwrap().ends_with("not those of 1.10"));
 }
 
 #[test]
-fn a_julia_1_12_sysimage_borrows_code_and_is_interactive() {
-    let (world, build, image) = sysimage("1.12.5", "");
+fn a_sysimage_borrows_code_and_is_interactive() {
+    let (world, build, image) = sysimage(julias::version(), "");
     let kernel = build["findings"]
         .as_array()
         .unwrap()
         .iter()
         .find(|found| found["symbol"] == "llvm.nvvm.barrier0");
     assert_eq!(kernel.unwrap()["method"], "LoomKernels.kernel(::Vector{Float32})");
-    let prefix = world.julia("1.12.5");
+    let prefix = world.julia(julias::version());
 
     // The same release of Julia, with another sysimage of its own.
     let [own, neighbour] =

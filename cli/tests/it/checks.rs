@@ -7,7 +7,7 @@ use jlkiln_testkit::{s3, wait_until};
 use serde_json::Value;
 
 use crate::harness::{QUICKEST, Ran, STORE, World, verdict};
-use crate::shell_app;
+use crate::{julias, shell_app};
 
 const CANARIES: [(&str, &str); 4] = [
     ("AWS_SECRET_ACCESS_KEY", "canary-aws-secret-0123"),
@@ -100,7 +100,7 @@ fn nothing_of_the_builder_is_in_reach(world: &World) {
     let places = ["Wild", "store", "home/keys", "home/cache-v1/work"]
         .map(|name| world.path(name))
         .into_iter()
-        .chain([world.julia("1.12.5")]);
+        .chain([world.julia(julias::version())]);
     let arguments: Vec<String> =
         ["look".into()].into_iter().chain(places.map(|path| path.display().to_string())).collect();
     let checks = check(world, "bubblewrap", &format!("args = {arguments:?}"));
@@ -181,7 +181,8 @@ fn without_a_gpu_a_cuda_cell_is_built_and_stays_untested() {
     run("run Pinned --store store --require-all").exits(1).stdout_has("no NVIDIA GPU");
     run(&format!("fetch it {STORE}")).exits(1).stderr_has("untested");
     assert_eq!(world.sh("mkdir out && tar xzf store/archives/* -C out && out/bin/it"), "12.9\n");
-    let mut julia = crate::harness::stock_julia(&world.julia("1.12.5"), &world.path("depot"));
+    let mut julia =
+        crate::harness::stock_julia(&world.julia(julias::version()), &world.path("depot"));
     Ran::of(julia.env("JULIA_PROJECT", world.path("out/project")).args(["-E", preference]))
         .exits(0)
         .stdout_has("\"12.9\"");

@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use crate::harness::{Alteration, QUICKEST, Ran, World, stop_with};
+use crate::julias;
 use crate::sysimages::Kitchen;
 
 /// The stub then fills the donors' slots wrongly, so the image really is broken.
@@ -49,7 +50,7 @@ fn a_julia_that_does_not_fit_the_tables_gets_a_whole_image() {
 
 #[test]
 fn a_whole_image_takes_the_place_of_a_chained_one_that_fails_its_probe() {
-    let world = Kitchen::build("1.12.5", "native").move_away();
+    let world = Kitchen::build(julias::version(), "native").move_away();
     assert_eq!(world.sh("ls user/installs/it/*/lib/julia"), "sys.so\nsys.so.paths\n");
     assert!(
         world

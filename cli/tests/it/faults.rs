@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use jlkiln_testkit::wait_until;
 
 use crate::harness::{QUICK, Ran, STORE, World, stop_with};
+use crate::julias;
 
 fn start_until(world: &World, phase: &str) -> Child {
     let log = std::fs::File::create(world.path("progress")).unwrap();
@@ -22,7 +23,7 @@ fn start_until(world: &World, phase: &str) -> Child {
 fn a_run_that_is_interrupted_or_killed_leaves_nothing_behind_and_two_can_share_a_home() {
     let world = World::new();
     world.hello(QUICK);
-    world.julia("1.12.5");
+    world.julia(julias::version());
     for (signal, phase, code) in [
         ("KILL", "s resolve", None),
         ("INT", "s precompile", Some(130)),
@@ -82,7 +83,7 @@ fn with_mount(world: &World, mount: &[&str], folder: &str, line: &str) -> Ran {
 fn a_read_only_home_and_a_disk_that_fills_up_in_any_phase_get_clear_errors() {
     let world = World::new();
     world.hello(QUICK);
-    world.julia("1.12.5");
+    world.julia(julias::version());
     world.sh("mkdir -p home/cache-v1 home/tmp small");
     with_mount(&world, &["--ro-bind", world.path("home").to_str().unwrap()], "home", "run hello")
         .exits(3)

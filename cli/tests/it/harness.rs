@@ -9,6 +9,8 @@ use jlkiln_testkit::{Daemon, repository, s3, tools, wait_until};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::julias;
+
 /// How a user names the store that `run --store store` made.
 pub const STORE: &str = "--store store --key home/keys/jlkiln.pub";
 /// The options that make any image cheapest to build.
@@ -22,12 +24,12 @@ pub fn stop_with(message: &str) -> String {
     format!("(println(stderr, \"ERROR: {message}\"); exit(1))")
 }
 
-/// A folder with projects, stores and homes in it. Its name has a space and a letter outside ASCII.
 /// A file of jlkiln's Julia package, some text in it, and what takes the place of that.
 pub type Alteration = (&'static str, &'static str, &'static str);
 /// It makes another jlkiln, which does the same.
 pub const HARMLESS: Alteration = ("Jlkiln.jl", "module Jlkiln", "module Jlkiln # altered");
 
+/// A folder with projects, stores and homes in it. Its name has a space and a letter outside ASCII.
 pub struct World(TempDir);
 
 #[derive(Debug)]
@@ -168,6 +170,10 @@ impl World {
         self.sh(&format!(
             "cp -r \"$REPOSITORY/{folder}\" . && rm -f \"$(basename {folder})/jlkiln.lock\""
         ));
+        let config = format!("{}/jlkiln.toml", folder.rsplit('/').next().unwrap());
+        if self.path(&config).exists() {
+            self.write(&config, julias::adapt(&self.read(&config)));
+        }
     }
 
     /// The example `hello`, with further `options` for its artifact.
@@ -185,7 +191,7 @@ impl World {
         self.write(&format!("{name}/src/{name}.jl"), format!("module {name}\n{code}\nend\n"));
     }
 
-    /// The package `P`, with a lock for Julia 1.12.5. Pkg makes that once for all tests, since it
+    /// The package `P`, with a lock. Pkg makes that once for all tests, since it
     /// takes a second.
     pub fn locked_package(&self, code: &str) {
         static LOCK: LazyLock<String> = LazyLock::new(|| {
@@ -203,7 +209,9 @@ impl World {
         let julia = if matrix.contains("julia") { "" } else { "julia = ['1.12.5']" };
         self.write(
             &format!("{project}/jlkiln.toml"),
-            format!("[matrix]\n{julia}\n{matrix}\n[[artifact]]\nname = 'it'\n{artifact}\n"),
+            julias::adapt(&format!(
+                "[matrix]\n{julia}\n{matrix}\n[[artifact]]\nname = 'it'\n{artifact}\n"
+            )),
         );
     }
 
@@ -226,10 +234,10 @@ impl World {
         }) {
             command.env_remove(name);
         }
+        julias::offer_to(&mut command);
         command
             .env("JLKILN_HOME", state)
             .env("JLKILN_JULIA_PROGRAMS", self.path("altered"))
-            .env("JLKILN_JULIA_SOURCE", "conda-forge")
             .env("JULIA_PKG_SERVER", "")
             .env("JULIA_PKG_OFFLINE", "true");
         command
@@ -279,7 +287,7 @@ impl World {
         }
     }
 
-    /// The prefix of conda-forge's Julia `version`.
+    /// The prefix of Julia `version`.
     pub fn julia(&self, version: &str) -> PathBuf {
         let find = || {
             let report = self.run("doctor --json").json();

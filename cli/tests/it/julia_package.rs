@@ -1,6 +1,7 @@
 //! The unit tests of the Julia package in `image/julia`, on each series.
 
 use crate::harness::{Ran, World, stock_julia};
+use crate::julias;
 
 fn pass_on(version: &str) {
     let world = World::new();
@@ -15,6 +16,6 @@ fn on_julia_1_10() {
 }
 
 #[test]
-fn on_julia_1_12() {
-    pass_on("1.12.5");
+fn on_the_tested_julia() {
+    pass_on(julias::version());
 }

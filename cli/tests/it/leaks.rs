@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::harness::{QUICKEST, Ran, STORE, World, stock_julia, stop_with, verdict};
+use crate::julias;
 
 fn leaky(julia: &str, options: &str) -> World {
     let world = World::new();
@@ -38,7 +39,7 @@ fn found(findings: &Value) -> BTreeSet<(u64, String)> {
 
 #[test]
 fn every_shape_is_traced_to_its_method_and_the_bitcode_agrees() {
-    let world = leaky("1.12.5", "");
+    let world = leaky(julias::version(), "");
     let findings = world.run("scan Leaky --json").exits(1).json()["findings"].clone();
     assert_eq!(found(&findings), marked(&world));
     let about = |symbol: &str| {
@@ -71,8 +72,8 @@ fn every_shape_is_traced_to_its_method_and_the_bitcode_agrees() {
 
 #[test]
 fn the_fixture_really_aborts_llvm() {
-    let world = leaky("1.12.5", "");
-    let mut julia = stock_julia(&world.julia("1.12.5"), &world.path("depot"));
+    let world = leaky(julias::version(), "");
+    let mut julia = stock_julia(&world.julia(julias::version()), &world.path("depot"));
     let ran =
         Ran::of(julia.current_dir(world.path("")).args(["-e", "include(\"Leaky/src/Leaky.jl\")"]));
     world.write("abort.log", ran.stderr_has("Cannot select").stderr);
@@ -81,7 +82,7 @@ fn the_fixture_really_aborts_llvm() {
 
 #[test]
 fn with_leaks_set_to_fail_a_build_stops_before_llvm() {
-    let world = leaky("1.12.5", "leaks = 'fail'");
+    let world = leaky(julias::version(), "leaks = 'fail'");
     let ran = world.run("run Leaky --store store --json").exits(1);
     assert_eq!(found(&ran.json()["builds"][0]["findings"]), marked(&world));
     assert!(!ran.stderr.contains("s compile"));
@@ -89,7 +90,7 @@ fn with_leaks_set_to_fail_a_build_stops_before_llvm() {
 
 #[test]
 fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
-    for julia in ["1.10.4", "1.12.5"] {
+    for julia in ["1.10.4", julias::version()] {
         let world = leaky(julia, "compile = 'all'\nleaks = 'fail'");
         let ran = world.run("run Leaky --store store --json").exits(1);
         let build = &ran.json()["builds"][0];

@@ -5,6 +5,7 @@ use std::process::Command;
 use jlkiln_testkit::program;
 
 use crate::harness::{QUICK, Ran, STORE, World, verdict};
+use crate::julias;
 
 fn user(world: &World, line: &str) -> Ran {
     let mut command = world.command("bare", line);
@@ -67,7 +68,7 @@ fn a_chained_library_is_called_from_c_and_python() {
 
 #[test]
 fn a_trimmed_library_is_called_too_and_is_published_without_its_sources() {
-    let world = build_and_call("1.12.5", "trim = true\nsources = false");
+    let world = build_and_call(julias::version(), "trim = true\nsources = false");
     let two = "/usr/bin/python3 test/use.py bare/current/it/image/lib/libit.so moved/lib/libit.so";
     assert!(world.sh(&format!("! {two} 2>&1")).contains("can hold only one Julia"));
     let sources = "for archive in $(find store -name '*.tar.gz'); do tar tzf $archive; done";

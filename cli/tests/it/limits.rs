@@ -4,6 +4,7 @@
 use std::io::Write;
 
 use crate::harness::{Ran, World};
+use crate::julias;
 
 /// jlkiln, with 2 GB of memory and a minute of processor time. This build is not optimised.
 fn capped(world: &World, line: &str) -> Ran {
@@ -35,7 +36,7 @@ fn the_largest_matrix_is_planned_audited_and_locked_and_a_larger_one_refused() {
     capped(&world, "plan P").exits(0).stdout_has("Builds: 25000. Checks: 100000. Dropped: 25000.");
     // A search through all artifacts for each cell would take longer than this.
     capped_at(10, &world, "audit P").exits(0);
-    world.julia("1.12.5");
+    world.julia(julias::version());
     capped_at(10, &world, "lock P").exits(0);
     world.write("P/jlkiln.toml", config(25_001));
     capped(&world, "plan P").exits(2).stderr_has("more than 100000 cells");

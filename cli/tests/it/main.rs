@@ -20,6 +20,7 @@ mod harness;
 mod init;
 mod installs;
 mod julia_package;
+mod julias;
 mod leaks;
 mod libraries;
 mod limits;

@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 
 use self::Form::*;
 use crate::harness::{Ran, STORE, World, stock_julia};
+use crate::julias;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Form {
@@ -77,11 +78,11 @@ impl Images {
             let julia = world.julia(julia).join("bin/julia");
             vec![julia, "-O0".into(), "-J".into(), install.join("lib/julia/sys.so")]
         };
-        let stock = world.julia("1.12.5").join("bin/julia");
+        let stock = world.julia(julias::version()).join("bin/julia");
         let host = ["/usr/bin/python3".into(), "host.py".into(), library.join("lib/liblibrary.so")];
         let starts = vec![
             (Stock, vec![stock, "-O0".into(), "--project=stock/project".into()]),
-            (Sysimage, with_image("1.12.5", sysimage)),
+            (Sysimage, with_image(julias::version(), sysimage)),
             (Older, with_image("1.10.4", older)),
             (App, vec![app.join("bin/app")]),
             (MovedApp, vec![world.path("moved-app/bin/app")]),

@@ -7,6 +7,7 @@ use jlkiln_testkit::{Daemon, free_port, wait_until};
 use serde_json::Value;
 
 use crate::harness::{QUICK, Ran, STORE, World, stock_julia, verdict};
+use crate::julias;
 
 const LEAN: &str = "trim = true\nexecutables = { own = 'Cli.second' }";
 
@@ -62,7 +63,7 @@ fn everyday_features_give_what_they_give_on_stock_julia() {
         command.stdin(std::fs::File::open(world.path("input")).unwrap());
         Ran::of(command.env("no_proxy", "127.0.0.1").current_dir(world.path(""))).exits(5)
     };
-    let mut stock = stock_julia(&world.julia("1.12.5"), &world.path("depot"));
+    let mut stock = stock_julia(&world.julia(julias::version()), &world.path("depot"));
     stock.args(["--threads=3", "--project=stock/project", "-O0", "-e", "using Everyday: main"]);
     let stock = run(stock.arg("--"))
         .stdout_has("signal: InterruptException()\n")

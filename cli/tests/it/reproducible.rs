@@ -10,6 +10,7 @@ use jlkiln_matrix::record::recipe::Conditions;
 use serde_json::{Value, json};
 
 use crate::harness::{QUICK, Ran, STORE, World, stop_with, verdict};
+use crate::julias;
 use crate::registry::{Registry, uuid};
 
 /// `command` as another user would run it, on a machine with another name, one core, no limit on the
@@ -118,7 +119,7 @@ fn assert_holds_nothing_of_the_builder(world: &World, install: &str) {
     let search = format!(
         "tar -cf - -C '{install}' . | grep -a -c -F -e \"$PWD\" -e '{}' -e jlkiln-preload || true
          find '{install}' -name 'left-behind*'",
-        world.julia("1.12.5").display()
+        world.julia(julias::version()).display()
     );
     assert_eq!(world.sh(&search), "0\n", "{install}");
 }
@@ -207,10 +208,9 @@ fn a_package_that_cannot_be_recorded_is_precompiled_ordinarily_and_named() {
 fn where_it_cannot_be_done_an_explicit_true_fails_with_the_reason() {
     let world = World::new();
     world.package("P", "");
-    for (matrix, isolation, reason) in [
-        ("", "environment", "no sandbox"),
-        ("julia = '1.10.4'", "bubblewrap", "not those of 1.10.4"),
-    ] {
+    for (matrix, isolation, reason) in
+        [("", "environment", "no sandbox"), ("julia = '1.10.4'", "bubblewrap", "not those of 1.10")]
+    {
         world.config("P", matrix, "kind = 'sysimage'\nreproducible = true");
         let mut command = world.command("home", "run P --store store --json");
         let report = Ran::of(command.env("JLKILN_ISOLATION", isolation)).exits(1).json();

@@ -1,6 +1,7 @@
 //! A download has each package's pinned tree and what its own script made, whatever else ran.
 
 use crate::harness::{QUICK, World};
+use crate::julias;
 use crate::registry::{Registry, uuid};
 
 const MEMO: &str = r#"remember(name) = write(joinpath(dirname(@__DIR__), name), "canary")"#;
@@ -54,7 +55,7 @@ fn nothing_that_other_code_wrote_is_shipped(julia: &str) {
 
 #[test]
 fn on_julia_1_12_nothing_that_other_code_wrote_is_shipped() {
-    nothing_that_other_code_wrote_is_shipped("1.12.5");
+    nothing_that_other_code_wrote_is_shipped(julias::version());
 }
 
 #[test]

@@ -55,6 +55,9 @@ fn the_official_download_is_checked_against_versions_json() {
     );
     world.config("P", "julia = '1.11'", "kind = 'sysimage'");
     lock().exits(2).stdout_has("Available: 1.12.5.");
+    // A release candidate is taken when it is named. This archive then shows that it is another.
+    world.config("P", "julia = '1.13.0-rc1'", "kind = 'sysimage'");
+    lock().exits(3).stdout_has("does not hold Julia 1.13.0-rc1");
 }
 
 #[test]
@@ -141,8 +144,34 @@ fn a_lock_without_the_libraries_of_condas_julia_still_holds_and_gains_them() {
     world.run("lock P").exits(0);
     let lock = world.read("P/jlkiln.lock");
     assert!(lock.contains("libopenblas"), "{lock}");
-    world.sh("sed -i '/^libraries = /,/]$/d' P/jlkiln.lock && ! grep libopenblas P/jlkiln.lock");
+    world.sh("sed -i -e '/^libraries = /,/]$/d' -e '/library_sha256/,/^$/d' P/jlkiln.lock && ! grep libopenblas P/jlkiln.lock");
     world.run("lock P --locked").exits(0);
     world.run("lock P").exits(0);
     assert_eq!(world.read("P/jlkiln.lock"), lock);
+}
+
+#[test]
+fn a_library_of_condas_julia_with_another_checksum_is_refused_before_it_is_downloaded() {
+    let world = project("1.12.5");
+    world.run("lock P").exits(0);
+    let zeros = "0".repeat(64);
+    world.sh(&format!(r#"sed -i 's/^gmp = .*/gmp = "{zeros}"/' P/jlkiln.lock"#));
+    world.config("P", "julia = '1.12.5'", "kind = 'sysimage'\nreproducible = true");
+    world.run("run P").exits(1).stderr_has("gmp no longer has the checksum that was pinned");
+}
+
+#[test]
+fn an_unknown_series_on_the_path_does_not_answer_a_request_for_any_julia() {
+    let world = project("1");
+    world.julia("1.12.5");
+    world.write("future/lib/julia/libjulia-internal.so", "");
+    world.write("future/include/julia/julia_version.h", "#define JULIA_VERSION_STRING \"1.99.0\"");
+    world.sh("mkdir future/bin && cp /bin/false future/bin/julia");
+    let run = |line: &str| {
+        let mut command = world.command("home", line);
+        command.env("JLKILN_JULIA_SOURCE", "installed,conda-forge");
+        Ran::of(command.env("PATH", world.path("future/bin")))
+    };
+    run("doctor").stdout_has("1.99.0");
+    assert_eq!(run("lock P --json").exits(0).json()["julia"][0]["source"], "conda-forge");
 }

@@ -183,3 +183,17 @@ fn a_log_level_that_does_not_exist_is_refused() {
         .exits(2)
         .stderr_has("error, warn, info or debug");
 }
+
+#[test]
+fn a_run_in_which_every_cell_is_unsupported_fails_and_shows_the_line_to_change() {
+    let world = World::new();
+    world.package("P", "");
+    world.config("P", "# julia = '1.12'\njulia = '1.10'", "kind = 'app'\ntrim = true");
+    for line in ["run P --store store", "run P --no-publish"] {
+        world
+            .run(line)
+            .exits(1)
+            .stderr_has("every cell is unsupported")
+            .stderr_has("P/jlkiln.toml:4:1: only Julia 1.12 and 1.13 can trim");
+    }
+}

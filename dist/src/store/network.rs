@@ -41,7 +41,7 @@ impl Interrupt {
     }
 
     /// As [`block_on`], but drops `work` as soon as the flag is set.
-    pub(crate) fn block_on<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         block_on(async {
             let mut work = std::pin::pin!(work);
             loop {
@@ -61,9 +61,6 @@ impl Interrupt {
 }
 
 pub(crate) fn client_builder() -> reqwest::ClientBuilder {
-    // Fails only when a provider is installed already, which is just as good.
-    #[expect(deprecated, reason = "the post-quantum provider needs a far larger C build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder().user_agent(USER_AGENT)
 }
 
@@ -74,6 +71,11 @@ pub(crate) fn cannot_set_up(error: reqwest::Error) -> Error {
 /// A client for short calls to an API. It honours the proxy variables.
 pub fn async_client() -> Result<reqwest::Client> {
     client_builder().timeout(STALL).build().map_err(cannot_set_up)
+}
+
+/// A client for long downloads, which may stall for [`STALL`] at most.
+pub fn download_client() -> Result<reqwest::Client> {
+    client_builder().connect_timeout(STALL).read_timeout(STALL).build().map_err(cannot_set_up)
 }
 
 /// Whether the server of `url` turns away whoever gives no credentials. `None` if it does not say.

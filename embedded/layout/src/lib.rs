@@ -1,11 +1,16 @@
-//! Julia's private memory layouts on x86-64 Linux: one table for each series that can be chained.
+//! Julia's private memory layouts on x86-64 Linux: a file for each series that can be chained, and
+//! [`structs`] for what those share.
 //!
-//! The start-up stub reads these tables. So do the Julia drivers, which get them in their request
-//! and check them against the running Julia. No other file may hold such a number.
-//! All sizes and offsets are in bytes.
+//! The start-up stub and the preloaded library read them. So do the Julia programs, which get the
+//! tables in their request and check them against the running Julia. No other file may hold such a
+//! number. All sizes and offsets are in bytes.
 #![no_std]
 
-use core::ffi::{c_char, c_int, c_void};
+pub mod structs;
+mod v1_10;
+mod v1_11;
+mod v1_12;
+mod v1_13;
 
 /// What a chained image needs to know about one series of Julia.
 #[derive(Debug)]
@@ -105,18 +110,6 @@ pub struct Trampoline {
     pub load: [u8; 3],
 }
 
-/// `jl_frame_t`, which describes one frame of a backtrace. It is the same from Julia 1.10 to 1.13.
-#[repr(C)]
-pub struct Frame {
-    pub function: *mut c_char,
-    /// Null, or from `malloc`.
-    pub file: *mut c_char,
-    pub line: c_int,
-    pub code: *mut c_void,
-    pub is_from_c: c_int,
-    pub is_inlined: c_int,
-}
-
 const IMAGE: Image = Image {
     header: 0,
     shards: 8,
@@ -131,54 +124,9 @@ const HEAP: Heap = Heap { section_alignments: [8, 64, 8, 8, 8, 8], loaded_heaps:
 pub const TRAMPOLINE: Trampoline =
     Trampoline { prefix: [0xf3, 0x0f, 0x1e, 0xfa], load: [0x4c, 0x8b, 0x1d] };
 
-const JULIA_1_10: Layout = Layout {
-    series: (1, 10),
-    image: IMAGE,
-    shard: Shard {
-        size: 72,
-        code_origin: Some(0),
-        function_count: 8,
-        functions: 8,
-        function_ids: 16,
-        slot_origin: Some(24),
-        slots: 32,
-        slot_ids: 40,
-        clone_slots: 48,
-        clones: 56,
-        clone_ids: 64,
-    },
-    heap: HEAP,
-    code_instance: CodeInstance { flags: 72, invoke: 80, specptr: 88, ready: 0b111 },
-    trampoline: TRAMPOLINE,
-    binding_value: 0,
-    incremental_option: Some(200),
-};
-
-const JULIA_1_12: Layout = Layout {
-    series: (1, 12),
-    image: IMAGE,
-    shard: Shard {
-        size: 64,
-        code_origin: None,
-        function_count: 0,
-        functions: 8,
-        function_ids: 16,
-        slot_origin: None,
-        slots: 24,
-        slot_ids: 32,
-        clone_slots: 40,
-        clones: 48,
-        clone_ids: 56,
-    },
-    heap: HEAP,
-    code_instance: CodeInstance { flags: 108, invoke: 112, specptr: 120, ready: 0b111 },
-    trampoline: TRAMPOLINE,
-    binding_value: 8,
-    incremental_option: None,
-};
-
 impl Layout {
     pub fn of(series: (u32, u32)) -> Option<&'static Self> {
-        [&JULIA_1_10, &JULIA_1_12].into_iter().find(|layout| layout.series == series)
+        let all = [&v1_10::LAYOUT, &v1_11::LAYOUT, &v1_12::LAYOUT, &v1_13::LAYOUT];
+        all.into_iter().find(|layout| layout.series == series)
     }
 }

@@ -3,10 +3,11 @@
 //! First comes the name of the function that starts Julia. Then come the flags for Julia, and then
 //! each function's name and signature. An empty string ends each of these two lists.
 
-use core::ffi::{CStr, c_char};
+use core::ffi::CStr;
 
 unsafe extern "C" {
-    static _binary_settings_start: c_char;
+    static _binary_settings_start: u8;
+    static _binary_settings_end: u8;
 }
 
 pub struct Function {
@@ -14,15 +15,12 @@ pub struct Function {
     pub signature: &'static [u8],
 }
 
-/// The caller must stop at the end of the second list.
 fn strings() -> impl Iterator<Item = &'static CStr> {
-    let mut next = &raw const _binary_settings_start;
-    core::iter::repeat_with(move || {
-        // SAFETY: the build ends each string with a zero.
-        let string = unsafe { CStr::from_ptr(next) };
-        next = next.wrapping_add(string.count_bytes() + 1);
-        string
-    })
+    let start = &raw const _binary_settings_start;
+    let size = (&raw const _binary_settings_end).addr() - start.addr();
+    // SAFETY: the linker puts these two symbols around the settings.
+    let bytes = unsafe { core::slice::from_raw_parts(start, size) };
+    bytes.split_inclusive(|byte| *byte == 0).map_while(|text| CStr::from_bytes_with_nul(text).ok())
 }
 
 pub fn start_function() -> &'static CStr {

@@ -16,8 +16,9 @@ const CLOCK_REALTIME_COARSE: c_int = 5;
 /// In nanoseconds. Julia takes a time of 0 for none.
 static UPTIME: AtomicU64 = AtomicU64::new(SECOND);
 
+// SAFETY: the type is the one in the symbol's header.
 static LIBC_CLOCK: Next<unsafe extern "C" fn(c_int, &mut Time) -> c_int> =
-    Next::new(c"clock_gettime");
+    unsafe { Next::new(c"clock_gettime") };
 
 /// A `timespec`, or a `timeval`.
 #[derive(Default)]

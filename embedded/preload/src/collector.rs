@@ -2,53 +2,45 @@
 //! into the image. So after each collection, all that is free in the collector's pages is zeroed.
 
 use core::ffi::c_int;
-use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+
+use jlkiln_layout::structs::{NO_CELL, PAGE_SIZE, PAGES_IN_BLOCK, Page};
 
 use crate::kernel::{self, number};
 use crate::lookup::Next;
 use crate::padding;
 
-const PAGE_SIZE: usize = 1 << 14;
-const PAGES_IN_BLOCK: usize = 4096;
 /// The collector maps its pages in blocks of this size, which has room to align them.
 pub const BLOCK_SIZE: usize = (PAGES_IN_BLOCK + 1) * PAGE_SIZE;
 const MOST_BLOCKS: usize = 2048;
-const NO_CELL: u16 = u16::MAX;
+const MOST_PAGES: usize = MOST_BLOCKS * PAGES_IN_BLOCK;
 /// Julia asks for such a collection before it writes an image.
 const FULL_ON_REQUEST: c_int = 1;
 const MADV_DONTNEED: usize = 4;
 const MADV_FREE: usize = 8;
 
 type SetCallback = unsafe extern "C" fn(extern "C" fn(c_int), c_int);
-static CALL_BEFORE: Next<SetCallback> = Next::new(c"ijl_gc_set_cb_pre_gc");
-static CALL_AFTER: Next<SetCallback> = Next::new(c"ijl_gc_set_cb_post_gc");
+// SAFETY: the type is the one in the symbol's header.
+static CALL_BEFORE: Next<SetCallback> = unsafe { Next::new(c"ijl_gc_set_cb_pre_gc") };
+// SAFETY: the type is the one in the symbol's header.
+static CALL_AFTER: Next<SetCallback> = unsafe { Next::new(c"ijl_gc_set_cb_post_gc") };
+// SAFETY: the type is the one in the symbol's header.
 static ENABLE_FINALIZERS: Next<unsafe extern "C" fn(usize, c_int)> =
-    Next::new(c"ijl_gc_enable_finalizers");
-static CURRENT_TASK: Next<unsafe extern "C" fn() -> usize> = Next::new(c"ijl_get_current_task");
-static THREAD_COUNT: Next<&c_int> = Next::new(c"jl_n_threads");
+    unsafe { Next::new(c"ijl_gc_enable_finalizers") };
+// SAFETY: the type is the one in the symbol's header.
+static CURRENT_TASK: Next<unsafe extern "C" fn() -> usize> =
+    unsafe { Next::new(c"ijl_get_current_task") };
+// SAFETY: the type is the one in the symbol's header.
+static THREAD_COUNT: Next<&c_int> = unsafe { Next::new(c"jl_n_threads") };
 
 static BLOCK_COUNT: AtomicUsize = AtomicUsize::new(0);
 /// The first page of each block, in rising order.
 static BLOCKS: [AtomicUsize; MOST_BLOCKS] = [const { AtomicUsize::new(0) }; MOST_BLOCKS];
-/// For each page, one of the three values below. A plain array would take rustc seconds to check.
-static STATES: MaybeUninit<[AtomicU8; MOST_BLOCKS * PAGES_IN_BLOCK]> = MaybeUninit::zeroed();
+/// For each page, one of the three values below.
+static STATES: [AtomicU8; MOST_PAGES] = [const { AtomicU8::new(UNKNOWN) }; MOST_PAGES];
 const UNKNOWN: u8 = 0;
 const IN_USE: u8 = 1;
 const UNUSED: u8 = 2;
-
-/// `jl_gc_pagemeta_t` of Julia 1.12. A page's first word points to it.
-#[repr(C)]
-struct Page {
-    /// The pages that are in use form one list, and the unused ones form others.
-    next: Option<&'static Page>,
-    counts: [u16; 5],
-    cell_size: u16,
-    first_free: u16,
-    last_free: u16,
-    thread: u16,
-    start: usize,
-}
 
 pub fn note_block(address: usize) {
     let index = BLOCK_COUNT.fetch_add(1, Relaxed);
@@ -68,65 +60,68 @@ fn blocks() -> &'static [AtomicUsize] {
 
 /// Those of the pages in [`blocks`].
 fn states() -> &'static [AtomicU8] {
-    // SAFETY: zero is a valid `AtomicU8`.
-    let all = unsafe { STATES.assume_init_ref() };
-    &all[..blocks().len() * PAGES_IN_BLOCK]
+    &STATES[..blocks().len() * PAGES_IN_BLOCK]
 }
 
-impl Page {
-    /// `None` for a page that is all zeros. `start` must be that of a page in one of the blocks.
-    fn at(start: usize) -> Option<&'static Self> {
-        // SAFETY: the page is mapped, and starts with a null pointer or one to its description.
-        let page = unsafe { *(start as *const Option<&'static Self>) }?;
-        if page.start != start {
-            crate::stop("this Julia's collector is not as jlkiln expects");
-        }
-        Some(page)
+/// `None` for a page that is all zeros.
+///
+/// # Safety
+/// `start` must be that of a page in one of the blocks.
+unsafe fn page_at(start: usize) -> Option<&'static Page> {
+    // SAFETY: the page is mapped, and starts with a null pointer or one to its description.
+    let page = unsafe { *(start as *const Option<&'static Page>) }?;
+    if page.start != start {
+        crate::stop("this Julia's collector is not as jlkiln expects");
     }
+    Some(page)
+}
 
-    fn state(&self) -> &'static AtomicU8 {
-        let block = blocks().partition_point(|first| first.load(Relaxed) <= self.start) - 1;
-        &states()[block * PAGES_IN_BLOCK + (self.start - blocks()[block].load(Relaxed)) / PAGE_SIZE]
+fn state_of(page: &Page) -> &'static AtomicU8 {
+    let block = blocks().partition_point(|first| first.load(Relaxed) <= page.start) - 1;
+    &states()[block * PAGES_IN_BLOCK + (page.start - blocks()[block].load(Relaxed)) / PAGE_SIZE]
+}
+
+/// Gives `page` and those after it the state of the first one that has any, or else `default`.
+fn mark_list(page: &'static Page, default: u8) {
+    let list = || core::iter::successors(Some(page), |page| page.next).map(state_of);
+    let known = list().map(|state| state.load(Relaxed)).find(|state| *state != UNKNOWN);
+    for state in list().take_while(|state| state.load(Relaxed) == UNKNOWN) {
+        state.store(known.unwrap_or(default), Relaxed);
     }
+}
 
-    /// Gives this page and those after it the state of the first one that has any, or else `default`.
-    fn settle_list(&'static self, default: u8) {
-        let list = || core::iter::successors(Some(self), |page| page.next).map(Page::state);
-        let known = list().map(|state| state.load(Relaxed)).find(|state| *state != UNKNOWN);
-        for state in list().take_while(|state| state.load(Relaxed) == UNKNOWN) {
-            state.store(known.unwrap_or(default), Relaxed);
-        }
-    }
-
-    /// After a full collection, every cell that is not free holds a live object.
-    fn zero_padding(&self) {
-        let size = usize::from(self.cell_size);
-        for cell in (self.start + 8..=self.start + PAGE_SIZE - size).step_by(size) {
-            // SAFETY: a free cell starts with 0 or with the address of another, which no tag ends
-            // like. An object follows its tag.
-            unsafe {
-                let first_word = *(cell as *const usize);
-                if first_word != 0 && first_word % 16 != 8 {
-                    padding::zero_in_object(cell + 8);
-                }
+/// # Safety
+/// A full collection must just have ended, so that every cell that is not free holds a live object.
+unsafe fn zero_padding(page: &Page) {
+    let size = usize::from(page.cell_size);
+    for cell in (page.start + 8..=page.start + PAGE_SIZE - size).step_by(size) {
+        // SAFETY: a free cell starts with 0 or with the address of another, which no tag ends
+        // like. An object follows its tag.
+        unsafe {
+            let first_word = *(cell as *const usize);
+            if first_word != 0 && first_word % 16 != 8 {
+                padding::zero_in_object(cell + 8);
             }
         }
     }
+}
 
-    /// A cell's first word links it to the next free one.
-    fn zero_free_cells(&self) {
-        let mut cell = self.start + usize::from(self.first_free);
-        while self.first_free != NO_CELL && cell / PAGE_SIZE == self.start / PAGE_SIZE {
-            // SAFETY: the cell is on the page's list of free ones.
-            let next = unsafe {
-                zero_after_first_word(cell, self.cell_size.into());
-                *(cell as *const usize)
-            };
-            if cell == self.start + usize::from(self.last_free) {
-                return;
-            }
-            cell = next;
+/// A cell's first word links it to the next free one.
+///
+/// # Safety
+/// A collection must just have ended.
+unsafe fn zero_free_cells(page: &Page) {
+    let mut cell = page.start + usize::from(page.first_free);
+    while page.first_free != NO_CELL && cell / PAGE_SIZE == page.start / PAGE_SIZE {
+        // SAFETY: the cell is on the page's list of free ones.
+        let next = unsafe {
+            zero_after_first_word(cell, page.cell_size.into());
+            *(cell as *const usize)
+        };
+        if cell == page.start + usize::from(page.last_free) {
+            return;
         }
+        cell = next;
     }
 }
 
@@ -156,22 +151,26 @@ fn zero_unused_memory(reason: c_int) {
     }
     states().iter().for_each(|state| state.store(UNKNOWN, Relaxed));
     // SAFETY: a collection runs in a task, which lies in one of the pages.
-    let task = unsafe { CURRENT_TASK.get()() };
-    let Some(in_use) = Page::at(task / PAGE_SIZE * PAGE_SIZE) else { return };
-    in_use.settle_list(IN_USE);
+    let own_page = unsafe { page_at(CURRENT_TASK.get()() / PAGE_SIZE * PAGE_SIZE) };
+    let Some(in_use) = own_page else { return };
+    mark_list(in_use, IN_USE);
 
     let pages_of =
         |block: &AtomicUsize| (block.load(Relaxed)..).step_by(PAGE_SIZE).take(PAGES_IN_BLOCK);
-    for page in blocks().iter().flat_map(pages_of).filter_map(Page::at) {
-        page.settle_list(UNUSED);
-        if page.state().load(Relaxed) == IN_USE {
-            page.zero_free_cells();
-            if reason == FULL_ON_REQUEST {
-                page.zero_padding();
+    for start in blocks().iter().flat_map(pages_of) {
+        // SAFETY: the page is in a block, the collection has ended, and no object lives in an unused
+        // page.
+        unsafe {
+            let Some(page) = page_at(start) else { continue };
+            mark_list(page, UNUSED);
+            if state_of(page).load(Relaxed) != IN_USE {
+                zero_after_first_word(page.start, PAGE_SIZE);
+                continue;
             }
-        } else {
-            // SAFETY: no object lives there.
-            unsafe { zero_after_first_word(page.start, PAGE_SIZE) };
+            zero_free_cells(page);
+            if reason == FULL_ON_REQUEST {
+                zero_padding(page);
+            }
         }
     }
 }

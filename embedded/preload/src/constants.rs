@@ -1,33 +1,31 @@
 //! The compiler copies each small constant of a method into its compressed code, padding and all.
 //! Nothing could find that padding later, so it is zeroed just before.
-//!
-//! The layouts here are those of Julia 1.12's `julia.h`.
 
 use core::slice;
+
+use jlkiln_layout::structs::Array;
 
 use crate::lookup::Next;
 use crate::padding;
 
+// SAFETY: the type is the one in the symbol's header.
 static COMPRESS: Next<unsafe extern "C" fn(usize, &&Array) -> usize> =
-    Next::new(c"ijl_compress_ir");
+    unsafe { Next::new(c"ijl_compress_ir") };
 
 /// The nodes whose second field lists their operands.
-static LISTS: [Next<&usize>; 2] = [Next::new(c"jl_expr_type"), Next::new(c"jl_phinode_type")];
+// SAFETY: the type is the one in the symbol's header.
+static LISTS: [Next<&usize>; 2] =
+    unsafe { [Next::new(c"jl_expr_type"), Next::new(c"jl_phinode_type")] };
 /// The nodes whose first field is their one operand.
-static WRAPPERS: [Next<&usize>; 4] = [
-    Next::new(c"jl_pinode_type"),
-    Next::new(c"jl_quotenode_type"),
-    Next::new(c"jl_returnnode_type"),
-    Next::new(c"jl_upsilonnode_type"),
-];
-
-/// A `Vector{Any}`.
-#[repr(C)]
-struct Array {
-    data: *const usize,
-    memory: usize,
-    length: usize,
-}
+// SAFETY: the type is the one in the symbol's header.
+static WRAPPERS: [Next<&usize>; 4] = unsafe {
+    [
+        Next::new(c"jl_pinode_type"),
+        Next::new(c"jl_quotenode_type"),
+        Next::new(c"jl_returnnode_type"),
+        Next::new(c"jl_upsilonnode_type"),
+    ]
+};
 
 /// What Julia code gets when it looks up the function that compresses code.
 pub fn stand_in(name: &[u8]) -> Option<usize> {

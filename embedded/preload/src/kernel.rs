@@ -58,12 +58,13 @@ pub unsafe fn call(number: usize, arguments: &[usize]) -> isize {
 /// The result of a call as libc gives it: -1 for an error, with the number in `errno`.
 pub fn as_libc(result: isize) -> isize {
     unsafe extern "C" {
-        safe fn __errno_location() -> &'static mut c_int;
+        safe fn __errno_location() -> *mut c_int;
     }
     if !(-4095..0).contains(&result) {
         return result;
     }
-    *__errno_location() = -result as c_int;
+    // SAFETY: this is the thread's own `errno`.
+    unsafe { __errno_location().write(-result as c_int) };
     -1
 }
 

@@ -79,9 +79,13 @@ extern "C" fn start() {
 
 /// Ends the process. `triage/rules` finds the cause in `message`.
 fn stop(message: &str) -> ! {
-    for part in ["\nERROR: jlkiln-preload: ", message, "\n"] {
-        kernel::write(kernel::STDERR, part.as_bytes());
-    }
+    stop_with(&[message.as_bytes()])
+}
+
+fn stop_with(parts: &[&[u8]]) -> ! {
+    kernel::write(kernel::STDERR, b"\nERROR: jlkiln-preload: ");
+    parts.iter().for_each(|part| kernel::write(kernel::STDERR, part));
+    kernel::write(kernel::STDERR, b"\n");
     kernel::exit(1)
 }
 

@@ -16,7 +16,8 @@ use crate::{gpu_driver, threads};
 const SLOT: usize = 1 << 31;
 static NEXT_SLOT: AtomicUsize = AtomicUsize::new(0x6e00_0000_0000);
 
-static LIBC_DLOPEN: Next<usize> = Next::new(c"dlopen");
+// SAFETY: the type is the one in the symbol's header.
+static LIBC_DLOPEN: Next<usize> = unsafe { Next::new(c"dlopen") };
 
 /// It ends in a jump, since `dlopen` searches the run path of whoever calls it.
 #[unsafe(naked)]

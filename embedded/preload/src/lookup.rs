@@ -21,16 +21,22 @@ pub struct Next<F> {
 }
 
 impl<F> Next<F> {
-    pub const fn new(name: &'static CStr) -> Self {
+    /// # Safety
+    /// `F` must be a pointer to the function with this name, or a reference to the variable.
+    pub const unsafe fn new(name: &'static CStr) -> Self {
         Self { name, address: AtomicUsize::new(0), function: PhantomData }
     }
 
     pub fn get(&self) -> F {
         if self.address.load(Relaxed) == 0 {
             // SAFETY: the name is a C string.
-            self.address.store(unsafe { libc_dlsym()(RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
+            let address = unsafe { libc_dlsym()(RTLD_NEXT, self.name.as_ptr()) };
+            if address == 0 {
+                crate::stop_with(&[b"this Julia lacks `", self.name.to_bytes(), b"`"]);
+            }
+            self.address.store(address, Relaxed);
         }
-        // SAFETY: `F` is the type of the function with this name.
+        // SAFETY: `new` was promised this type, and the address is not null.
         unsafe { core::mem::transmute_copy(&self.address.load(Relaxed)) }
     }
 }

@@ -1,80 +1,24 @@
 //! Compiled code leaves whatever was on its stack in the padding of a struct, and in the part of an
 //! inline union that its value does not fill. Julia writes those bytes out, so they are zeroed.
-//!
-//! The structs here are those of Julia 1.12's `julia.h`.
 
 use core::ffi::c_int;
 use core::ops::Range;
+
+use jlkiln_layout::structs::{
+    DATATYPE_TAG, DataType, Field, HAS_PADDING, IS_BITS_EGAL, IS_BOXED, IS_LOCKED, IS_UNION,
+    Memory, TypeLayout,
+};
 
 use crate::lookup::Next;
 
 /// Any other tag is no address, and stands for one of Julia's own types.
 const ADDRESSES: Range<usize> = 1 << 32..1 << 47;
-const DATATYPE_TAG: usize = 2 << 4;
 
-const HAS_PADDING: u16 = 1;
-const IS_BOXED: u16 = 1 << 3;
-const IS_UNION: u16 = 1 << 4;
-const IS_LOCKED: u16 = 1 << 6;
-const IS_BITS_EGAL: u16 = 1 << 7;
-
+// SAFETY: the type is the one in the symbol's header.
 static UNION_MEMBER: Next<unsafe extern "C" fn(usize, c_int) -> Option<&'static DataType>> =
-    Next::new(c"jl_nth_union_component");
-static MEMORY_NAME: Next<&usize> = Next::new(c"jl_genericmemory_typename");
-
-#[repr(C)]
-struct DataType {
-    name: usize,
-    supertype: usize,
-    /// Each of these two lists has its length first.
-    parameters: *const usize,
-    field_types: *const usize,
-    instance: usize,
-    layout: &'static Layout,
-}
-
-/// The fields' descriptions follow it.
-#[repr(C)]
-struct Layout {
-    size: u32,
-    field_count: u32,
-    pointer_count: u32,
-    first_pointer: i32,
-    alignment: u16,
-    flags: u16,
-}
-
-struct Field {
-    offset: usize,
-    size: usize,
-    is_pointer: bool,
-}
-
-#[repr(C)]
-struct Memory {
-    length: usize,
-    data: usize,
-    /// The start of the data if that is inline, and else whose it is.
-    owner: usize,
-}
-
-impl Layout {
-    /// A description is two numbers of 1, 2 or 4 bytes. `index` must be below the count.
-    unsafe fn field(&self, index: usize) -> Field {
-        let width = 1 << ((self.flags >> 1) & 3);
-        let first = &raw const *self as usize + size_of::<Self>() + 2 * width * index;
-        // SAFETY: the caller's promise.
-        let number = |at: usize| unsafe {
-            match width {
-                1 => *(at as *const u8) as usize,
-                2 => *(at as *const u16) as usize,
-                _ => *(at as *const u32) as usize,
-            }
-        };
-        let size = number(first);
-        Field { offset: number(first + width), size: size >> 1, is_pointer: size & 1 != 0 }
-    }
-}
+    unsafe { Next::new(c"jl_nth_union_component") };
+// SAFETY: the type is the one in the symbol's header.
+static MEMORY_NAME: Next<&usize> = unsafe { Next::new(c"jl_genericmemory_typename") };
 
 /// # Safety
 /// `object` must be a Julia object.
@@ -173,7 +117,7 @@ unsafe fn zero_in_union(start: usize, end: usize, union: usize, member: u8) {
 /// # Safety
 /// `memory` must be live, and of the type `kind`.
 unsafe fn zero_in_memory(memory: &Memory, kind: &DataType) {
-    let Layout { size, flags, .. } = *kind.layout;
+    let TypeLayout { size, flags, .. } = *kind.layout;
     let size = size as usize;
     let address = &raw const *memory as usize;
     if memory.length == 0 || flags & (IS_BOXED | IS_LOCKED) != 0 {

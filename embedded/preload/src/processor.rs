@@ -4,8 +4,9 @@ use core::ffi::{c_char, c_void};
 
 use crate::lookup::Next;
 
+// SAFETY: the type is the one in the symbol's header.
 static TO_STRING: Next<unsafe extern "C" fn(*const c_char) -> *mut c_void> =
-    Next::new(c"ijl_cstr_to_string");
+    unsafe { Next::new(c"ijl_cstr_to_string") };
 
 /// What Julia code gets when it looks up the function that names the processor.
 pub fn stand_in(name: &[u8]) -> Option<usize> {

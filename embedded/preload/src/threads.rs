@@ -18,8 +18,9 @@ const FUTEX_WAKE: usize = 1;
 
 type Body = unsafe extern "C" fn(usize) -> usize;
 
+// SAFETY: the type is the one in the symbol's header.
 pub static LIBC_CREATE: Next<unsafe extern "C" fn(usize, usize, Body, usize) -> c_int> =
-    Next::new(c"pthread_create");
+    unsafe { Next::new(c"pthread_create") };
 
 static NEXT_ARENA: AtomicUsize = AtomicUsize::new(MAIN + 1);
 /// For each arena, the function that its thread is to run, and the argument.

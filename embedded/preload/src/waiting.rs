@@ -13,8 +13,11 @@ const MOST_TRIES: u64 = 20;
 const MOST_SECONDS: u64 = 10;
 const POLLS_FOR_EACH_TRY: u64 = 10_000;
 
-static CURRENT_WORLD: Next<unsafe extern "C" fn() -> usize> = Next::new(c"ijl_get_tls_world_age");
-static COMPILERS_WORLD: Next<&usize> = Next::new(c"jl_typeinf_world");
+// SAFETY: the type is the one in the symbol's header.
+static CURRENT_WORLD: Next<unsafe extern "C" fn() -> usize> =
+    unsafe { Next::new(c"ijl_get_tls_world_age") };
+// SAFETY: the type is the one in the symbol's header.
+static COMPILERS_WORLD: Next<&usize> = unsafe { Next::new(c"jl_typeinf_world") };
 
 static TRIES: AtomicU64 = AtomicU64::new(0);
 static FIRST_TRY: AtomicU64 = AtomicU64::new(0);

@@ -1,14 +1,13 @@
 //! Doing for a donor what Julia does for an image that it loads itself.
 
-use core::ffi::c_void;
-
 use jlkiln_layout::Layout;
+use jlkiln_layout::structs::{FunctionList, OffsetList};
 
-use crate::chain::{Donor, Role};
+use crate::chain::{Chain, Donor, Role};
 use crate::image::Image;
 use crate::julia::{self, Object};
-use crate::libc;
 use crate::open::Opened;
+use crate::{libc, refusal};
 
 /// # Safety
 /// `opened` must be the file that `donor` describes, and the donors before it must be attached.
@@ -42,7 +41,11 @@ pub unsafe fn donor(donor: &Donor, opened: Opened, own_image: Image) {
 ///
 /// # Safety
 /// All donors must be attached.
-pub unsafe fn new_code(own_image: Image, first_call_slot: u32) {
+pub unsafe fn new_code(own_image: Image, chain: &Chain) {
+    let first_call_slot = *chain.first_call_slot;
+    if own_image.slots().count() != (first_call_slot + chain.call_count) as usize {
+        refusal::unknown_julia();
+    }
     for (number, slot) in own_image.slots() {
         if number >= first_call_slot as usize {
             // SAFETY: the slot holds a `CodeInstance` of a donor.
@@ -85,21 +88,6 @@ unsafe fn give_code(layout: &Layout, instance: Object, role: Role, code: usize) 
         specptr(layout, instance).write(code);
         *instance.add(fields.flags) |= fields.ready;
     }
-}
-
-/// Julia's `jl_image_fptrs_t`: a list of functions, and an empty list of clones.
-#[repr(C)]
-struct FunctionList<Entry> {
-    count: u32,
-    entries: *const Entry,
-    clones: [usize; 3],
-}
-
-/// The same in a series whose entries are offsets.
-#[repr(C)]
-struct OffsetList {
-    origin: *const c_void,
-    list: FunctionList<u32>,
 }
 
 unsafe fn register_for_backtraces(image: Image, code: &'static [usize], methods: &[Object]) {

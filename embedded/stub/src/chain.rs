@@ -12,6 +12,8 @@ pub struct Chain {
     pub donors: Sequence<&'static Donor>,
     /// From this number on, each slot of the new code stands for a call into a donor.
     pub first_call_slot: &'static u32,
+    /// How many calls the writer listed. Those slots must be as many.
+    pub call_count: &'static u32,
 }
 
 #[repr(C)]
@@ -37,7 +39,7 @@ pub struct Donor {
 /// What a function of a donor is to its `CodeInstance`.
 #[derive(Clone, Copy)]
 #[repr(u8)]
-#[expect(dead_code, reason = "the image driver makes the values")]
+#[expect(dead_code, reason = "the image process makes the values")]
 pub enum Role {
     Unused,
     /// It unpacks boxed arguments for the specialised function.
@@ -54,7 +56,7 @@ impl Chain {
     /// # Safety
     /// The objects of a chained image must have been restored.
     pub unsafe fn find(layout: &Layout) -> &'static Self {
-        // SAFETY: the image driver has stored the chain in this global of Base.
+        // SAFETY: the image process has stored the chain in this global of Base.
         unsafe {
             let name = julia::ijl_symbol(c"#jlkiln_chain".as_ptr());
             let binding = julia::jl_get_module_binding(julia::jl_base_module, name, 0);

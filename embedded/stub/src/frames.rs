@@ -5,7 +5,7 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 
-use jlkiln_layout::Frame;
+use jlkiln_layout::structs::Frame;
 
 use crate::{hook, julia, libc};
 

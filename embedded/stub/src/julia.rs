@@ -2,7 +2,8 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 
-use jlkiln_layout::{Frame, Layout};
+use jlkiln_layout::Layout;
+use jlkiln_layout::structs::Frame;
 
 /// Any Julia object.
 pub type Object = *mut u8;

@@ -67,7 +67,7 @@ unsafe fn attach_donors(restored: *mut c_void) {
     if own.base != restored {
         return;
     }
-    // SAFETY: the image's objects are restored, and the image driver has put the chain among them.
+    // SAFETY: the image's objects are restored, and the image process has put the chain among them.
     unsafe {
         let own_image = Image::new(layout(), &raw const julia::jl_image_pointers);
         let chain = Chain::find(layout());
@@ -78,7 +78,7 @@ unsafe fn attach_donors(restored: *mut c_void) {
         for donor in chain.donors.items() {
             attach::donor(donor, open::donor(layout(), donor, own.file), own_image);
         }
-        attach::new_code(own_image, *chain.first_call_slot);
+        attach::new_code(own_image, chain);
     }
 }
 

@@ -3,19 +3,23 @@
 using Test
 using Main: Jlkiln
 
-names_in(folder) = [
-    Symbol(chop(file; tail = 3))
-    for file in readdir(folder)
-    if occursin(r"^[A-Z].*\.jl$", file)
-]
+function names_in(folder)
+    return [
+        Symbol(chop(file; tail = 3))
+        for file in readdir(folder)
+        if occursin(r"^[A-Z].*\.jl$", file)
+    ]
+end
 folders = filter(isdir, [joinpath(@__DIR__, "..", "src", folder) for folder in Jlkiln.FOLDERS])
 # PackageCompiler is not installed.
 modules = Jlkiln.load.(setdiff(mapreduce(names_in, vcat, folders), [:WithPackageCompiler]))
 @test length(modules) > 50
 
-globals(item) = item isa GlobalRef ?
-    [item] :
-    item isa Expr ? mapreduce(globals, vcat, item.args; init = []) : []
+function globals(item)
+    return item isa GlobalRef ?
+        [item] :
+        item isa Expr ? mapreduce(globals, vcat, item.args; init = []) : []
+end
 undefined = Set{GlobalRef}()
 for method in Jlkiln.Instances.all_methods()
     (method.module in modules && isdefined(method, :source)) || continue

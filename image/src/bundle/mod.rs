@@ -68,7 +68,7 @@ fn describe(build: &Build<'_>, linked: &Linked) -> Bundle {
         name: job.target.artifact.clone(),
         kind: job.options.kind,
         trim: job.options.trim,
-        julia: JuliaPin { libraries: Vec::new(), ..job.julia.clone() },
+        julia: JuliaPin { libraries: Default::default(), ..job.julia.clone() },
         cuda: job.target.cuda,
         roots: job.roots.clone(),
         build_root: build.program_path(&build.workspace.bundle()).text(),

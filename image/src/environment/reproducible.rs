@@ -101,7 +101,7 @@ impl Mode for Reproducible {
         Rules {
             alias: Some(workspace_alias()),
             file_time: Some(SystemTime::UNIX_EPOCH + FILE_TIME),
-            settings: json!([is_recorded, flags, job.julia.libraries]),
+            settings: json!([is_recorded, flags, job.julia.libraries.specs]),
             // A seed that came with a job is not secret, so its caches must not reach another build.
             is_exclusive: !is_recorded,
             caches_see_all_preferences: true,

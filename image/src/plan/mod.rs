@@ -175,7 +175,7 @@ impl Plan<'_> {
             Some(NotReproducible::Series(series))
         } else if self.options.backend == Backend::PackageCompiler {
             Some(NotReproducible::PackageCompiler)
-        } else if self.julia.is_condas() && self.julia.libraries.is_empty() {
+        } else if self.julia.is_condas() && self.julia.libraries.specs.is_empty() {
             Some(NotReproducible::UnpinnedLibraries)
         } else {
             None

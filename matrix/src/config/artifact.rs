@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
 use crate::system::os::Platform;
+use crate::system::processor::spell_out_levels;
 
 pub const CHECK_BOUNDS: &str = "--check-bounds=yes";
 
@@ -235,10 +236,9 @@ impl Artifact {
             backend: self.backend(platform),
             prefer_chained: self.backend.is_none(),
             interactive: self.interactive,
-            cpu_target: self
-                .cpu_target
-                .clone()
-                .unwrap_or_else(|| platform.portable_cpu_target().into()),
+            cpu_target: spell_out_levels(
+                self.cpu_target.as_deref().unwrap_or(platform.portable_cpu_target()),
+            ),
             optimize: self.optimize.unwrap_or(2),
             // Windows has no short name for every folder. Without one, a check could pass where a
             // user's longer path fails.

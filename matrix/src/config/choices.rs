@@ -1,12 +1,13 @@
 //! The values that an artifact's keys can have.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     #[default]
     Sysimage,
@@ -18,16 +19,6 @@ impl Kind {
     /// Whether the download holds Julia's runtime, so that its user needs no Julia.
     pub fn carries_julia(self) -> bool {
         self != Self::Sysimage
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Sysimage => "sysimage",
-            Self::App => "app",
-            Self::Library => "library",
-        })
     }
 }
 
@@ -56,9 +47,21 @@ pub enum LazyArtifacts {
 
 /// How an image is made.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Backend {
     /// Julia compiles everything again, into one whole image.
     #[default]
@@ -67,16 +70,6 @@ pub enum Backend {
     PackageCompiler,
     /// The image borrows the machine code that Julia and the packages already have.
     Chained,
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Native => "native",
-            Self::PackageCompiler => "packagecompiler",
-            Self::Chained => "chained",
-        })
-    }
 }
 
 impl Backend {

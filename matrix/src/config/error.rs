@@ -55,6 +55,16 @@ impl ConfigError {
         Self::at(text, error.span().unwrap_or(0..0), reword(error.message()))
     }
 
+    /// Points at the first line that sets `key`, if one does.
+    pub fn about_key(text: &str, key: &str, message: impl Into<String>) -> Option<Self> {
+        let mut starts = text.match_indices(key).map(|(start, _)| start);
+        let start = starts.find(|&start| {
+            let before = text[..start].rsplit('\n').next().unwrap_or_default();
+            !before.contains('#') && text[start + key.len()..].trim_start().starts_with('=')
+        })?;
+        Some(Self::at(text, start..start + key.len(), message))
+    }
+
     /// Points at `word`, for a mistake that only shows once the project is known.
     pub fn about(text: &str, word: &str, message: impl Into<String>) -> Self {
         let quoted = [format!("\"{word}\""), format!("'{word}'")];

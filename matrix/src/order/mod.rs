@@ -29,7 +29,8 @@ pub const FORMAT: u32 = 2;
 pub struct Order {
     pub project: String,
     /// Tells apart orders for the same work, when the answers to one must not count for the other.
-    pub salt: String,
+    #[serde(rename = "salt")]
+    pub occasion: String,
     #[serde(rename = "lots")]
     pub builds: Vec<BuildItem>,
     /// The cells that a rule excludes, each with the rule.

@@ -1,7 +1,6 @@
 //! `jlkiln.lock`: the exact Julia builds, and the manifest that each one resolved.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::str::FromStr;
 
 use jiff::civil::Date;
@@ -18,8 +17,21 @@ pub const FILE_NAME: &str = "jlkiln.lock";
 pub const FORMAT: u32 = 2;
 
 /// Who built a Julia. Two builds of one version are different runtimes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum JuliaSource {
     Installed,
     Official,
@@ -29,30 +41,20 @@ pub enum JuliaSource {
 impl JuliaSource {
     /// In the order in which they are tried.
     pub const ALL: [Self; 3] = [Self::Installed, Self::Official, Self::CondaForge];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Installed => "installed",
-            Self::Official => "official",
-            Self::CondaForge => "conda-forge",
-        }
-    }
-}
-
-impl fmt::Display for JuliaSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
 }
 
 impl FromStr for JuliaSource {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found =
-            Self::ALL.into_iter().find(|source| source.name().eq_ignore_ascii_case(text.trim()));
+        let found = Self::ALL
+            .into_iter()
+            .find(|source| source.to_string().eq_ignore_ascii_case(text.trim()));
         found.ok_or_else(|| {
-            format!("unknown source `{text}`. {}", spelling::hint(text, Self::ALL.map(Self::name)))
+            format!(
+                "unknown source `{text}`. {}",
+                spelling::hint(text, Self::ALL.map(<&str>::from))
+            )
         })
     }
 }
@@ -71,10 +73,28 @@ pub struct JuliaPin {
     pub sha256: Option<Digest>,
     /// The checksum of `libjulia-internal`, which names the runtime wherever it came from.
     pub runtime: Digest,
-    /// conda's other packages in its prefix, each as `name=version=build`. A reproducible build
-    /// needs exactly these. An image runs with any.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub libraries: Vec<String>,
+    #[serde(flatten)]
+    pub libraries: CondaLibraries,
+}
+
+/// The other packages in the prefix of conda's Julia. A reproducible build needs exactly these. An
+/// image runs with any.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CondaLibraries {
+    /// Each is `name=version=build`.
+    #[serde(default, rename = "libraries", skip_serializing_if = "Vec::is_empty")]
+    pub specs: Vec<String>,
+    /// The SHA-256 of each one's download, by its name. Format 1 has none.
+    #[serde(default, rename = "library_sha256", skip_serializing_if = "BTreeMap::is_empty")]
+    pub checksums: BTreeMap<String, Digest>,
+}
+
+impl CondaLibraries {
+    /// Whether these are the packages that `pinned` names.
+    pub fn satisfies(&self, pinned: &Self) -> bool {
+        let agrees = |(name, sha256): (&String, &Digest)| self.checksums.get(name) == Some(sha256);
+        self.specs == pinned.specs && pinned.checksums.iter().all(agrees)
+    }
 }
 
 impl JuliaPin {

@@ -125,7 +125,7 @@ impl Plan {
         let mut builds: BTreeMap<Target, usize> = BTreeMap::new();
         for cell in cells {
             let artifact = artifacts[cell.artifact.as_str()];
-            if let Some(reason) = rule_against(&cell, artifact) {
+            if let Some(BrokenRule { reason, .. }) = rule_against(&cell, artifact) {
                 plan.skipped.push(Skipped { cell, reason, excluded: false });
                 continue;
             }
@@ -169,24 +169,31 @@ impl Plan {
     }
 }
 
+pub struct BrokenRule {
+    /// The config's key to change.
+    pub key: &'static str,
+    pub reason: String,
+}
+
 /// Why `cell` cannot work, if that is plain from the config.
-fn rule_against(cell: &Cell, artifact: &Artifact) -> Option<String> {
+pub fn rule_against(cell: &Cell, artifact: &Artifact) -> Option<BrokenRule> {
+    let broken = |key, reason: &str| Some(BrokenRule { key, reason: reason.into() });
     if let (Some(toolkit), Some(driver)) = (cell.cuda, &cell.driver)
         && let Some(conflict) = cuda::driver_conflict(toolkit, driver)
     {
-        return Some(conflict);
+        return broken("cuda", &conflict);
     }
     if artifact.trim
         && let Some(obstacle) = cell.julia.series().and_then(Series::trim_obstacle)
     {
-        return Some(format!("{obstacle}. Change `matrix.julia`, or remove `trim`"));
+        return broken("julia", &format!("{obstacle}. Change `matrix.julia`, or remove `trim`"));
     }
     let platform = cell.os.platform();
     if artifact.kind == Kind::Library && platform != Platform::LinuxX64 {
-        return Some("a library can be built only for x86-64 Linux".into());
+        return broken("os", "a library can be built only for x86-64 Linux");
     }
     if platform.is_windows() && artifact.backend(platform).is_native() {
-        return Some("the native backend links only for Linux. Remove `backend`".into());
+        return broken("backend", "the native backend links only for Linux. Remove `backend`");
     }
     None
 }

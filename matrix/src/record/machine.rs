@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Cell;
-use crate::system::cuda;
 use crate::system::os::Os;
+use crate::system::{cuda, processor};
 use crate::version::{Capability, Driver, Glibc, Toolkit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,16 +61,9 @@ impl Machine {
     /// Why this machine cannot start an image whose lowest CPU target is `baseline`, if that is
     /// known.
     pub fn cpu_mismatch(&self, baseline: &str) -> Option<String> {
-        let needed = match baseline.split(',').next()? {
-            "x86-64-v2" | "nehalem" | "westmere" | "sandybridge" | "ivybridge" => 2,
-            "x86-64-v3" | "haswell" | "broadwell" | "skylake" | "alderlake" | "znver1"
-            | "znver2" | "znver3" => 3,
-            "x86-64-v4" | "skylake-avx512" | "cascadelake" | "icelake-client"
-            | "icelake-server" | "tigerlake" | "sapphirerapids" | "znver4" | "znver5" => 4,
-            _ => 1,
-        };
-        (self.cpu_level? < needed)
-            .then(|| format!("it needs a {baseline} processor, and this is {}", self.cpu))
+        let name = baseline.split(',').next()?;
+        (self.cpu_level? < processor::level_of(baseline))
+            .then(|| format!("it needs a {name} processor, and this is {}", self.cpu))
     }
 
     /// Why this machine cannot run GPU code that was built with `toolkit`, if it cannot.

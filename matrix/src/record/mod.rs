@@ -6,7 +6,6 @@ pub mod machine;
 pub mod recipe;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -24,8 +23,11 @@ use crate::{Blob, Digest, Finding};
 
 pub const FORMAT: u32 = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     /// Ran, with the right result; for a CUDA cell, on a GPU.
     Pass,
@@ -47,20 +49,6 @@ impl Status {
     /// Whether this verdict makes a run exit with 1.
     pub fn is_negative(self) -> bool {
         matches!(self, Self::Fail | Self::Inconclusive | Self::Flaky | Self::Revoked)
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Pass => "pass",
-            Self::Fail => "fail",
-            Self::Inconclusive => "inconclusive",
-            Self::Unsupported => "unsupported",
-            Self::Untested => "untested",
-            Self::Flaky => "flaky",
-            Self::Revoked => "revoked",
-        })
     }
 }
 
@@ -143,8 +131,9 @@ pub struct StoredRecord {
 }
 
 /// How well a job was kept from the rest of its machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Isolation {
     /// Only the system's own folders and the job's are visible.
     Bubblewrap,
@@ -168,16 +157,6 @@ impl Isolation {
             Self::Bubblewrap => 2,
         };
         strength(self) >= strength(other)
-    }
-}
-
-impl fmt::Display for Isolation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Bubblewrap => "bubblewrap",
-            Self::Unshare => "unshare",
-            Self::Environment => "environment",
-        })
     }
 }
 

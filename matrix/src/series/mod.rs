@@ -13,8 +13,6 @@ use crate::version::Version;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Series {
     minor: u32,
-    /// jlkiln's own tests build images with it, so that a build need not test the scan for leaks.
-    pub is_tested: bool,
     pub can_chain: bool,
     pub can_trim: bool,
     pub can_be_reproducible: bool,
@@ -32,7 +30,6 @@ pub struct Series {
 /// tried.
 const UNKNOWN: Series = Series {
     minor: 0,
-    is_tested: false,
     can_chain: false,
     can_trim: false,
     can_be_reproducible: false,
@@ -43,10 +40,9 @@ const UNKNOWN: Series = Series {
 };
 
 /// Oldest first.
-pub const KNOWN: [Series; 3] = [
+pub const KNOWN: [Series; 4] = [
     Series {
         minor: 10,
-        is_tested: true,
         can_chain: true,
         compiles_uncalled_methods: false,
         can_keep_to_existing_caches: false,
@@ -54,15 +50,16 @@ pub const KNOWN: [Series; 3] = [
         versioned_manifest_since: 8,
         ..UNKNOWN
     },
-    Series { minor: 11, compiles_uncalled_methods: false, plain_stack_since: 4, ..UNKNOWN },
     Series {
-        minor: 12,
-        is_tested: true,
+        minor: 11,
         can_chain: true,
-        can_trim: true,
         can_be_reproducible: true,
+        compiles_uncalled_methods: false,
+        plain_stack_since: 4,
         ..UNKNOWN
     },
+    Series { minor: 12, can_chain: true, can_trim: true, can_be_reproducible: true, ..UNKNOWN },
+    Series { minor: 13, can_chain: true, can_trim: true, can_be_reproducible: true, ..UNKNOWN },
 ];
 
 impl Series {
@@ -83,6 +80,7 @@ impl Series {
         self.minor
     }
 
+    /// Whether it has a row, which it gets once the tests of images have passed on it.
     pub fn is_known(self) -> bool {
         KNOWN.contains(&self)
     }
@@ -113,9 +111,8 @@ impl Series {
 
     /// The series to suggest for a new project, best first. The last two are not out yet.
     pub fn suggestions() -> impl Iterator<Item = Self> {
-        let mut known = KNOWN;
-        known.sort_by_key(|series| std::cmp::Reverse((series.is_tested, series.minor)));
-        known.into_iter().chain([1, 2].map(|step| Self::with_minor(Self::NEWEST.minor + step)))
+        let coming = [1, 2].map(|step| Self::with_minor(Self::NEWEST.minor + step));
+        KNOWN.into_iter().rev().chain(coming)
     }
 }
 
@@ -147,7 +144,7 @@ mod tests {
     fn a_series_with_no_row_can_do_nothing_special_and_is_wanted_least() {
         let future = Version::new(1, 99, 0);
         let series = Series::of(&future);
-        assert!(!series.can_chain && !series.can_be_reproducible && !series.is_tested);
+        assert!(!series.can_chain && !series.can_be_reproducible);
         assert!(series.trim_obstacle().unwrap().ends_with("not 1.99"));
         let oldest = Series::OLDEST.latest_release();
         assert!(preference(&future) < preference(&oldest));

@@ -74,31 +74,31 @@ impl fmt::Display for Platform {
     }
 }
 
-/// Releases whose glibc is known. A misspelling is corrected towards these.
-const RELEASES: &[(&str, Option<Glibc>)] = &[
-    ("ubuntu-20.04", Some(Glibc(2, 31))),
-    ("ubuntu-22.04", Some(Glibc(2, 35))),
-    ("ubuntu-24.04", Some(Glibc(2, 39))),
-    ("ubuntu-26.04", Some(Glibc(2, 43))),
-    ("debian-10", Some(Glibc(2, 28))),
-    ("debian-11", Some(Glibc(2, 31))),
-    ("debian-12", Some(Glibc(2, 36))),
-    ("debian-13", Some(Glibc(2, 41))),
-    ("rocky-8", Some(Glibc(2, 28))),
-    ("rocky-9", Some(Glibc(2, 34))),
-    ("windows-10", None),
-    ("windows-11", None),
-    ("windows-2016", None),
-    ("windows-2019", None),
-    ("windows-2022", None),
-    ("windows-2025", None),
+/// Releases that [`GLIBC_SINCE`] is exact for, or that have no glibc. A misspelling is corrected
+/// towards these.
+const RELEASES: &[&str] = &[
+    "ubuntu-20.04",
+    "ubuntu-22.04",
+    "ubuntu-24.04",
+    "ubuntu-26.04",
+    "debian-10",
+    "debian-11",
+    "debian-12",
+    "debian-13",
+    "rocky-8",
+    "rocky-9",
+    "windows-10",
+    "windows-11",
+    "windows-2016",
+    "windows-2019",
+    "windows-2022",
+    "windows-2025",
 ];
 
 /// A release, and its glibc.
 type Since = (u32, Glibc);
 
-/// For ordering the systems that [`RELEASES`] lacks: some families, and the glibc that they have
-/// had at least, from each release on.
+/// Some families, and the glibc that they have had at least, from each release on.
 const GLIBC_SINCE: &[(&[&str], &[Since])] = &[
     (
         &["rhel", "rocky", "almalinux", "centos"],
@@ -114,7 +114,10 @@ const GLIBC_SINCE: &[(&[&str], &[Since])] = &[
             (26, Glibc(2, 43)),
         ],
     ),
-    (&["debian"], &[(13, Glibc(2, 41))]),
+    (
+        &["debian"],
+        &[(10, Glibc(2, 28)), (11, Glibc(2, 31)), (12, Glibc(2, 36)), (13, Glibc(2, 41))],
+    ),
     (&["linuxmint"], &[(20, Glibc(2, 31)), (21, Glibc(2, 35)), (22, Glibc(2, 39))]),
     (&["amzn"], &[(2, Glibc(2, 26)), (2023, Glibc(2, 34))]),
     (&["sles", "opensuse"], &[(15, Glibc(2, 26)), (16, Glibc(2, 40))]),
@@ -159,10 +162,10 @@ impl Os {
             "debian" => release.parse().is_ok_and(|n: u8| (9..30).contains(&n)),
             _ => OTHER_FAMILIES.contains(&family),
         };
-        if plausible || RELEASES.iter().any(|(known, _)| *known == name) {
+        if plausible || RELEASES.contains(&name) {
             return Ok(os);
         }
-        let known = RELEASES.iter().rev().map(|(known, _)| *known);
+        let known = RELEASES.iter().rev().copied();
         Err(format!("unknown system `{text}`. {}", spelling::hint(name, known)))
     }
 
@@ -182,14 +185,18 @@ impl Os {
     /// Orders systems by the age of their libc, oldest first. A build on the oldest starts on the
     /// others. A rolling distribution is the newest, and a release older than any known the oldest.
     pub fn age(&self) -> impl Ord + use<> {
-        let mut parts = self.without_arch().split(['-', '.']);
-        let family = parts.next().unwrap_or_default();
-        let release: Option<u32> = parts.find_map(|part| part.parse().ok());
-        let history = GLIBC_SINCE.iter().find(|(families, _)| families.contains(&family));
-        let estimate = history.zip(release).and_then(|((_, history), release)| {
-            history.iter().rfind(|(since, _)| *since <= release).map(|(_, glibc)| *glibc)
-        });
-        (release.is_none(), self.glibc().or(estimate))
+        (self.release().is_none(), self.least_glibc())
+    }
+
+    fn release(&self) -> Option<u32> {
+        self.without_arch().split(['-', '.']).skip(1).find_map(|part| part.parse().ok())
+    }
+
+    fn least_glibc(&self) -> Option<Glibc> {
+        let family = self.0.split(['-', '.']).next()?;
+        let release = self.release()?;
+        let (_, history) = GLIBC_SINCE.iter().find(|(families, _)| families.contains(&family))?;
+        history.iter().rfind(|(since, _)| *since <= release).map(|(_, glibc)| *glibc)
     }
 
     fn without_arch(&self) -> &str {
@@ -207,7 +214,7 @@ impl Os {
     }
 
     pub fn glibc(&self) -> Option<Glibc> {
-        RELEASES.iter().find(|(known, _)| *known == self.without_arch())?.1
+        RELEASES.contains(&self.without_arch()).then(|| self.least_glibc())?
     }
 }
 

@@ -131,13 +131,18 @@ impl Home {
         self.cache().join("depot")
     }
 
+    /// Where conda-forge's lists of packages are kept.
+    pub fn conda_lists(&self) -> PathBuf {
+        self.cache().join("conda")
+    }
+
     pub fn workspaces(&self) -> PathBuf {
         self.cache().join("work")
     }
 
     /// Where the Julia programs of each jlkiln are written out.
     pub fn programs(&self) -> PathBuf {
-        self.cache().join("drivers")
+        self.cache().join("programs")
     }
 
     pub fn scratch(&self) -> Result<Scratch> {

@@ -1,17 +1,18 @@
 //! Finding the Julia for a request or a pin among the sources, and installing it.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use jlkiln_dist::files;
-use jlkiln_matrix::Digest;
-use jlkiln_matrix::pkg::lock::{JuliaPin, JuliaSource};
+use jlkiln_matrix::pkg::lock::{CondaLibraries, JuliaPin, JuliaSource};
 use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::series::{JuliaRequest, Series, preference};
 use jlkiln_matrix::system::os::Platform;
 use jlkiln_matrix::version::Version;
+use jlkiln_matrix::{Blob, Digest};
 
 use super::{
-    Offer, PIN_FILE, Toolchain, conda, official, present, present_from, prune, runtime_file,
+    Download, Offer, PIN_FILE, Toolchain, official, present, present_from, prune, runtime_file,
 };
 use crate::inspect::binary::code_digest;
 use crate::{Context, Error, Result, host};
@@ -20,8 +21,27 @@ fn offers(context: &Context, source: JuliaSource) -> Result<Vec<Offer>> {
     match source {
         JuliaSource::Installed => Ok(Vec::new()),
         JuliaSource::Official => official::offers(context, host::PLATFORM),
-        JuliaSource::CondaForge if cfg!(windows) => Ok(Vec::new()),
-        JuliaSource::CondaForge => conda::offers(context),
+        #[cfg(unix)]
+        JuliaSource::CondaForge => super::conda::channel::offers(context),
+        #[cfg(windows)]
+        JuliaSource::CondaForge => Ok(Vec::new()),
+    }
+}
+
+/// With no `libraries`, conda chooses them.
+#[cfg_attr(windows, expect(unused_variables, reason = "conda-forge has no Julia for Windows"))]
+fn download(
+    context: &Context,
+    offer: &Offer,
+    libraries: &CondaLibraries,
+    prefix: &Path,
+) -> Result<()> {
+    match &offer.download {
+        Download::Archive { url, size } => {
+            official::install(context, url, Blob { sha256: offer.sha256, size: *size }, prefix)
+        }
+        #[cfg(unix)]
+        Download::Conda { .. } => super::conda::channel::install(context, offer, libraries, prefix),
     }
 }
 
@@ -32,11 +52,29 @@ fn best(offers: impl Iterator<Item = Offer>) -> Option<Offer> {
 /// The best Julia for `request`, from the first source that has one. With `update`, a newer patch
 /// release is downloaded even if an older one is here.
 pub fn choose(context: &Context, request: &JuliaRequest, update: bool) -> Result<Toolchain> {
+    if *request == JuliaRequest::Any {
+        let is_known = |version: &Version| Series::of(version).is_known();
+        // A series that jlkiln does not know is taken only if no source has another.
+        match choose_among(context, request, update, is_known) {
+            Err(Error::Usage(_) | Error::Unavailable(_) | Error::Infrastructure(_)) => {}
+            chosen => return chosen,
+        }
+    }
+    choose_among(context, request, update, |_| true)
+}
+
+fn choose_among(
+    context: &Context,
+    request: &JuliaRequest,
+    update: bool,
+    will_do: fn(&Version) -> bool,
+) -> Result<Toolchain> {
+    let is_wanted = |version: &Version| request.matches(version) && will_do(version);
     let mut search = Search::default();
     for &source in &context.julia_sources {
         let mut here = present_from(context, source);
         search.versions.extend(here.iter().map(|toolchain| toolchain.pin.version.clone()));
-        here.retain(|toolchain| request.matches(&toolchain.pin.version));
+        here.retain(|toolchain| is_wanted(&toolchain.pin.version));
         // With nothing to go by, the user's default Julia is the one that they expect.
         if *request != JuliaRequest::Any || source != JuliaSource::Installed {
             here.sort_by(|a, b| preference(&b.pin.version).cmp(&preference(&a.pin.version)));
@@ -55,22 +93,22 @@ pub fn choose(context: &Context, request: &JuliaRequest, update: bool) -> Result
         {
             return Ok(toolchain.clone());
         }
-        let offered = search
-            .offers(context, source)?
-            .into_iter()
-            .filter(|offer| request.matches(&offer.version));
+        let offered =
+            search.offers(context, source)?.into_iter().filter(|offer| is_wanted(&offer.version));
         match (best(offered), here) {
-            (Some(offer), _) => return install(context, source, &offer, &|_| true),
+            (Some(offer), _) => {
+                return install(context, source, &offer, &CondaLibraries::default(), &|_| true);
+            }
             (None, Some(toolchain)) => return Ok(toolchain),
             (None, None) => {}
         }
     }
-    Err(search.failure(&format!("Julia {request}"), "Change `matrix.julia`"))
+    Err(search.failure(&format!("Julia {request}"), "Change `matrix.julia`", Error::Usage))
 }
 
 /// A Julia with the runtime of `pin`, wherever it can be had.
 pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
-    obtain_matching(context, pin, &[], &|_| true)
+    obtain_matching(context, pin, &CondaLibraries::default(), &|_| true)
 }
 
 /// A Julia that can start the sysimage in `bundle`. One whose own sysimage was replaced cannot lend
@@ -80,14 +118,14 @@ pub fn obtain_for(context: &Context, bundle: &Bundle) -> Result<Toolchain> {
         bundle.borrowed_image.is_none()
             || bundle.borrowed_image == code_digest(&toolchain.stock_image())
     };
-    obtain_matching(context, &bundle.julia, &[], &can_lend)
+    obtain_matching(context, &bundle.julia, &CondaLibraries::default(), &can_lend)
 }
 
 /// The Julia of `pin` with every file as it was pinned. One that the user installed may have been
 /// changed, so it will do only if it was such a one that was pinned.
 pub fn obtain_exactly(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
     let is_exact = |toolchain: &Toolchain| {
-        toolchain.pin.libraries == pin.libraries
+        toolchain.pin.libraries.satisfies(&pin.libraries)
             && (pin.source == JuliaSource::Installed || toolchain.is_downloaded())
     };
     obtain_matching(context, pin, &pin.libraries, &is_exact)
@@ -97,7 +135,7 @@ pub fn obtain_exactly(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
 fn obtain_matching(
     context: &Context,
     pin: &JuliaPin,
-    libraries: &[String],
+    libraries: &CondaLibraries,
     will_do: &dyn Fn(&Toolchain) -> bool,
 ) -> Result<Toolchain> {
     let intact = |toolchain: &Toolchain| {
@@ -123,8 +161,9 @@ fn obtain_matching(
     let origin = if pin.is_condas() { JuliaSource::CondaForge } else { JuliaSource::Official };
     if context.julia_sources.contains(&origin) {
         let offered = search.offers(context, origin)?;
-        if let Some(offer) =
-            offered.iter().find(|offer| offer.version == pin.version && offer.build == pin.build)
+        if let Some(offer) = offered
+            .iter()
+            .find(|offer| offer.version == pin.version && offer.build() == pin.build.as_deref())
         {
             if pin.sha256.is_some_and(|pinned| pinned != offer.sha256) {
                 return Err(Error::Refused(format!(
@@ -134,12 +173,7 @@ fn obtain_matching(
                     pin.version
                 )));
             }
-            let toolchain = install(
-                context,
-                origin,
-                &Offer { libraries: libraries.into(), ..offer.clone() },
-                will_do,
-            )?;
+            let toolchain = install(context, origin, offer, libraries, will_do)?;
             if toolchain.pin.runtime == pin.runtime && will_do(&toolchain) {
                 return Ok(as_pinned(toolchain));
             }
@@ -157,10 +191,7 @@ fn obtain_matching(
         pin.runtime.short()
     );
     // The pin is no mistake of this user's.
-    Err(match search.failure(&wanted, "Put that Julia on PATH") {
-        Error::Usage(message) => Error::Infrastructure(message),
-        other => other,
-    })
+    Err(search.failure(&wanted, "Put that Julia on PATH", Error::Infrastructure))
 }
 
 /// A Julia that runs here, and has the version of `pin`, which may be for another platform.
@@ -193,7 +224,7 @@ pub fn pin_for_platform(
     })?;
     context.start("Pinning", format_args!("Julia {} for {platform}", offer.version));
     let scratch = context.home.scratch()?;
-    official::install(context, &offer, &scratch.join("julia"))?;
+    download(context, &offer, &CondaLibraries::default(), &scratch.join("julia"))?;
     let runtime = files::hash_file(&scratch.join("julia").join(platform.runtime_path()))?.sha256;
     Ok(JuliaPin {
         version: offer.version,
@@ -202,7 +233,7 @@ pub fn pin_for_platform(
         build: None,
         sha256: Some(offer.sha256),
         runtime,
-        libraries: Vec::new(),
+        libraries: CondaLibraries::default(),
     })
 }
 
@@ -234,7 +265,8 @@ impl Search {
         }
     }
 
-    fn failure(self, wanted: &str, advice: &str) -> Error {
+    /// `absent` makes the error for a Julia that no source has.
+    fn failure(self, wanted: &str, advice: &str, absent: fn(String) -> Error) -> Error {
         let usable: Vec<String> = self
             .versions
             .iter()
@@ -249,7 +281,7 @@ impl Search {
              {advice}, or allow another JLKILN_JULIA_SOURCE.{problems}"
         );
         if self.answered || self.problems.is_empty() {
-            Error::Usage(message)
+            absent(message)
         } else if self.is_transient {
             Error::Unavailable(message)
         } else {
@@ -262,12 +294,13 @@ fn install(
     context: &Context,
     source: JuliaSource,
     offer: &Offer,
+    libraries: &CondaLibraries,
     will_do: &dyn Fn(&Toolchain) -> bool,
 ) -> Result<Toolchain> {
     context.home.prepare()?;
-    let content = match offer.libraries.as_slice() {
+    let content = match libraries.specs.as_slice() {
         [] => offer.sha256,
-        libraries => Digest::of_json(&(offer.sha256, libraries)),
+        specs => Digest::of_json(&(offer.sha256, specs)),
     };
     let name = format!("julia-{}-{source}-{}", offer.version, &content.short()[..8]);
     let prefix = context.home.toolchains().join(name);
@@ -283,11 +316,7 @@ fn install(
     }
     context.start("Installing", format_args!("Julia {} from {source}", offer.version));
     files::remove_tree(&prefix)?;
-    let installed = match source {
-        JuliaSource::CondaForge => conda::install(context, offer, &prefix),
-        _ => official::install(context, offer, &prefix),
-    };
-    let finished = installed.and_then(|()| {
+    let finished = download(context, offer, libraries, &prefix).and_then(|()| {
         let found = Toolchain::inspect(&prefix, source)
             .filter(|toolchain| toolchain.pin.version == offer.version);
         let mut toolchain = found.ok_or_else(|| {

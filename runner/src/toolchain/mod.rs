@@ -40,12 +40,31 @@ pub struct Toolchain {
 #[derive(Clone, Debug)]
 struct Offer {
     version: Version,
-    build: Option<String>,
     sha256: Digest,
-    url: String,
-    size: u64,
-    /// The packages that conda must install with it. With none, conda chooses.
-    libraries: Vec<String>,
+    download: Download,
+}
+
+#[derive(Clone, Debug)]
+enum Download {
+    Archive {
+        url: String,
+        size: u64,
+    },
+    #[cfg(unix)]
+    Conda {
+        build: String,
+    },
+}
+
+impl Offer {
+    /// conda's build string.
+    fn build(&self) -> Option<&str> {
+        match &self.download {
+            Download::Archive { .. } => None,
+            #[cfg(unix)]
+            Download::Conda { build } => Some(build),
+        }
+    }
 }
 
 fn runtime_file(prefix: &Path) -> PathBuf {
@@ -73,14 +92,15 @@ impl Toolchain {
     fn inspect(prefix: &Path, source: JuliaSource) -> Option<Self> {
         let runtime = files::hash_file(&runtime_file(prefix)).ok()?.sha256;
         let version = installed::version_at(prefix)?;
+        let (build, libraries) = conda::identify(prefix).unzip();
         let pin = JuliaPin {
             version,
             platform: host::PLATFORM,
             source,
-            build: conda::build_at(prefix),
+            build,
             sha256: None,
             runtime,
-            libraries: conda::libraries_at(prefix),
+            libraries: libraries.unwrap_or_default(),
         };
         Some(Self { prefix: prefix.into(), pin })
     }
@@ -159,8 +179,8 @@ fn present_from(context: &Context, source: JuliaSource) -> Vec<Toolchain> {
     let folders = tree::entries(&context.home.toolchains());
     let read = |prefix: PathBuf| {
         let pin = serde_json::from_slice(&fs::read(prefix.join(PIN_FILE)).ok()?).ok()?;
-        // Version 0.1.0 did not note them.
-        let libraries = conda::libraries_at(&prefix);
+        // The prefix is asked, since a pin of format 1 may lack the libraries or their checksums.
+        let (_, libraries) = conda::identify(&prefix).unwrap_or_default();
         Some(Toolchain { pin: JuliaPin { libraries, ..pin }, prefix })
     };
     folders.filter_map(read).filter(|toolchain| toolchain.pin.source == source).collect()

@@ -9,7 +9,7 @@ use jlkiln_matrix::Blob;
 use jlkiln_matrix::system::os::Platform;
 use serde::Deserialize;
 
-use super::Offer;
+use super::{Download, Offer};
 use crate::host::tree;
 use crate::{Context, Error, Event, Result};
 
@@ -53,27 +53,22 @@ pub(super) fn offers(context: &Context, platform: Platform) -> Result<Vec<Offer>
         let url = file.url.replacen(SERVER, &server, 1);
         Some(Offer {
             version: version.parse().ok()?,
-            build: None,
-            libraries: Vec::new(),
             sha256: file.sha256.parse().ok()?,
-            url,
-            size: file.size,
+            download: Download::Archive { url, size: file.size },
         })
     };
     Ok(releases.into_iter().filter_map(offer).collect())
 }
 
-pub(super) fn install(context: &Context, offer: &Offer, prefix: &Path) -> Result<()> {
-    let (folder, name) = offer.url.rsplit_once('/').unwrap_or_default();
+pub(super) fn install(context: &Context, url: &str, expected: Blob, prefix: &Path) -> Result<()> {
+    let (folder, name) = url.rsplit_once('/').unwrap_or_default();
     let file = prefix.with_added_extension("tar.gz");
-    let progress = |done| context.emit(Event::Transfer { done, total: offer.size });
-    let expected = Blob { sha256: offer.sha256, size: offer.size };
+    let progress = |done| context.emit(Event::Transfer { done, total: expected.size });
     context.open_store(folder)?.download(name, expected, &file, &progress).map_err(|error| {
         match error {
             jlkiln_dist::Error::Refused(_) => Error::Unavailable(format!(
-                "{} is missing, or does not have the SHA-256 checksum in versions.json. \
-             Nothing was installed. Try again later.",
-                offer.url
+                "{url} is missing, or does not have the SHA-256 checksum in versions.json. \
+             Nothing was installed. Try again later."
             )),
             other => other.into(),
         }

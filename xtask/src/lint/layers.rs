@@ -106,9 +106,7 @@ fn check_crates() -> Result<()> {
             );
         }
     }
-    for (name, most) in
-        [("rustls", 1), ("hyper", 1), ("native-tls", 0), ("aws-lc-rs", 0), ("ureq", 0)]
-    {
+    for (name, most) in [("rustls", 1), ("hyper", 1), ("native-tls", 0), ("ring", 0), ("ureq", 0)] {
         let copies = metadata.packages.iter().filter(|package| package.name == name).count();
         ensure!(copies <= most, "the tree has {copies} versions of {name}");
     }

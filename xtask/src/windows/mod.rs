@@ -97,12 +97,11 @@ pub fn command(subcommand: &str, arguments: &[&str]) -> Result<Command> {
     {
         command.arg("--config").arg(format!("target.{TARGET}.{key} = {value}"));
     }
-    // Code that cannot unwind takes a fifth less time to compile. Cargo leaves tests as they are.
-    command.args(["--config", "profile.dev.panic = 'abort'"]);
     command
         .args(arguments)
         .env(format!("CC_{TARGET}"), C_COMPILER)
         .env(format!("AR_{TARGET}"), in_rig("lib"));
+    command.env("AWS_LC_SYS_PREBUILT_NASM", "1");
     command.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").envs(wine::variables());
     Ok(command)
 }

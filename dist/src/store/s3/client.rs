@@ -64,7 +64,7 @@ fn loader(settings: &S3Settings) -> ConfigLoader {
         let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
         connector.set_connector_settings(limits.cloned());
         connector.set_sleep_impl(runtime.and_then(|runtime| runtime.sleep_impl()));
-        connector.tls_provider(Provider::Rustls(CryptoMode::Ring)).build()
+        connector.tls_provider(Provider::Rustls(CryptoMode::AwsLc)).build()
     });
     let timeouts =
         TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(ANSWER_TIMEOUT);

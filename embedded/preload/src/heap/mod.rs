@@ -18,8 +18,9 @@ pub const ARENAS: usize = 128;
 const START: usize = 1 << 44;
 const ENOMEM: c_int = 12;
 
+// SAFETY: the type is the one in the symbol's header.
 pub static LIBC_USABLE_SIZE: Next<unsafe extern "C" fn(usize) -> usize> =
-    Next::new(c"malloc_usable_size");
+    unsafe { Next::new(c"malloc_usable_size") };
 
 unsafe extern "C" {
     safe fn __libc_malloc(size: usize) -> usize;
@@ -36,9 +37,10 @@ unsafe impl Sync for Arenas {}
 
 static ALL: Arenas = Arenas([const { UnsafeCell::new(Arena::UNUSED) }; ARENAS]);
 
-/// `number` must be that of this thread's arena.
-fn with_arena<T>(number: usize, change: impl FnOnce(&mut Arena) -> T) -> T {
-    // SAFETY: no other thread has this number, and no `change` calls back here.
+/// # Safety
+/// `number` must be that of this thread's arena, and `change` must not call back here.
+unsafe fn with_arena<T>(number: usize, change: impl FnOnce(&mut Arena) -> T) -> T {
+    // SAFETY: the caller's promise.
     let arena = unsafe { &mut *ALL.0[number].get() };
     arena.start = START + number * arena::SIZE;
     change(arena)
@@ -54,11 +56,14 @@ fn arena_for(caller: usize) -> Option<usize> {
     threads::arena().filter(|_| !glibc::contains(caller))
 }
 
-fn allocate(arena: usize, size: usize) -> usize {
+/// # Safety
+/// `arena` must be the number of this thread's.
+unsafe fn allocate(arena: usize, size: usize) -> usize {
     if size > classes::MAX_SIZE {
         return 0;
     }
-    let block = with_arena(arena, |arena| arena.allocate(class_of(size)));
+    // SAFETY: the caller's promise.
+    let block = unsafe { with_arena(arena, |arena| arena.allocate(class_of(size))) };
     if block.is_none() && size < PAGE {
         crate::stop("this system does not give it memory at fixed addresses");
     }
@@ -68,7 +73,8 @@ fn allocate(arena: usize, size: usize) -> usize {
 /// For a thread that is about to end.
 pub fn release_free_pages() {
     if let Some(number) = threads::arena() {
-        with_arena(number, Arena::release_free_pages);
+        // SAFETY: the arena is this thread's.
+        unsafe { with_arena(number, Arena::release_free_pages) };
     }
 }
 
@@ -89,14 +95,16 @@ with_caller!(realloc, realloc_for, "rdx");
 
 extern "C" fn malloc_for(size: usize, caller: usize) -> usize {
     match arena_for(caller) {
-        Some(arena) => allocate(arena, size),
+        // SAFETY: the arena is this thread's.
+        Some(arena) => unsafe { allocate(arena, size) },
         None => __libc_malloc(size),
     }
 }
 
 extern "C" fn calloc_for(count: usize, size: usize, caller: usize) -> usize {
     match arena_for(caller) {
-        Some(arena) => allocate(arena, count.saturating_mul(size)),
+        // SAFETY: the arena is this thread's.
+        Some(arena) => unsafe { allocate(arena, count.saturating_mul(size)) },
         None => __libc_calloc(count, size),
     }
 }
@@ -152,7 +160,8 @@ pub unsafe extern "C" fn malloc_usable_size(block: usize) -> usize {
 pub extern "C" fn aligned_alloc(alignment: usize, size: usize) -> usize {
     let rounded = size.max(1).checked_next_multiple_of(alignment);
     match (threads::arena(), rounded) {
-        (Some(arena), Some(size)) if alignment <= PAGE => allocate(arena, size),
+        // SAFETY: the arena is this thread's.
+        (Some(arena), Some(size)) if alignment <= PAGE => unsafe { allocate(arena, size) },
         _ => __libc_memalign(alignment, size),
     }
 }

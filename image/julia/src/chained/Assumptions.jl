@@ -5,6 +5,7 @@ checks the rest against each donor, and `Probe` tries the result.
 module Assumptions
 
 using ..Chain: CHAIN
+using ..CompilerInterface: specialization
 using ..Hooks: REDIRECTED, has_expected_compiler
 using ..Layouts: Layout
 using ..RawMemory: Address, int_at, symbol
@@ -15,6 +16,7 @@ const EXPORTED = (
     :jl_f_opaque_closure_call_addr,
     :jl_fptr_args_addr,
     :jl_fptr_sparam_addr,
+    :jl_get_llvm_external_fns,
     :jl_get_llvm_gvs,
     :jl_get_module_binding,
     :jl_get_specialization1,
@@ -51,6 +53,14 @@ function variable_size(at::Address)::Int
     return entry[] == C_NULL ? 0 : int_at(entry[] + 16)
 end
 
+"Whether Julia finds the instance for a call that has one, and none for a call that has no method."
+function finds_instances()::Bool
+    world = Base.get_world_counter()
+    found = specialization(Tuple{typeof(identity), Int}, world)
+    absent = specialization(Tuple{typeof(identity), Int, Int}, world)
+    return found !== nothing && found.def.name === :identity && absent === nothing
+end
+
 "The first way in which this Julia differs from `layout`, or `nothing`."
 function broken_assumption(layout::Layout)::Union{String, Nothing}
     offsets = Any[
@@ -75,6 +85,7 @@ function broken_assumption(layout::Layout)::Union{String, Nothing}
         return "`jl_small_typeof` has another size"
     end
     has_expected_compiler() || return "its compiler has another interface"
+    finds_instances() || return "`jl_get_specialization1` answers in another way"
     isdefined(Base, CHAIN) && return "its own sysimage is a chained one"
     return nothing
 end

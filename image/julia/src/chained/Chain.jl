@@ -32,9 +32,10 @@ donor_field(donor::Core.SimpleVector, name::Symbol) = donor[findfirst(==(name), 
 
 declare_chain() = Core.eval(Base, :(global $CHAIN::Any = nothing))
 
-"`object_slots` is how many of the image's own slots hold objects. Those for calls come after them."
-function store_chain(donors::Vector{Any}, object_slots::Integer)
-    setglobal!(Base, CHAIN, Core.svec(Base.VERSION_STRING, as_svec(donors), UInt32(object_slots)))
+"The image's own slots are the `objects`, and after them the `calls`."
+function store_chain(donors::Vector{Any}, objects::Integer, calls::Integer)
+    chain = Core.svec(Base.VERSION_STRING, as_svec(donors), UInt32(objects), UInt32(calls))
+    setglobal!(Base, CHAIN, chain)
 end
 
 stored_donors()::Core.SimpleVector = getglobal(Base, CHAIN)[2]

@@ -136,16 +136,19 @@ function describe_donors(layout::Layout, folder::String, copy_stock::Bool)
         if !is_julias_own
             push!(loan.copies, Copy(library.file, path, build_id))
         end
-        push!(
-            loan.descriptions,
-            store_donor(
-                (; path, is_julias_own, library.heap_size, build_id_offset = offset, build_id, slot_values = as_svec(
-                    slot_values,
-                ), slot_is_call = String(slot_is_call), code_instances = as_svec(
-                    instances,
-                ), roles = String(roles), methods),
-            ),
+        description = (;
+            path,
+            is_julias_own,
+            library.heap_size,
+            build_id_offset = offset,
+            build_id,
+            slot_values = as_svec(slot_values),
+            slot_is_call = String(slot_is_call),
+            code_instances = as_svec(instances),
+            roles = String(roles),
+            methods,
         )
+        push!(loan.descriptions, store_donor(description))
     end
     return loan
 end

@@ -97,9 +97,11 @@ function check_name(entry::CodeInstance)
     )
 end
 
-is_method(entry::Any)::Bool = entry isa CodeInstance &&
-    entry.def isa MethodInstance &&
-    entry.def.def isa Method
+function is_method(entry::Any)::Bool
+    return entry isa CodeInstance &&
+        entry.def isa MethodInstance &&
+        entry.def.def isa Method
+end
 
 "Check where the donor's first and last methods lie, and call one if any is safe. Returns whether one was."
 function try_donor(description::Core.SimpleVector)::Bool

@@ -9,13 +9,15 @@ int32_at(at::Address, index::Int = 0)::Int = unsafe_load(Ptr{Int32}(at), index +
 address_of(@nospecialize(object::Any))::Address = ccall(:jl_value_ptr, Address, (Any,), object)
 
 "The address of `name` in `library`, or null."
-symbol(library::Ptr{Cvoid}, name::Symbol)::Address = ccall(
-    :dlsym,
-    Address,
-    (Ptr{Cvoid}, Cstring),
-    library,
-    name,
-)
+function symbol(library::Ptr{Cvoid}, name::Symbol)::Address
+    return ccall(
+        :dlsym,
+        Address,
+        (Ptr{Cvoid}, Cstring),
+        library,
+        name,
+    )
+end
 
 "The file that holds `at` and the address that it is loaded at, or `nothing`."
 function file_at(at::Address)::Union{Tuple{String, Address}, Nothing}

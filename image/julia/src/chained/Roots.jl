@@ -31,16 +31,10 @@ function is_provided(loan::Loan, instance::MethodInstance)::Bool
     return false
 end
 
-"The instance that a call with the argument types `signature` runs, or `nothing`."
-function instance_for(@nospecialize(signature::Type))::Union{MethodInstance, Nothing}
-    found = specialization(signature, Base.get_world_counter())
-    return found == C_NULL ? nothing : unsafe_pointer_to_objref(found)
-end
-
 function instances_for(signatures::Vector{Type})::Vector{MethodInstance}
     instances = MethodInstance[]
     for signature in signatures
-        instance = instance_for(signature)
+        instance = specialization(signature, Base.get_world_counter())
         instance === nothing || push!(instances, instance)
     end
     return instances

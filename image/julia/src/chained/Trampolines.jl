@@ -4,10 +4,12 @@ module Trampolines
 using ..Layouts: Layout
 using ..RawMemory: Address, int32_at, symbol
 
-starts_with(at::Address, bytes::Vector{Int})::Bool = all(
-    i -> unsafe_load(at, i) == bytes[i],
-    eachindex(bytes),
-)
+function starts_with(at::Address, bytes::Vector{Int})::Bool
+    return all(
+        i -> unsafe_load(at, i) == bytes[i],
+        eachindex(bytes),
+    )
+end
 
 "The variable through which libjulia's function `name` jumps to its code, or `nothing` if there is none."
 function jump_variable(layout::Layout, name::Symbol)::Union{Ptr{Ptr{Cvoid}}, Nothing}

@@ -18,8 +18,8 @@ const PLAN = Plan([], [], C_NULL, C_NULL, 0)
 const EXTERNAL_LINKAGE = Cint(1)
 
 "Call this once the writer has made its code, since only then are its slots counted."
-function conclude(object_slots::Integer)
-    store_chain(PLAN.donors, object_slots)
+function conclude(object_slots::Integer, call_slots::Integer)
+    store_chain(PLAN.donors, object_slots, call_slots)
     PLAN.new_code = []
 end
 

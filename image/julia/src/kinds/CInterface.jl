@@ -34,8 +34,10 @@ const RESERVED = split(
     """,
 )
 
-is_identifier(name::String)::Bool = occursin(r"^[A-Za-z_][A-Za-z0-9_]*$", name) &&
-    !(name in RESERVED)
+function is_identifier(name::String)::Bool
+    return occursin(r"^[A-Za-z_][A-Za-z0-9_]*$", name) &&
+        !(name in RESERVED)
+end
 
 "The types that a header must define."
 struct Definitions
@@ -47,10 +49,12 @@ struct Definitions
     pending::Vector{DataType}
 end
 
-is_c_struct(@nospecialize(type::Any))::Bool = type isa DataType &&
-    isbitstype(type) &&
-    isstructtype(type) &&
-    sizeof(type) > 0
+function is_c_struct(@nospecialize(type::Any))::Bool
+    return type isa DataType &&
+        isbitstype(type) &&
+        isstructtype(type) &&
+        sizeof(type) > 0
+end
 
 "A name for `type` that no other has, such as `Point_Float64`."
 function name_type!(definitions::Definitions, type::DataType)::String
@@ -144,9 +148,11 @@ function signature_letter(@nospecialize(type::Type))::Char
 end
 
 "From Julia 1.12, `@ccallable` can give a function another name."
-exported_name(method::Method)::String = length(method.ccallable) > 2 ?
-    method.ccallable[3] :
-    String(method.name)
+function exported_name(method::Method)::String
+    return length(method.ccallable) > 2 ?
+        method.ccallable[3] :
+        String(method.name)
+end
 
 function describe_function!(definitions::Definitions, method::Method)
     name = exported_name(method)

@@ -26,9 +26,11 @@ function describe(instance::MethodInstance)::String
     return "$(join(fullname(method.module), '.')).$(method.name)($arguments)"
 end
 
-method_names(tainted::Tainted)::Vector{String} = sort!(unique!(
-    String[describe(instance) for instance in keys(tainted)]
-))
+function method_names(tainted::Tainted)::Vector{String}
+    return sort!(unique!(
+        String[describe(instance) for instance in keys(tainted)]
+    ))
+end
 
 "The outermost caller, which is what makes the writer compile `instance`."
 function pulled_in_by(tainted::Tainted, instance::MethodInstance)::MethodInstance

@@ -63,21 +63,32 @@ end
 "An entry that has an owner belongs to another compiler, such as a GPU's."
 is_for_host(entry::CodeInstance)::Bool = !hasfield(CodeInstance, :owner) || entry.owner === nothing
 
-code_instances(instance::MethodInstance)::Vector{CodeInstance} = filter!(
-    is_for_host,
-    cache_entries(instance),
-)
+function code_instances(instance::MethodInstance)::Vector{CodeInstance}
+    return filter!(
+        is_for_host,
+        cache_entries(instance),
+    )
+end
 
 inferred(entry::CodeInstance) = isdefined(entry, :inferred) ? entry.inferred : nothing
 
 "Whether the stock image already has native code for it, which shows that it compiles."
-has_native_code(instance::MethodInstance)::Bool = any(
-    entry -> entry.specptr != C_NULL,
-    code_instances(instance),
-)
+function has_native_code(instance::MethodInstance)::Bool
+    return any(
+        entry -> entry.specptr != C_NULL,
+        code_instances(instance),
+    )
+end
 
-returns_constant(entry::CodeInstance)::Bool = entry.invoke ==
-    unsafe_load(cglobal(:jl_fptr_const_return_addr, Ptr{Cvoid}))
+function returns_constant(entry::CodeInstance)::Bool
+    return entry.invoke ==
+        unsafe_load(cglobal(:jl_fptr_const_return_addr, Ptr{Cvoid}))
+end
+
+"The instance that Julia's C code has returned. Some series say that there is none with null."
+function instance_at(address::Ptr{Cvoid})::Union{MethodInstance, Nothing}
+    return address == C_NULL ? nothing : unsafe_pointer_to_objref(address)
+end
 
 function specialise(method::Method, @nospecialize(signature::Type))::MethodInstance
     _, parameters = ccall(
@@ -91,11 +102,13 @@ function specialise(method::Method, @nospecialize(signature::Type))::MethodInsta
 end
 
 "Run the compiler in the world that it was compiled in. In a later one, packages may have invalidated it."
-in_compiler_world(f::Function, args::Any...) = Base.invoke_in_world(
-    unsafe_load(cglobal(:jl_typeinf_world, UInt)),
-    f,
-    args...,
-)
+function in_compiler_world(f::Function, args::Any...)
+    return Base.invoke_in_world(
+        unsafe_load(cglobal(:jl_typeinf_world, UInt)),
+        f,
+        args...,
+    )
+end
 
 "Set a field to undefined, which Julia has no function for."
 function unset!(object::Union{Method, MethodInstance, CodeInstance}, field::Symbol)

@@ -40,11 +40,13 @@ function take_message(message::Ptr{UInt8})::String
     return text
 end
 
-module_text(mod::Handle)::String = take_message(ccall(
-    (:LLVMPrintModuleToString, LLVM),
-    Ptr{UInt8},
-    (Handle,),
-    mod,
-))
+function module_text(mod::Handle)::String
+    return take_message(ccall(
+        (:LLVMPrintModuleToString, LLVM),
+        Ptr{UInt8},
+        (Handle,),
+        mod,
+    ))
+end
 
 end

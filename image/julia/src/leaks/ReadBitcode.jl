@@ -24,26 +24,36 @@ function items(first::Handle, next::Function)::Vector{Handle}
     return found
 end
 
-functions(mod::Handle)::Vector{Handle} = items(
-    @llvm(LLVMGetFirstFunction, Handle, mod),
-    f -> @llvm(LLVMGetNextFunction, Handle, f),
-)
-variables(mod::Handle)::Vector{Handle} = items(
-    @llvm(LLVMGetFirstGlobal, Handle, mod),
-    g -> @llvm(LLVMGetNextGlobal, Handle, g),
-)
-blocks(f::Handle)::Vector{Handle} = items(
-    @llvm(LLVMGetFirstBasicBlock, Handle, f),
-    b -> @llvm(LLVMGetNextBasicBlock, Handle, b),
-)
-instructions(b::Handle)::Vector{Handle} = items(
-    @llvm(LLVMGetFirstInstruction, Handle, b),
-    i -> @llvm(LLVMGetNextInstruction, Handle, i),
-)
-uses(value::Handle)::Vector{Handle} = items(
-    @llvm(LLVMGetFirstUse, Handle, value),
-    u -> @llvm(LLVMGetNextUse, Handle, u),
-)
+function functions(mod::Handle)::Vector{Handle}
+    return items(
+        @llvm(LLVMGetFirstFunction, Handle, mod),
+        f -> @llvm(LLVMGetNextFunction, Handle, f),
+    )
+end
+function variables(mod::Handle)::Vector{Handle}
+    return items(
+        @llvm(LLVMGetFirstGlobal, Handle, mod),
+        g -> @llvm(LLVMGetNextGlobal, Handle, g),
+    )
+end
+function blocks(f::Handle)::Vector{Handle}
+    return items(
+        @llvm(LLVMGetFirstBasicBlock, Handle, f),
+        b -> @llvm(LLVMGetNextBasicBlock, Handle, b),
+    )
+end
+function instructions(b::Handle)::Vector{Handle}
+    return items(
+        @llvm(LLVMGetFirstInstruction, Handle, b),
+        i -> @llvm(LLVMGetNextInstruction, Handle, i),
+    )
+end
+function uses(value::Handle)::Vector{Handle}
+    return items(
+        @llvm(LLVMGetFirstUse, Handle, value),
+        u -> @llvm(LLVMGetNextUse, Handle, u),
+    )
+end
 name_of(value::Handle)::String = unsafe_string(@llvm(LLVMGetValueName, Ptr{UInt8}, value))
 is_declaration(value::Handle)::Bool = @llvm(LLVMIsDeclaration, Cint, value) != 0
 

@@ -13,7 +13,8 @@ function is_cached_root(instance::MethodInstance)::Bool
     return any(code_instances(instance)) do entry
         code = inferred(entry)
         (entry.precompile || has_dropped_code(entry)) && return true
-        (code isa String || code isa CodeInfo) || return false
+        # A byte is the cost of inlining code that was discarded.
+        code isa Union{String, CodeInfo, UInt8} || return false
         return COMPILE_ALL || ccall(:jl_ir_inlining_cost, UInt16, (Any,), code) == typemax(UInt16)
     end
 end

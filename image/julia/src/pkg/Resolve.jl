@@ -86,9 +86,11 @@ function registry_pins(env::Pkg.Types.EnvCache)::Pins
     return sort!(pins; by = uuid -> (uuid ∉ values(env.project.deps), env.manifest[uuid].name))
 end
 
-cannot_move(entry::Pkg.Types.PackageEntry)::Bool = entry.pinned ||
-    entry.path !== nothing ||
-    entry.repo.source !== nothing
+function cannot_move(entry::Pkg.Types.PackageEntry)::Bool
+    return entry.pinned ||
+        entry.path !== nothing ||
+        entry.repo.source !== nothing
+end
 
 function fixed_packages(env::Pkg.Types.EnvCache, kept::Pins)::Vector{Pkg.PackageSpec}
     packages = Operations.load_manifest_deps(env.manifest)

@@ -39,10 +39,12 @@ const SCRIPT = joinpath(dirname(dirname(@__DIR__)), "bin", "precompile_one.jl")
 unit_folder(isolation::Isolation, id::PkgId) = joinpath(isolation.folder, "$(id.name)-$(id.uuid)")
 
 "It exists only while the unit's process runs."
-conditions_file(isolation::Isolation, id::PkgId) = joinpath(
-    unit_folder(isolation, id),
-    "conditions",
-)
+function conditions_file(isolation::Isolation, id::PkgId)
+    return joinpath(
+        unit_folder(isolation, id),
+        "conditions",
+    )
+end
 
 function given_conditions(isolation::Isolation, id::PkgId)::String
     return get(isolation.conditions, string(id.uuid), isolation.other_conditions)

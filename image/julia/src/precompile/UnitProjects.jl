@@ -5,10 +5,12 @@ using Base: PkgId
 using ..Manifests: Table
 using ..Units: Manifest, listed
 
-in_order(ids::Union{Vector{PkgId}, Set{PkgId}})::Vector{PkgId} = sort!(
-    collect(ids);
-    by = id -> (id.name, id.uuid),
-)
+function in_order(ids::Union{Vector{PkgId}, Set{PkgId}})::Vector{PkgId}
+    return sort!(
+        collect(ids);
+        by = id -> (id.name, id.uuid),
+    )
+end
 
 uuids(ids::Vector{PkgId})::String = "{" *
     join(String["$(repr(id.name)) = \"$(id.uuid)\"" for id in in_order(ids)], ", ") *

@@ -2,8 +2,10 @@
 # where a script loads them afterwards.
 
 "Whether the process is Julia's own program, and not one that embeds it."
-is_julias_program()::Bool = Sys.islinux() &&
-    endswith(unsafe_string(Base.JLOptions().julia_bin), "/julia")
+function is_julias_program()::Bool
+    return Sys.islinux() &&
+        endswith(unsafe_string(Base.JLOptions().julia_bin), "/julia")
+end
 
 "The words of the command line, and how many of them are the program and Julia's options. Only on Linux."
 function command_line()::Tuple{Vector{String}, Int}

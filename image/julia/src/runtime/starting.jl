@@ -98,10 +98,12 @@ function dependencies(project::Table)::Vector{PkgId}
     )
 end
 
-triggers(project::Table, extension::String)::Vector{PkgId} = declared(
-    project,
-    vcat(project["extensions"][extension]),
-)
+function triggers(project::Table, extension::String)::Vector{PkgId}
+    return declared(
+        project,
+        vcat(project["extensions"][extension]),
+    )
+end
 
 "What stock Julia may load while it precompiles the package or extension in `source`."
 function loaded_by(source::String, project::Table)::Set{PkgId}

@@ -20,13 +20,15 @@ function find_symbol(library::String, name::String)::Ptr{UInt8}
     return handle == C_NULL ? C_NULL : find_symbol(handle, name)
 end
 
-find_symbol(handle::Ptr{Cvoid}, name::String)::Ptr{UInt8} = ccall(
-    :dlsym,
-    Ptr{UInt8},
-    (Ptr{Cvoid}, Cstring),
-    handle,
-    name,
-)
+function find_symbol(handle::Ptr{Cvoid}, name::String)::Ptr{UInt8}
+    return ccall(
+        :dlsym,
+        Ptr{UInt8},
+        (Ptr{Cvoid}, Cstring),
+        handle,
+        name,
+    )
+end
 
 "Where the link at `path` leads. It is empty if that is no link."
 function link_target(path::String)::String

@@ -13,6 +13,15 @@ const CACHES_GPU_CODE = VERSION >= v"1.12-"
 "Whether the module `StockCode` works."
 const CAN_LEAVE_OUT_STOCK_CODE = v"1.12-" <= VERSION < v"1.13-"
 
+"Have trimming keep each function that is exported to C."
+function keep_exported_functions()
+    @static if VERSION >= v"1.13-"
+        Core.Compiler.add_ccallable_entrypoints!()
+    else
+        @ccall jl_add_ccallable_entrypoints()::Cvoid
+    end
+end
+
 "Whether the compiler has shown that a call with these `effects` does nothing undefined."
 function is_well_defined(effects::Core.Compiler.Effects)
     return VERSION >= v"1.12-" ? Core.Compiler.is_noub(effects) : Core.Compiler.is_nothrow(effects)

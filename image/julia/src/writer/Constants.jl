@@ -67,16 +67,18 @@ function template_for(survey::Survey, text::String)::String
     return text
 end
 
-holds(text::String, part::String)::Bool = ccall(
-    :memmem,
-    Ptr{UInt8},
-    (Ptr{UInt8}, Csize_t, Ptr{UInt8}, Csize_t),
-    text,
-    sizeof(text),
-    part,
-    sizeof(part),
-) !=
-    C_NULL
+function holds(text::String, part::String)::Bool
+    return ccall(
+        :memmem,
+        Ptr{UInt8},
+        (Ptr{UInt8}, Csize_t, Ptr{UInt8}, Csize_t),
+        text,
+        sizeof(text),
+        part,
+        sizeof(part),
+    ) !=
+        C_NULL
+end
 
 function with_room(survey::Survey, text::String)::String
     template = template_for(survey, text)

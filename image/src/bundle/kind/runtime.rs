@@ -10,6 +10,7 @@ use aho_corasick::AhoCorasick;
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files::RealPath;
+use jlkiln_runner::host::tree;
 use jlkiln_runner::inspect::binary::{self, file_name};
 use jlkiln_runner::inspect::chunks;
 use jlkiln_runner::toolchain::Toolchain;
@@ -29,6 +30,9 @@ const TOOLS: &[&str] = if cfg!(windows) {
 } else {
     &["libexec/julia/7z", "libexec/julia/lld", "libexec/julia/zstd", "share/julia/cert.pem"]
 };
+
+/// What Julia 1.13 links a package's cache against, by these names.
+const LINKED_LIBRARIES: [&str; 3] = ["libgcc_s.so", "libatomic.so", "libopenlibm.so"];
 
 /// The toolchain's libraries by name, each with its real file. Links that lead nowhere are left
 /// out.
@@ -109,6 +113,10 @@ pub(super) fn select(
             runtime.insert(program.into(), Content::File(real));
         }
     }
+    if !trim {
+        add_linker_inputs(&mut runtime, toolchain);
+        wanted.extend(LINKED_LIBRARIES.map(String::from));
+    }
     let mut pending: Vec<String> = wanted.into_iter().collect();
     for content in listing.values().chain(runtime.values()) {
         if let Content::File(file) = content {
@@ -127,6 +135,21 @@ pub(super) fn select(
         }
     }
     Ok(runtime)
+}
+
+/// Adds the objects and archives without which no package can be precompiled at run time. On
+/// Windows these include the libraries that stand for each DLL.
+fn add_linker_inputs(listing: &mut Listing, toolchain: &Toolchain) {
+    let folders: &[&str] = if cfg!(windows) { &["lib", "lib/julia"] } else { &["lib/julia"] };
+    for folder in folders {
+        for file in tree::entries(&toolchain.prefix.join(folder)) {
+            if file.extension().is_some_and(|ending| ending == "o" || ending == "a")
+                && let Ok(real) = file.real_path()
+            {
+                listing.insert(format!("{folder}/{}", file_name(&file)), Content::File(real));
+            }
+        }
+    }
 }
 
 /// Adds the file `real`, and a link to it if it is asked for by another `name`.
@@ -170,5 +193,5 @@ pub(super) fn adapt(runtime: &mut Listing, folder: &Path) -> Result<()> {
 /// Julia's runtime keeps its own, since the backtrace of any crash passes through it.
 fn can_lose_debug_information(name: &str) -> bool {
     let is_runtime = name.starts_with("libjulia.so") || name.starts_with("libjulia-internal.so");
-    name.starts_with("lib") && !is_runtime
+    name.starts_with("lib") && name.contains(".so") && !is_runtime
 }

@@ -10,7 +10,7 @@ use jlkiln_runner::elf::Headers;
 use jlkiln_runner::{Error, Result};
 use object::elf::{PT_LOAD, ProgramHeader64};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, U64};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, U64};
 
 use crate::protocol::image::Donor;
 
@@ -37,14 +37,19 @@ pub(super) fn copy(donor: &Donor, file: &Path, image_folder: &Path) -> Result<()
     Ok(headers.write(&mut copy)?)
 }
 
-/// The headers of a Julia image, and where its heap lies in the file.
+/// The headers of a Julia image, and where its heap lies in the file, with any zeros after it.
 fn read(file: fs::File) -> Option<(Headers, Range<u64>)> {
     let cache = ReadCache::new(file);
     let elf = ElfFile64::<LittleEndian, _>::parse(&cache).ok()?;
     let heap = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok("jl_system_image_data"))?;
     let section = elf.section_by_index(heap.section_index()?).ok()?;
     let start = section.file_range()?.0 + (heap.address() - section.address());
-    Some((Headers::of(&elf), start..start + heap.size()))
+    let end = start + heap.size();
+    // Julia 1.13 puts a pointer after the heap. It is null until the loader fills it in.
+    let (section_start, section_size) = section.file_range()?;
+    let rest = cache.read_bytes_at(end, (section_start + section_size - end).min(PAGE)).ok()?;
+    let zeros = rest.iter().take_while(|byte| **byte == 0).count() as u64;
+    Some((Headers::of(&elf), start..end + zeros))
 }
 
 /// Takes whole pages off the end of `unused`, and returns their size.

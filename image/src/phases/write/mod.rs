@@ -115,7 +115,7 @@ fn image_process<'a>(
     julia.command.arg("--sysimage").arg(parent);
     // Julia does not start with an option that its LLVM lacks, so only tested series get any.
     let takes_options =
-        build.toolchain.series().is_tested && !options.env.contains_key(llvm_options::VARIABLE);
+        build.toolchain.series().is_known() && !options.env.contains_key(llvm_options::VARIABLE);
     if options.optimize == 0 && takes_options {
         julia.command.env(llvm_options::VARIABLE, llvm_options::UNOPTIMISED.join(" "));
     }

@@ -24,7 +24,7 @@ end
 
 "Have a new process with these `flags` make the cache of `unit`. Returns what `Base.compilecache` does."
 function compile_cache(unit::Unit, flags::Cmd, output::IO)
-    if unit.is_extension && VERSION < v"1.11-"
+    if unit.is_extension
         flags = `$flags $(keep_out(unit.other_extensions))`
     end
     # Unlike this process, that one compiles.

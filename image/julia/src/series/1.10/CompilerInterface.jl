@@ -2,7 +2,7 @@
 module CompilerInterface
 
 using Core: CodeInfo, CodeInstance, MethodInstance
-using ..Instances: Compiler, in_compiler_world
+using ..Instances: Compiler, in_compiler_world, instance_at
 
 "Infer and optimise `instance`."
 function infer_code(instance::MethodInstance, world::UInt)::Union{CodeInfo, Nothing}
@@ -22,18 +22,16 @@ function inlined_frames(::MethodInstance, code::CodeInfo, index::Int)
     return frames
 end
 
-"The address of the instance that a call with the argument types `signature` runs, or null."
+"The instance that a call with the argument types `signature` runs, or `nothing`."
 function specialization(@nospecialize(signature::Type), world::UInt)
-    return ccall(
-        :jl_get_specialization1,
-        Ptr{UInt8},
-        (Any, UInt, Ref{UInt}, Ref{UInt}, Cint),
-        signature,
-        world,
-        0,
-        typemax(UInt),
-        0,
-    )
+    found = @ccall jl_get_specialization1(
+        signature::Any,
+        world::UInt,
+        0::Ref{UInt},
+        typemax(UInt)::Ref{UInt},
+        false::Cint,
+    )::Ptr{Cvoid}
+    return instance_at(found)
 end
 
 "Whether the code of `entry` was too large to inline, and was dropped to save room."

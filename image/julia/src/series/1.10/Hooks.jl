@@ -34,10 +34,12 @@ function create_native(
         EXTERNAL_LINKAGE,
         world,
     )
-    # This is an empty list that begins with its count.
+    # Each is an empty list that begins with its count.
     objects = zeros(Csize_t, 32)
-    ccall(:jl_get_llvm_gvs, Cvoid, (Ptr{Cvoid}, Ptr{Csize_t}), native, objects)
-    conclude(objects[1])
+    calls = zeros(Csize_t, 32)
+    @ccall jl_get_llvm_gvs(native::Ptr{Cvoid}, objects::Ptr{Csize_t})::Cvoid
+    @ccall jl_get_llvm_external_fns(native::Ptr{Cvoid}, calls::Ptr{Csize_t})::Cvoid
+    conclude(objects[1], calls[1])
     return native
 end
 

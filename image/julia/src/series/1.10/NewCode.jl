@@ -18,9 +18,11 @@ function infer_new_code!(
     return roots
 end
 
-clean_part(roots::Vector{Any}, ::Scan, tainted::Tainted)::Vector{Any} = filter(
-    root -> !haskey(tainted, root),
-    roots,
-)
+function clean_part(roots::Vector{Any}, ::Scan, tainted::Tainted)::Vector{Any}
+    return filter(
+        root -> !haskey(tainted, root),
+        roots,
+    )
+end
 
 end

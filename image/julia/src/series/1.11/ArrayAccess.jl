@@ -5,21 +5,27 @@ module ArrayAccess
 
 is_storage(@nospecialize(value::Any))::Bool = value isa Memory
 element_count(@nospecialize(storage::Any))::Int = getfield(storage, :length)
-place(@nospecialize(storage::Any), index::Int) = Core.memoryrefnew(
-    Core.memoryrefnew(storage),
-    index,
-    true,
-)
-has_element(@nospecialize(storage::Any), index::Int)::Bool = Core.memoryref_isassigned(
-    place(storage, index),
-    :not_atomic,
-    true,
-)
-element(@nospecialize(storage::Any), index::Int) = Core.memoryrefget(
-    place(storage, index),
-    :not_atomic,
-    true,
-)
+function place(@nospecialize(storage::Any), index::Int)
+    return Core.memoryrefnew(
+        Core.memoryrefnew(storage),
+        index,
+        true,
+    )
+end
+function has_element(@nospecialize(storage::Any), index::Int)::Bool
+    return Core.memoryref_isassigned(
+        place(storage, index),
+        :not_atomic,
+        true,
+    )
+end
+function element(@nospecialize(storage::Any), index::Int)
+    return Core.memoryrefget(
+        place(storage, index),
+        :not_atomic,
+        true,
+    )
+end
 element_type(@nospecialize(storage::Any)) = typeof(storage).parameters[2]
 
 end

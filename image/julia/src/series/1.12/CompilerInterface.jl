@@ -2,7 +2,7 @@
 module CompilerInterface
 
 using Core: CodeInfo, CodeInstance, MethodInstance
-using ..Instances: Compiler, in_compiler_world, returns_constant
+using ..Instances: Compiler, in_compiler_world, instance_at, returns_constant
 
 "Infer and optimise `instance`."
 function infer_code(instance::MethodInstance, world::UInt)::Union{CodeInfo, Nothing}
@@ -19,9 +19,10 @@ function inlined_frames(instance::MethodInstance, code::CodeInfo, index::Int)
     return Base.IRShow.buildLineInfoNode(code.debuginfo, instance, index)
 end
 
-"The address of the instance that a call with the argument types `signature` runs, or null."
+"The instance that a call with the argument types `signature` runs, or `nothing`."
 function specialization(@nospecialize(signature::Type), world::UInt)
-    return ccall(:jl_get_specialization1, Ptr{UInt8}, (Any, UInt, Cint), signature, world, 0)
+    found = @ccall jl_get_specialization1(signature::Any, world::UInt, false::Cint)::Ptr{Cvoid}
+    return instance_at(found)
 end
 
 "Whether the code of `entry` was too large to inline, and was dropped to save room."

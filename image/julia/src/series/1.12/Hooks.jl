@@ -7,22 +7,19 @@ module Hooks
 
 using Core: MethodInstance
 using ..CompilerInterface: specialization
+using ..Emitting: redirect_emit_native
 using ..Instances: Compiler
 using ..RawMemory: Address, address_of
 using ..Layouts: Layout
+using ..NewCode: has_queue
 using ..Trampolines: redirect
 using ..WriterPlan: EXTERNAL_LINKAGE, PLAN, conclude
 
 const REDIRECTED = (:jl_register_fptrs, :jl_create_native, :jl_emit_native)
 
 function has_expected_compiler()::Bool
-    (isdefined(Compiler, :CompilationQueue) && isdefined(Compiler, :compile!)) || return false
-    return hasmethod(
-        Compiler.compile!,
-        Tuple{Vector{Any}, Compiler.CompilationQueue},
-        (:invokelatest_queue,),
-    ) &&
-        hasmethod(Compiler.typeinf_ext_toplevel, Tuple{Core.MethodInstance, UInt, UInt8, UInt8})
+    signature = Tuple{Core.MethodInstance, UInt, UInt8, UInt8}
+    return has_queue() && hasmethod(Compiler.typeinf_ext_toplevel, signature)
 end
 
 function set_compiler(@nospecialize(entry::Function), world::UInt)
@@ -50,35 +47,21 @@ function create_native(::Ptr{Cvoid}, ::Ptr{Cvoid}, ::Cint, ::Cint, world::UInt):
         EXTERNAL_LINKAGE,
         world,
     )
-    count = Ref{Csize_t}(0)
-    ccall(:jl_get_llvm_gvs, Cvoid, (Ptr{Cvoid}, Ref{Csize_t}, Ptr{Cvoid}), native, count, C_NULL)
-    conclude(count[])
+    objects = Ref{Csize_t}(0)
+    calls = Ref{Csize_t}(0)
+    @ccall jl_get_llvm_gvs(native::Ptr{Cvoid}, objects::Ref{Csize_t}, C_NULL::Ptr{Cvoid})::Cvoid
+    @ccall jl_get_llvm_external_fns(native::Ptr{Cvoid}, calls::Ref{Csize_t}, C_NULL::Ptr{Cvoid})::Cvoid
+    conclude(objects[], calls[])
     return native
-end
-
-function emit_native(::Ptr{Cvoid}, into::Ptr{Cvoid}, parameters::Ptr{Cvoid}, ::Cint)::Ptr{Cvoid}
-    return ccall(
-        PLAN.emit_native,
-        Ptr{Cvoid},
-        (Any, Ptr{Cvoid}, Ptr{Cvoid}, Cint),
-        PLAN.new_code,
-        into,
-        parameters,
-        EXTERNAL_LINKAGE,
-    )
 end
 
 function install_hooks(layout::Layout)
     create = @cfunction(create_native, Ptr{Cvoid}, (Ptr{Cvoid}, Ptr{Cvoid}, Cint, Cint, UInt))
-    emit = @cfunction(emit_native, Ptr{Cvoid}, (Ptr{Cvoid}, Ptr{Cvoid}, Ptr{Cvoid}, Cint))
     PLAN.create_native = redirect(layout, :jl_create_native, create)
-    PLAN.emit_native = redirect(layout, :jl_emit_native, emit)
+    redirect_emit_native(layout)
     PLAN.compiler_world = unsafe_load(cglobal(:jl_typeinf_world, UInt))
     # The compiler cannot be compiled on demand, so its stand-in is called once first.
-    any_instance = unsafe_pointer_to_objref(specialization(
-        Tuple{typeof(identity), Int},
-        Base.get_world_counter(),
-    ))
+    any_instance = specialization(Tuple{typeof(identity), Int}, Base.get_world_counter())
     invokelatest(decline_hints, any_instance, UInt(0), Compiler.SOURCE_MODE_NOT_REQUIRED, 0x00)
     return set_compiler(decline_hints, Base.get_world_counter())
 end

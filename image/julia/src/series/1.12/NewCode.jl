@@ -7,11 +7,17 @@ using ..Instances: Compiler, in_compiler_world
 using ..Roots: is_seldom_run
 using ..Scans: Body, Scan, Tainted, read_code!
 
+"Whether the compiler has the interface that this module uses."
+function has_queue()::Bool
+    (isdefined(Compiler, :CompilationQueue) && isdefined(Compiler, :compile!)) || return false
+    signature = Tuple{Vector{Any}, Compiler.CompilationQueue}
+    return hasmethod(Compiler.compile!, signature, (:invokelatest_queue,))
+end
+
 "A queue for Julia's own search for callees, which stops at the code that a donor has."
 function compilation_queue(loan::Loan)::Compiler.CompilationQueue
-    queue = Compiler.CompilationQueue(; interp = Compiler.NativeInterpreter(
-        Base.get_world_counter(),
-    ))
+    interp = Compiler.NativeInterpreter(Base.get_world_counter())
+    queue = Compiler.CompilationQueue(; interp)
     for entry in loan.borrowed
         push!(queue.inspected, entry)
     end

@@ -12,7 +12,7 @@ use jlkiln_image::workspace;
 use jlkiln_matrix::record::Bundle;
 use jlkiln_runner::{Context, Result};
 
-pub(super) struct Cover {
+pub(super) struct WithoutSandbox {
     install: PathBuf,
     before: BTreeMap<String, Option<SystemTime>>,
     moved: Option<(PathBuf, FileLock)>,
@@ -29,7 +29,7 @@ fn times(folder: &Path) -> BTreeMap<String, Option<SystemTime>> {
         .collect()
 }
 
-impl Cover {
+impl WithoutSandbox {
     pub fn new(context: &Context, bundle: &Bundle, install: &Path) -> Result<Self> {
         let mut cover = Self { install: install.into(), before: times(install), moved: None };
         let workspace = Path::new(&bundle.build_root).parent().unwrap_or(Path::new("")).to_owned();
@@ -52,7 +52,7 @@ impl Cover {
     }
 }
 
-impl Drop for Cover {
+impl Drop for WithoutSandbox {
     fn drop(&mut self) {
         if let Some((workspace, _)) = &self.moved {
             let _ = files::remove_tree(workspace)

@@ -5,7 +5,10 @@ module Trimming
 Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
 
 import ..JlkilnRuntime as Runtime
+using ..Facts: keep_exported_functions
 using ..Layouts: Layout
+using ..Specialising: specialise_base
+using ..TrimPatches: patch_base, patch_standard_libraries
 
 function describe_slot_tables(layout::Layout)
     tables = Runtime.SLOT_TABLES
@@ -44,44 +47,48 @@ function make_streams_throw()
     end
 end
 
-"Keep what `entries` reach, and the little that Julia's C code calls. Then apply Julia's own patches for trimming."
-function prepare_trim(entries::Vector{Method}, layout::Layout)
-    describe_slot_tables(layout)
-    Sys.isunix() && make_streams_throw()
+function use_own_exit_hooks()
     Core.eval(Base, :(atexit(f::F) where {F <: Function} = $(Runtime.add_exit_hook)(f)))
     Core.eval(Base, :(_atexit(code::Cint) = $(Runtime.run_exit_hooks)(code)))
     # Julia's own hook cannot be trimmed, since it may start another Julia.
     Core.eval(Base.Filesystem, :(temp_cleanup_atexit() = $(Runtime.remove_temporary_files)()))
-    # Trimming drops every binding that nothing refers to, and only Julia's C code asks for these.
+end
+
+"Trimming drops every binding that nothing refers to, and only Julia's C code asks for these."
+function keep_bindings_for_c()
     names = (GlobalRef(Base, :_start), GlobalRef(Base, :_atexit), GlobalRef(Core, :ARGS))
-    Core.eval(
-        Runtime,
-        :(const START = $(Ref{Any}(Any[convert(Core.Binding, name) for name in names]))),
-    )
+    bindings = Ref{Any}(Any[convert(Core.Binding, name) for name in names])
+    Core.eval(Runtime, :(const START = $bindings))
     Core.eval(Runtime, :(keep_start() = START[]))
-    queue = Base.StickyWorkqueue
-    for (f, types) in (
-            (Base._atexit, (Cint,)),
-            (invokelatest(getglobal, Runtime, :keep_start), ()),
-            (Base.task_done_hook, (Task,)),
-            (Base.wait, ()),
-            (Base.poptask, (queue,)),
-            (Base.trypoptask, (queue,)),
-            (Base.checktaskempty, ()),
-        )
-        invokelatest(Base.Experimental.entrypoint, f, types)
-    end
-    if any(method -> isdefined(method, :ccallable), entries)
-        ccall(:jl_add_ccallable_entrypoints, Cvoid, ())
-    else
-        Core.eval(Base, :(_start() = $(Runtime.run_app)()))
-        invokelatest(Base.Experimental.entrypoint, Base._start, ())
-    end
+end
+
+"Keep what the program starts from, and the little that Julia's C code calls."
+function name_entry_points(is_library::Bool)
+    keep = Base.Experimental.entrypoint
+    keep(Runtime.keep_start, ())
+    keep(Base._atexit, (Cint,))
+    keep(Base.task_done_hook, (Task,))
+    keep(Base.wait, ())
+    keep(Base.checktaskempty, ())
+    keep(Base.trypoptask, (Base.StickyWorkqueue,))
+    isdefined(Base, :poptask) && keep(Base.poptask, (Base.StickyWorkqueue,))
+    is_library ? keep_exported_functions() : keep(Base._start, ())
+end
+
+function prepare_trim(entries::Vector{Method}, layout::Layout)
+    is_library = any(method -> isdefined(method, :ccallable), entries)
+    describe_slot_tables(layout)
+    Sys.isunix() && make_streams_throw()
+    use_own_exit_hooks()
+    keep_bindings_for_c()
+    is_library || Core.eval(Base, :(_start() = $(Runtime.run_app)()))
+    # Julia reports what cannot be trimmed with its own, unpatched code.
     Core.Compiler._verify_trim_world_age[] = Base.get_world_counter()
-    # The patches for Base go last, since they invalidate code that the others run.
-    for patch in ("juliac-trim-stdlib.jl", "juliac-trim-base.jl")
-        Base.include(Main, joinpath(Sys.BINDIR, Base.DATAROOTDIR, "julia", "juliac", patch))
-    end
+    patch_standard_libraries()
+    # These go last, since they invalidate code that the others run.
+    specialise_base()
+    patch_base()
+    Core.invokelatest(name_entry_points, is_library)
 end
 
 end
