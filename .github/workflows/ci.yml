@@ -27,6 +27,29 @@ jobs:
       - run: rustup component add clippy rustfmt
       - run: .ci/run
 
+  other-julias:
+    strategy:
+      fail-fast: false
+      matrix:
+        julia: ["1.11", "1.12", "1.13"]
+    runs-on: ubuntu-24.04
+    container:
+      image: rust:1.95-bookworm
+      options: --privileged
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+      - uses: julia-actions/setup-julia@v2
+        with:
+          version: ${{ matrix.julia }}
+      - run: JLKILN_TEST_JULIA=$(command -v julia) cargo xtask test-images
+
   windows:
     runs-on: windows-2022
     timeout-minutes: 90

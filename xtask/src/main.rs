@@ -17,12 +17,18 @@ use jlkiln_testkit::repository;
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
   test [ARGS]      install what the tests need, then run them. ARGS go to `cargo test`
+  test-images      only the tests whose subject is an image, on the Julia in JLKILN_TEST_JULIA
   lint             check formatting, and run clippy, for Windows too, and `cargo check`
   fmt              format the Rust and the Julia
   bench [NAME...]  run benchmarks against their baselines. `bench list` names them
   package          make the release archive, its SBOM and their checksums in target/package
   wine ARGS        run `cargo ARGS` for Windows, with Wine to run what it builds
   docs             write the generated pages of the manual";
+
+/// The modules of `cli/tests/it` whose subject is an image, without the tests that are about 1.10.
+const IMAGE_TESTS: [&str; 12] = [
+    "caches::", "chained::", "checks::", "fallbacks::", "julia_package::", "leaks::", "libraries::", "parity::", "programs::", "reproducible::", "shipped::", "--skip=1_10",
+];
 
 fn cargo(arguments: &[&str]) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
@@ -60,11 +66,7 @@ fn target_folder() -> PathBuf {
     std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| repository().join("target"), PathBuf::from)
 }
 
-fn main() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
-    match arguments.as_slice() {
-        ["test", rest @ ..] => {
+fn test(rest: &[&str]) -> Result<()> {
             tools::install()?;
             if rest.is_empty() || rest.contains(&"windows") {
                 run(&mut windows::command("test", &["--package", "jlkiln-supervise", "--tests"])?)?;
@@ -77,7 +79,14 @@ fn main() -> Result<()> {
                 tests.env("RUST_TEST_THREADS", threads.to_string());
             }
             run(tests.args(rest))
-        }
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    match arguments.as_slice() {
+        ["test", rest @ ..] => test(rest),
+        ["test-images"] => test(&[&["--test", "it", "--"], &IMAGE_TESTS[..]].concat()),
         ["lint"] => lint::lint(),
         ["fmt"] => lint::format(),
         ["package"] => package::main(),

@@ -185,7 +185,7 @@ fn a_sysimage_borrows_code_and_is_interactive() {
 #[test]
 fn an_app_carries_its_donors() {
     let (world, build) = build_loom(
-        "1.10.4",
+        julias::or_oldest(),
         "kind = 'app'\nexpect = 'woven 7 5 100.0'\noptimize = 0\ncpu_target = 'generic'",
     );
     let mut app = Command::new(unpack(&world, &build).join("bin/it"));
@@ -195,6 +195,6 @@ fn an_app_carries_its_donors() {
     );
     let size =
         std::fs::metadata(world.path("moved again/lib/julia/sys.so.d/Base.so")).unwrap().len();
-    let stock = std::fs::metadata(world.julia("1.10.4").join("lib/julia/sys.so")).unwrap().len();
+    let stock = std::fs::metadata(world.julia(julias::or_oldest()).join("lib/julia/sys.so")).unwrap().len();
     assert!(size < stock / 2, "a donor's heap is left out");
 }

@@ -24,6 +24,11 @@ pub fn version() -> &'static str {
     &VERSION
 }
 
+/// For a test that otherwise uses the oldest series, to cover that too.
+pub fn or_oldest() -> &'static str {
+    if named().is_some() { version() } else { "1.10.4" }
+}
+
 pub fn series() -> Series {
     Series::of(&version().parse().unwrap())
 }

@@ -90,7 +90,7 @@ fn with_leaks_set_to_fail_a_build_stops_before_llvm() {
 
 #[test]
 fn with_compile_all_the_scan_finds_more_and_the_build_stops_before_llvm() {
-    for julia in ["1.10.4", julias::version()] {
+    for julia in BTreeSet::from([julias::or_oldest(), julias::version()]) {
         let world = leaky(julia, "compile = 'all'\nleaks = 'fail'");
         let ran = world.run("run Leaky --store store --json").exits(1);
         let build = &ran.json()["builds"][0];

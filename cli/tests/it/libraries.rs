@@ -54,7 +54,7 @@ fn build_and_call(julia: &str, options: &str) -> World {
 
 #[test]
 fn a_chained_library_is_called_from_c_and_python() {
-    let world = build_and_call("1.10.4", "");
+    let world = build_and_call(julias::or_oldest(), "");
     user(&world, "exec it").exits(0).stdout_has("  middle\n  scale\n");
     for (call, words) in [
         ("scales", "has no function scales"),

@@ -156,14 +156,14 @@ fn the_results_of_another_jlkiln_are_published_under_its_own_drivers() {
     let asked = &json("staging/staging-v1/orders/*")["content"]["lots"][0]["build"]["wanted"];
     let build = &report["builds"][0];
     let record = json(&format!("store/records/{}.json", build["record"].as_str().unwrap()));
-    let drivers = record["job"]["inputs"]["jlkiln"].as_str().unwrap();
-    assert_ne!(drivers, asked["inputs"]["jlkiln"].as_str().unwrap());
+    let digest = record["job"]["inputs"]["jlkiln"].as_str().unwrap();
+    assert_ne!(digest, asked["inputs"]["jlkiln"].as_str().unwrap());
     let attestation = json(&format!(
         "store/attestations/{}.json",
         record["image"]["archive"]["sha256"].as_str().unwrap()
     ));
     let statement = world.sh(&format!("echo {} | base64 -d", attestation["payload"]));
-    assert!(statement.contains(drivers), "{statement}");
+    assert!(statement.contains(digest), "{statement}");
     world.run("stage P --staging staging --store store").exits(0).stderr_has("it: jlkiln changed");
 }
 

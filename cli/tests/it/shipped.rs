@@ -54,7 +54,7 @@ fn nothing_that_other_code_wrote_is_shipped(julia: &str) {
 }
 
 #[test]
-fn on_julia_1_12_nothing_that_other_code_wrote_is_shipped() {
+fn on_the_tested_julia_nothing_that_other_code_wrote_is_shipped() {
     nothing_that_other_code_wrote_is_shipped(julias::version());
 }
 

@@ -42,8 +42,8 @@ pub(crate) fn publish(
         }));
     }
     // An agent of the first release copied this digest from its submitter.
-    if let Some(drivers) = record.job.jlkiln_digest().filter(|_| record.jlkiln.is_some()) {
-        inputs.push(json!({ "name": "jlkiln", "digest": { "sha256": drivers } }));
+    if let Some(digest) = record.job.jlkiln_digest().filter(|_| record.jlkiln.is_some()) {
+        inputs.push(json!({ "name": "jlkiln", "digest": { "sha256": digest } }));
     }
     if let Some(lock) = origin.lock {
         inputs.push(json!({ "name": "jlkiln.lock", "digest": { "sha256": lock } }));

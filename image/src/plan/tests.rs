@@ -44,7 +44,7 @@ fn outcome(platform: Platform, julia: &str, keys: &str, setbacks: &str) -> Strin
         build: None,
         sha256: None,
         runtime: Digest::of(""),
-        libraries: Vec::new(),
+        libraries: Default::default(),
     };
     let plan = Plan { options: &options, julia: &julia, is_repeat: false, threads: 4 };
     let last = setbacks.split_whitespace().fold(plan.first(), |attempt, name| {
