@@ -27,7 +27,18 @@ usage: cargo xtask COMMAND
 
 /// The modules of `cli/tests/it` whose subject is an image, without the tests that are about 1.10.
 const IMAGE_TESTS: [&str; 12] = [
-    "caches::", "chained::", "checks::", "fallbacks::", "julia_package::", "leaks::", "libraries::", "parity::", "programs::", "reproducible::", "shipped::", "--skip=1_10",
+    "caches::",
+    "chained::",
+    "checks::",
+    "fallbacks::",
+    "julia_package::",
+    "leaks::",
+    "libraries::",
+    "parity::",
+    "programs::",
+    "reproducible::",
+    "shipped::",
+    "--skip=1_10",
 ];
 
 fn cargo(arguments: &[&str]) -> Command {
@@ -67,18 +78,18 @@ fn target_folder() -> PathBuf {
 }
 
 fn test(rest: &[&str]) -> Result<()> {
-            tools::install()?;
-            if rest.is_empty() || rest.contains(&"windows") {
-                run(&mut windows::command("test", &["--package", "jlkiln-supervise", "--tests"])?)?;
-                run(&mut windows::command("build", &["--workspace"])?)?;
-            }
-            let mut tests = cargo(&["test", "--workspace", "--locked", "--no-fail-fast"]);
-            if std::env::var_os("RUST_TEST_THREADS").is_none() {
-                // Many tests wait for a server or a time limit, and another can use the core then.
-                let threads = std::thread::available_parallelism()?.get() + 1;
-                tests.env("RUST_TEST_THREADS", threads.to_string());
-            }
-            run(tests.args(rest))
+    tools::install()?;
+    if rest.is_empty() || rest.contains(&"windows") {
+        run(&mut windows::command("test", &["--package", "jlkiln-supervise", "--tests"])?)?;
+        run(&mut windows::command("build", &["--workspace"])?)?;
+    }
+    let mut tests = cargo(&["test", "--workspace", "--locked", "--no-fail-fast"]);
+    if std::env::var_os("RUST_TEST_THREADS").is_none() {
+        // Many tests wait for a server or a time limit, and another can use the core then.
+        let threads = std::thread::available_parallelism()?.get() + 1;
+        tests.env("RUST_TEST_THREADS", threads.to_string());
+    }
+    run(tests.args(rest))
 }
 
 fn main() -> Result<()> {

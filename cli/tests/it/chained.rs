@@ -195,6 +195,7 @@ fn an_app_carries_its_donors() {
     );
     let size =
         std::fs::metadata(world.path("moved again/lib/julia/sys.so.d/Base.so")).unwrap().len();
-    let stock = std::fs::metadata(world.julia(julias::or_oldest()).join("lib/julia/sys.so")).unwrap().len();
+    let stock =
+        std::fs::metadata(world.julia(julias::or_oldest()).join("lib/julia/sys.so")).unwrap().len();
     assert!(size < stock / 2, "a donor's heap is left out");
 }

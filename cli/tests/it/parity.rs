@@ -32,6 +32,7 @@ const TRIMMED: &[Form] = &[Trimmed, MovedTrimmed];
 /// Each case, with its output, its exit code, and the forms that cannot run it.
 const CASES: &[(&str, &str, i32, &[Form])] = &[
     ("arguments", "arguments,--verbose true\n", 0, &[Library]),
+    ("idioms", "14 3 1\ntrue 2 12\n1 1.5 word 1180591620717411303424\n", 0, &[]),
     ("garbage", "21777792 x1 x2 x3 x4\n", 0, &[]),
     ("exit_hooks", "hook x1\n", 7, &[]),
     ("throw", "", 1, &[]),

@@ -21,11 +21,7 @@ released = Staleness.BuiltPackage(
     Dict(),
 )
 function difference(version, tree, folder)
-    return Staleness.code_difference(
-        released,
-        Staleness.WantedPackage(version, tree, folder),
-        "",
-    )
+    return Staleness.code_difference(released, Staleness.WantedPackage(version, tree, folder), "")
 end
 @test difference("1.0.0", "a"^40, "") == ""
 @test occursin("the manifest has 2.0.0", difference("2.0.0", "b"^40, ""))

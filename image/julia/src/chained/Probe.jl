@@ -98,9 +98,7 @@ function check_name(entry::CodeInstance)
 end
 
 function is_method(entry::Any)::Bool
-    return entry isa CodeInstance &&
-        entry.def isa MethodInstance &&
-        entry.def.def isa Method
+    return entry isa CodeInstance && entry.def isa MethodInstance && entry.def.def isa Method
 end
 
 "Check where the donor's first and last methods lie, and call one if any is safe. Returns whether one was."

@@ -10,13 +10,7 @@ address_of(@nospecialize(object::Any))::Address = ccall(:jl_value_ptr, Address, 
 
 "The address of `name` in `library`, or null."
 function symbol(library::Ptr{Cvoid}, name::Symbol)::Address
-    return ccall(
-        :dlsym,
-        Address,
-        (Ptr{Cvoid}, Cstring),
-        library,
-        name,
-    )
+    return ccall(:dlsym, Address, (Ptr{Cvoid}, Cstring), library, name)
 end
 
 "The file that holds `at` and the address that it is loaded at, or `nothing`."

@@ -5,10 +5,7 @@ using ..Layouts: Layout
 using ..RawMemory: Address, int32_at, symbol
 
 function starts_with(at::Address, bytes::Vector{Int})::Bool
-    return all(
-        i -> unsafe_load(at, i) == bytes[i],
-        eachindex(bytes),
-    )
+    return all(i -> unsafe_load(at, i) == bytes[i], eachindex(bytes))
 end
 
 "The variable through which libjulia's function `name` jumps to its code, or `nothing` if there is none."

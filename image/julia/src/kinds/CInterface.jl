@@ -35,8 +35,7 @@ const RESERVED = split(
 )
 
 function is_identifier(name::String)::Bool
-    return occursin(r"^[A-Za-z_][A-Za-z0-9_]*$", name) &&
-        !(name in RESERVED)
+    return occursin(r"^[A-Za-z_][A-Za-z0-9_]*$", name) && !(name in RESERVED)
 end
 
 "The types that a header must define."
@@ -50,10 +49,7 @@ struct Definitions
 end
 
 function is_c_struct(@nospecialize(type::Any))::Bool
-    return type isa DataType &&
-        isbitstype(type) &&
-        isstructtype(type) &&
-        sizeof(type) > 0
+    return type isa DataType && isbitstype(type) && isstructtype(type) && sizeof(type) > 0
 end
 
 "A name for `type` that no other has, such as `Point_Float64`."
@@ -149,9 +145,7 @@ end
 
 "From Julia 1.12, `@ccallable` can give a function another name."
 function exported_name(method::Method)::String
-    return length(method.ccallable) > 2 ?
-        method.ccallable[3] :
-        String(method.name)
+    return length(method.ccallable) > 2 ? method.ccallable[3] : String(method.name)
 end
 
 function describe_function!(definitions::Definitions, method::Method)

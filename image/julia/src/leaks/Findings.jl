@@ -27,9 +27,7 @@ function describe(instance::MethodInstance)::String
 end
 
 function method_names(tainted::Tainted)::Vector{String}
-    return sort!(unique!(
-        String[describe(instance) for instance in keys(tainted)]
-    ))
+    return sort!(unique!(String[describe(instance) for instance in keys(tainted)]))
 end
 
 "The outermost caller, which is what makes the writer compile `instance`."

@@ -64,25 +64,18 @@ end
 is_for_host(entry::CodeInstance)::Bool = !hasfield(CodeInstance, :owner) || entry.owner === nothing
 
 function code_instances(instance::MethodInstance)::Vector{CodeInstance}
-    return filter!(
-        is_for_host,
-        cache_entries(instance),
-    )
+    return filter!(is_for_host, cache_entries(instance))
 end
 
 inferred(entry::CodeInstance) = isdefined(entry, :inferred) ? entry.inferred : nothing
 
 "Whether the stock image already has native code for it, which shows that it compiles."
 function has_native_code(instance::MethodInstance)::Bool
-    return any(
-        entry -> entry.specptr != C_NULL,
-        code_instances(instance),
-    )
+    return any(entry -> entry.specptr != C_NULL, code_instances(instance))
 end
 
 function returns_constant(entry::CodeInstance)::Bool
-    return entry.invoke ==
-        unsafe_load(cglobal(:jl_fptr_const_return_addr, Ptr{Cvoid}))
+    return entry.invoke == unsafe_load(cglobal(:jl_fptr_const_return_addr, Ptr{Cvoid}))
 end
 
 "The instance that Julia's C code has returned. Some series say that there is none with null."
@@ -103,11 +96,7 @@ end
 
 "Run the compiler in the world that it was compiled in. In a later one, packages may have invalidated it."
 function in_compiler_world(f::Function, args::Any...)
-    return Base.invoke_in_world(
-        unsafe_load(cglobal(:jl_typeinf_world, UInt)),
-        f,
-        args...,
-    )
+    return Base.invoke_in_world(unsafe_load(cglobal(:jl_typeinf_world, UInt)), f, args...)
 end
 
 "Set a field to undefined, which Julia has no function for."

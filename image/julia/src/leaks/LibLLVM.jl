@@ -41,12 +41,7 @@ function take_message(message::Ptr{UInt8})::String
 end
 
 function module_text(mod::Handle)::String
-    return take_message(ccall(
-        (:LLVMPrintModuleToString, LLVM),
-        Ptr{UInt8},
-        (Handle,),
-        mod,
-    ))
+    return take_message(ccall((:LLVMPrintModuleToString, LLVM), Ptr{UInt8}, (Handle,), mod))
 end
 
 end

@@ -31,10 +31,7 @@ function functions(mod::Handle)::Vector{Handle}
     )
 end
 function variables(mod::Handle)::Vector{Handle}
-    return items(
-        @llvm(LLVMGetFirstGlobal, Handle, mod),
-        g -> @llvm(LLVMGetNextGlobal, Handle, g),
-    )
+    return items(@llvm(LLVMGetFirstGlobal, Handle, mod), g -> @llvm(LLVMGetNextGlobal, Handle, g))
 end
 function blocks(f::Handle)::Vector{Handle}
     return items(
@@ -49,10 +46,7 @@ function instructions(b::Handle)::Vector{Handle}
     )
 end
 function uses(value::Handle)::Vector{Handle}
-    return items(
-        @llvm(LLVMGetFirstUse, Handle, value),
-        u -> @llvm(LLVMGetNextUse, Handle, u),
-    )
+    return items(@llvm(LLVMGetFirstUse, Handle, value), u -> @llvm(LLVMGetNextUse, Handle, u))
 end
 name_of(value::Handle)::String = unsafe_string(@llvm(LLVMGetValueName, Ptr{UInt8}, value))
 is_declaration(value::Handle)::Bool = @llvm(LLVMIsDeclaration, Cint, value) != 0

@@ -87,9 +87,7 @@ function registry_pins(env::Pkg.Types.EnvCache)::Pins
 end
 
 function cannot_move(entry::Pkg.Types.PackageEntry)::Bool
-    return entry.pinned ||
-        entry.path !== nothing ||
-        entry.repo.source !== nothing
+    return entry.pinned || entry.path !== nothing || entry.repo.source !== nothing
 end
 
 function fixed_packages(env::Pkg.Types.EnvCache, kept::Pins)::Vector{Pkg.PackageSpec}

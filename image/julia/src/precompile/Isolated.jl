@@ -40,10 +40,7 @@ unit_folder(isolation::Isolation, id::PkgId) = joinpath(isolation.folder, "$(id.
 
 "It exists only while the unit's process runs."
 function conditions_file(isolation::Isolation, id::PkgId)
-    return joinpath(
-        unit_folder(isolation, id),
-        "conditions",
-    )
+    return joinpath(unit_folder(isolation, id), "conditions")
 end
 
 function given_conditions(isolation::Isolation, id::PkgId)::String

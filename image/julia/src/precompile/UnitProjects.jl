@@ -6,10 +6,7 @@ using ..Manifests: Table
 using ..Units: Manifest, listed
 
 function in_order(ids::Union{Vector{PkgId}, Set{PkgId}})::Vector{PkgId}
-    return sort!(
-        collect(ids);
-        by = id -> (id.name, id.uuid),
-    )
+    return sort!(collect(ids); by = id -> (id.name, id.uuid))
 end
 
 uuids(ids::Vector{PkgId})::String = "{" *

@@ -3,8 +3,7 @@
 
 "Whether the process is Julia's own program, and not one that embeds it."
 function is_julias_program()::Bool
-    return Sys.islinux() &&
-        endswith(unsafe_string(Base.JLOptions().julia_bin), "/julia")
+    return Sys.islinux() && endswith(unsafe_string(Base.JLOptions().julia_bin), "/julia")
 end
 
 "The words of the command line, and how many of them are the program and Julia's options. Only on Linux."

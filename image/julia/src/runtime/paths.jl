@@ -146,7 +146,7 @@ function read_offsets(path::String)::Vector{Int64}
     return resize!(offsets, max(count, 0) ÷ sizeof(Int64))
 end
 
-"In a template, these bytes stand for folders of the user's. No text has them."
+# In a template, these bytes stand for folders of the user's. No text has them.
 const HOME_MARK, TEMPORARY_MARK, DEPOT_MARK, JULIA_MARK = 0xf5:0xf8
 
 function users_folder(mark::UInt8)::String

@@ -99,10 +99,7 @@ function dependencies(project::Table)::Vector{PkgId}
 end
 
 function triggers(project::Table, extension::String)::Vector{PkgId}
-    return declared(
-        project,
-        vcat(project["extensions"][extension]),
-    )
+    return declared(project, vcat(project["extensions"][extension]))
 end
 
 "What stock Julia may load while it precompiles the package or extension in `source`."

@@ -21,13 +21,7 @@ function find_symbol(library::String, name::String)::Ptr{UInt8}
 end
 
 function find_symbol(handle::Ptr{Cvoid}, name::String)::Ptr{UInt8}
-    return ccall(
-        :dlsym,
-        Ptr{UInt8},
-        (Ptr{Cvoid}, Cstring),
-        handle,
-        name,
-    )
+    return ccall(:dlsym, Ptr{UInt8}, (Ptr{Cvoid}, Cstring), handle, name)
 end
 
 "Where the link at `path` leads. It is empty if that is no link."

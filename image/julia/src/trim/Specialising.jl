@@ -21,7 +21,7 @@ const FUNCTIONS = (
 )
 
 "A method has a bit for each of its first arguments, which says that it calls that argument."
-const CALLS_EVERY_ARGUMENT = 0xff
+const CALLS_EVERY_ARGUMENT = Int32(0xff)
 const MOST_VARARGS = 0x10
 
 "The methods of `f` that Base defines, with those that take its keywords and that hold its body."

@@ -19,10 +19,7 @@ function infer_new_code!(
 end
 
 function clean_part(roots::Vector{Any}, ::Scan, tainted::Tainted)::Vector{Any}
-    return filter(
-        root -> !haskey(tainted, root),
-        roots,
-    )
+    return filter(root -> !haskey(tainted, root), roots)
 end
 
 end

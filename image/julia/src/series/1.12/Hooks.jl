@@ -50,7 +50,11 @@ function create_native(::Ptr{Cvoid}, ::Ptr{Cvoid}, ::Cint, ::Cint, world::UInt):
     objects = Ref{Csize_t}(0)
     calls = Ref{Csize_t}(0)
     @ccall jl_get_llvm_gvs(native::Ptr{Cvoid}, objects::Ref{Csize_t}, C_NULL::Ptr{Cvoid})::Cvoid
-    @ccall jl_get_llvm_external_fns(native::Ptr{Cvoid}, calls::Ref{Csize_t}, C_NULL::Ptr{Cvoid})::Cvoid
+    @ccall jl_get_llvm_external_fns(
+        native::Ptr{Cvoid},
+        calls::Ref{Csize_t},
+        C_NULL::Ptr{Cvoid},
+    )::Cvoid
     conclude(objects[], calls[])
     return native
 end

@@ -19,3 +19,9 @@ end
 
 # A trimmed program has Core's streams, which Base cannot otherwise switch to.
 (stream::RedirectStdStream)(io::Core.CoreSTDOUT) = _redirect_io_global(io, stream.unix_fd)
+
+# Base loops over the values, and so loses their types if they have more than a few.
+function print(io::IO, values::Vararg{Any, N}) where {N}
+    @lock io map(value -> print(io, value), values)
+    return nothing
+end

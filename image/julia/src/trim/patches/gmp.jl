@@ -4,7 +4,11 @@ function __init__()
     allocate = cglobal(:jl_gc_counted_malloc)
     resize = cglobal(:jl_gc_counted_realloc_with_old_size)
     free = cglobal(:jl_gc_counted_free_with_size)
-    @ccall libgmp.__gmp_set_memory_functions(allocate::Ptr{Cvoid}, resize::Ptr{Cvoid}, free::Ptr{Cvoid})::Cvoid
+    @ccall libgmp.__gmp_set_memory_functions(
+        allocate::Ptr{Cvoid},
+        resize::Ptr{Cvoid},
+        free::Ptr{Cvoid},
+    )::Cvoid
     # The pointers in these two constants did not survive the image.
     for (number, limbs, digits) in ((ZERO, 0, Ptr{Limb}(0)), (ONE, 1, pointer(_ONE)))
         number.alloc = limbs

@@ -25,6 +25,7 @@ function show_in_type(io::IO, @nospecialize(part::Any))::Nothing
     else
         print(io, part === Union{} ? "Union{}" : "?")
     end
+    return nothing
 end
 
 function show_in_braces(io::IO, parts::Core.SimpleVector)::Nothing
@@ -33,4 +34,5 @@ function show_in_braces(io::IO, parts::Core.SimpleVector)::Nothing
         show_in_type(io, parts[index])
     end
     print(io, "}")
+    return nothing
 end
