@@ -1,8 +1,8 @@
 //! Makes what this crate embeds: the crates in `embedded/`, the Julia programs, the texts of licences,
 //! and the digest of its own sources.
 //!
-//! Cargo cannot give one crate the output of another, so this calls rustc itself. They need
-//! nothing but `core`.
+//! Cargo cannot give one crate the output of another, so this calls rustc itself. The embedded
+//! crates need nothing but `core`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 /// All that can shape an archive or a verdict, apart from the Julia programs.
-const SOURCES: [&str; 13] = [
+const SOURCES: [&str; 14] = [
     "../Cargo.lock",
     "../agent/src/check",
     "../agent/src/job.rs",
@@ -25,6 +25,7 @@ const SOURCES: [&str; 13] = [
     "../runner/src",
     "../supervise/src",
     "../triage/rules",
+    "../triage/src",
     "build.rs",
     "src",
 ];

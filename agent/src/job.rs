@@ -53,7 +53,7 @@ fn build(job_context: JobContext<'_>, job: &BuildJob) -> Result<Image, Stop> {
     compare::require_agreement(job_context, job, &image)?;
     // Otherwise a crash at start-up would wait for a GPU to be found.
     let machine = &job_context.host.machine;
-    let can_start = machine.cpu_mismatch(job.options.cpu_baseline()).is_none();
+    let can_start = machine.cpu_mismatch(&image.cpu_floor(job.options.cpu_baseline())).is_none();
     if !job.gpu_cells.is_empty() && machine.gpus.is_empty() && can_start {
         check::start_only(job_context, &image.archive)?;
     }

@@ -6,16 +6,16 @@ use jlkiln_runner::host::{self, Host};
 use jlkiln_runner::job::JobContext;
 use jlkiln_runner::process::Stop;
 
-use crate::plan::{Attempt, Halt, Plan, Setback};
+use crate::plan::{Attempt, Halt, Planner, Setback};
 
 pub(crate) struct Attempts<'a> {
     job_context: JobContext<'a>,
-    plan: Plan<'a>,
+    plan: Planner<'a>,
     pub current: Attempt,
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(job_context: JobContext<'a>, plan: Plan<'a>) -> Result<Self, Stop> {
+    pub fn new(job_context: JobContext<'a>, plan: Planner<'a>) -> Result<Self, Stop> {
         let current = plan.first().map_err(Stop::Failed)?;
         let series = Series::of(&plan.julia.version);
         if !series.is_known() {

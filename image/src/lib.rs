@@ -39,13 +39,13 @@ use self::backend::Prepared;
 use self::environment::{Build, recipe};
 use self::phases::write::leaks;
 use self::phases::{download, pack, scripts, self_test, time};
-use self::plan::Plan;
+use self::plan::Planner;
 use self::protocol::image::LeakPolicy;
 
 /// Builds the best image that `job` and this machine allow, and leaves it among the job's results.
 pub fn build(job_context: JobContext<'_>, job: &BuildJob) -> Result<Image, Stop> {
     let log = job_context.log;
-    let plan = Plan {
+    let plan = Planner {
         options: &job.options,
         julia: &job.julia,
         is_repeat: job.repeats.is_some(),
@@ -87,6 +87,7 @@ pub fn build(job_context: JobContext<'_>, job: &BuildJob) -> Result<Image, Stop>
     Ok(Image {
         archive: packed.archive,
         glibc: packed.glibc,
+        cpu_level: packed.cpu_level,
         startup,
         packages: job.packages.iter().filter(|it| is_loaded(&it.uuid)).cloned().collect(),
         repaired: linked.contents.repaired,

@@ -39,12 +39,13 @@ pub fn julia_flags<'a>(bundle: &'a Bundle, executable: &str) -> &'a [String] {
     bundle.executables.get(executable).map_or(&[], Vec::as_slice)
 }
 
-/// What follows those flags, up to the launcher's own path. `julia/runtime/app.jl` reads it.
+/// What follows those flags, up to the launcher's own path. `image/julia/src/runtime/app.jl` reads it.
 pub fn entry_arguments(bundle: &Bundle, executable: &str) -> Vec<String> {
     let mut arguments = Vec::new();
     // A trimmed image starts the app by itself. Any other stays an ordinary Julia, so that it can
     // be its own worker.
     if !bundle.trim {
+        // `starting.jl` knows an app by this very command.
         let start = ["--startup-file=no", "-e", "exit(JlkilnRuntime.run_app())"];
         arguments.extend(start.map(String::from));
     }

@@ -75,6 +75,8 @@ pub struct Results {
     pub outcomes: Vec<CellResult>,
     /// The glibc that the next images need.
     pub glibc: Glibc,
+    /// The level of x86-64 that their libraries need.
+    pub cpu_level: Option<u8>,
     /// The isolation that the next jobs run under.
     pub isolation: Isolation,
     /// The project's version in the next builds, and how quickly they start.
@@ -96,6 +98,7 @@ impl Default for Results {
             folder,
             outcomes: Vec::new(),
             glibc: Glibc(2, 17),
+            cpu_level: None,
             isolation: Isolation::Bubblewrap,
             version: None,
             startup: None,
@@ -253,6 +256,7 @@ impl Results {
         let image = Image {
             archive: archive.clone(),
             glibc: Some(self.glibc),
+            cpu_level: self.cpu_level,
             packages: Vec::new(),
             repaired: Vec::new(),
             backend: None,

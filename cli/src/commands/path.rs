@@ -26,7 +26,11 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let text = match (&paths.julia, args.editors) {
         (Some(julia), true) => editor_lines(name, julia, &paths.path),
         (None, true) => {
-            let kind = if receipt.bundle.kind == Kind::App { "an app" } else { "a library" };
+            let kind = match receipt.bundle.kind {
+                Kind::Sysimage => "a sysimage",
+                Kind::App => "an app",
+                Kind::Library => "a library",
+            };
             let fault = format!("`{name}` is {kind}, and an editor takes only a sysimage.");
             return Err(Error::Usage(format!("{fault} Leave out `--editors`.")));
         }

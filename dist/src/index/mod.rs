@@ -139,7 +139,7 @@ pub struct Download {
     /// What its workload compiled, where that is an input. It lies among the sources.
     pub trace: Option<Blob>,
     pub glibc: Option<Glibc>,
-    /// The lowest CPU target.
+    /// The least processor that runs it.
     pub cpu: String,
     /// Whether the same inputs give the same bytes.
     pub reproducible: bool,
@@ -157,7 +157,7 @@ impl Download {
             source_withheld: job.options.withhold_sources,
             trace: image.trace().map(|trace| trace.blob),
             glibc: image.glibc,
-            cpu: job.options.cpu_baseline().into(),
+            cpu: image.cpu_floor(job.options.cpu_baseline()),
             reproducible: image.recipe.is_some(),
             second_build: None,
         })

@@ -7,6 +7,7 @@ use jlkiln_dist::publish::CellResult;
 use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::Store;
 use jlkiln_matrix::Status;
+use jlkiln_matrix::record::machine::Machine;
 use jlkiln_matrix::version::Glibc;
 use jlkiln_testkit::results::{Results, cell, failure, machine, publisher};
 
@@ -136,4 +137,20 @@ fn an_untested_image_is_offered_only_on_request_and_never_once_revoked() {
         scope: Default::default(),
     });
     assert_eq!(chosen(&index, true), old.record);
+}
+
+#[test]
+fn an_app_needs_the_processor_that_its_libraries_need() {
+    let mut results = Results::default();
+    results.cpu_level = Some(3);
+    let app = cell("app debian-12 1.12");
+    results.pass(&app, "x");
+    let index = publish(results).unwrap();
+    let request = ImageRequest { name: "app".into(), ..ImageRequest::default() };
+    let on_level = |level| {
+        let machine = Machine { cpu_level: Some(level), ..machine(&app) };
+        choose(&rows(&index), &machine, &request).err().map(|refusal| refusal.to_string())
+    };
+    assert!(on_level(2).unwrap().contains("it needs a x86-64-v3 processor"));
+    assert_eq!(on_level(3), None);
 }

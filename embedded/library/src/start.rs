@@ -36,7 +36,7 @@ pub extern "C" fn jlkiln_start() {
               multiprocessing does with \"spawn\"",
         );
     }
-    // SAFETY: `ONCE` is used for nothing else, and `julia/runtime/library.jl` defines the function.
+    // SAFETY: `ONCE` is used for nothing else, and `image/julia/src/runtime/library.jl` defines the function.
     unsafe {
         libc::pthread_once(ONCE.as_ptr(), start);
         function::<extern "C" fn()>(IMAGE.load(Ordering::Acquire), c"jlkiln_enter")();

@@ -40,10 +40,10 @@ pub unsafe extern "C" fn jlkiln_attach_donors() {
     unsafe { hook::when_restored(attach_donors) };
 }
 
-/// The initialiser of the library from which Julia 1.10 writes a chained image.
+/// The initialiser of the library from which Julia 1.10 and 1.11 write a chained image.
 ///
-/// That series ignores all machine code while it writes a sysimage, but not while it writes a
-/// package image. So it is told that it does the latter, until its stock image is restored.
+/// They ignore all machine code while they write a sysimage, but not while they write a package
+/// image. So Julia is told that it does the latter, until its stock image is restored.
 ///
 /// # Safety
 /// Only the loader may call it, while Julia opens the library.

@@ -1,5 +1,5 @@
-# A sysimage of format 1 cannot refuse a project that it is stale for. `jlkiln exec` has it load this
-# file first.
+# A sysimage of format 1 cannot refuse a project that it is stale for. `jlkiln exec` has it load
+# this file first.
 
 module JlkilnFormat1
 

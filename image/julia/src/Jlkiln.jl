@@ -1,9 +1,9 @@
 """
 The programs that jlkiln runs inside Julia.
 
-Each file under `src` is a module of the same name. A process loads only the modules that its program
-imports: the image process pays for each line that it reads, and any library that it loaded would end
-up in the user's image.
+Each file under `src` is a module of the same name. A process loads only the modules that its
+program imports: the image process pays for each line that it reads, and any library that it loaded
+would end up in the user's image.
 """
 module Jlkiln
 

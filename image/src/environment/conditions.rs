@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use jlkiln_matrix::pkg::lock::LockedConditions;
 use jlkiln_matrix::record::job::BuildJob;
 use jlkiln_matrix::record::recipe::{ClockReading, Conditions};
 use jlkiln_runner::host;
@@ -21,7 +20,7 @@ pub(super) struct Given {
 }
 
 /// Whether the build's processes find the real time and a fresh seed.
-pub(super) fn are_recorded(job: &BuildJob) -> bool {
+pub(super) fn are_real(job: &BuildJob) -> bool {
     job.pinned.is_none() && job.repeats.is_none()
 }
 
@@ -49,7 +48,8 @@ impl Given {
 
 /// For a process that keeps nothing of its time or its random numbers.
 pub(super) fn unrecorded(job: &BuildJob) -> String {
-    text(&Conditions::on(LockedConditions::FORMAT_1.date, Given::of(job).cores, job.seed()))
+    let any_day = Default::default();
+    text(&Conditions::on(any_day, Given::of(job).cores, job.seed()))
 }
 
 fn text(conditions: &Conditions) -> String {

@@ -1,7 +1,7 @@
 //! What a build's processes find around them: their sandbox, their depots and their variables.
 //!
-//! A phase asks [`Build`] for a process in some [`Role`]. Only this folder knows how that differs
-//! between an ordinary build and a reproducible one.
+//! A phase asks [`Build`] for a process in some [`Role`]. Only this folder decides how those differ
+//! between an ordinary build and a recorded one.
 
 mod conditions;
 mod ordinary;
@@ -27,12 +27,12 @@ use jlkiln_runner::{Context, Result, pkg};
 
 use self::ordinary::Ordinary;
 pub(crate) use self::process::Process;
-use self::reproducible::Reproducible;
+use self::reproducible::Recorded;
 pub(crate) use self::reproducible::julia_alias;
 use crate::plan::{Attempt, Halt, Recording};
 use crate::programs;
 use crate::protocol::ProgramPath;
-use crate::protocol::precompile::Isolation;
+use crate::protocol::precompile::IsolatedCaches;
 use crate::workspace::{Rules, Workspace};
 
 /// What a process is for.
@@ -67,7 +67,7 @@ trait Mode {
 
     fn adjust(&self, process: &mut Process<'_>, role: Role<'_>) -> Result<()>;
 
-    fn isolation(&self, build: &Build<'_>, threads: usize) -> Option<Isolation>;
+    fn isolation(&self, build: &Build<'_>, threads: usize) -> Option<IsolatedCaches>;
 }
 
 /// All that stays the same from a build's first process to its last.
@@ -98,7 +98,7 @@ impl<'a> Build<'a> {
             return Ok(Self::ordinary(job_context, job)?);
         }
         let toolchain = reproducible::exact_toolchain(job_context.context, job)?;
-        let mode = Reproducible { first_backend: attempt.backend };
+        let mode = Recorded { first_backend: attempt.backend };
         Ok(Self::new(job_context, job, toolchain, Box::new(mode))?)
     }
 
@@ -158,7 +158,7 @@ impl<'a> Build<'a> {
 
     /// How each cache must be made apart from the others. With `None`, Julia may make them as it
     /// loads the packages.
-    pub fn isolation(&self, threads: usize) -> Option<Isolation> {
+    pub fn isolation(&self, threads: usize) -> Option<IsolatedCaches> {
         self.mode.isolation(self, threads)
     }
 
@@ -168,7 +168,7 @@ impl<'a> Build<'a> {
             Role::PackageCompiler(_) => vec![pkg::empty_registry(&self.workspace.scratch())?],
             _ => self.mode.cache_depots(&self.workspace, role),
         };
-        depots.extend([self.workspace.downloads(), self.toolchain.own_depot()]);
+        depots.extend([self.workspace.bundle_depot(), self.toolchain.own_depot()]);
         Ok(depots)
     }
 

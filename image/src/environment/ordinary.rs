@@ -7,7 +7,7 @@ use jlkiln_runner::Result;
 use jlkiln_runner::host::sandbox::Sandbox;
 
 use super::{Build, Mode, Process, Role};
-use crate::protocol::precompile::Isolation;
+use crate::protocol::precompile::IsolatedCaches;
 use crate::workspace::{Rules, Workspace};
 
 pub(super) struct Ordinary;
@@ -24,14 +24,14 @@ impl Mode for Ordinary {
     }
 
     fn cache_depots(&self, workspace: &Workspace, _: Role<'_>) -> Vec<PathBuf> {
-        vec![workspace.compiled()]
+        vec![workspace.cache_depot()]
     }
 
     fn adjust(&self, _: &mut Process<'_>, _: Role<'_>) -> Result<()> {
         Ok(())
     }
 
-    fn isolation(&self, _: &Build<'_>, _: usize) -> Option<Isolation> {
+    fn isolation(&self, _: &Build<'_>, _: usize) -> Option<IsolatedCaches> {
         None
     }
 }

@@ -68,6 +68,6 @@ pub(crate) fn of_image(
 fn late_cache(build: &Build<'_>, made: &[CacheFile]) -> Option<String> {
     let expected: BTreeSet<PathBuf> = made.iter().map(|it| build.local_path(&it.file)).collect();
     let all = caches_in(&build.workspace.image_depot()).into_iter();
-    let late = all.filter(|cache| !expected.contains(&build.workspace.compiled().join(cache)));
+    let late = all.filter(|cache| !expected.contains(&build.workspace.cache_depot().join(cache)));
     late.map(|cache| file_name(&cache.with_file_name(""))).find(|name| name != KERNELS_PACKAGE)
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use fs_err as fs;
 use jlkiln_dist::files;
 use jlkiln_matrix::config::Backend;
-use jlkiln_matrix::record::Isolation as SandboxKind;
+use jlkiln_matrix::record::Isolation;
 use jlkiln_matrix::record::job::BuildJob;
 use jlkiln_runner::host::sandbox::{self, ALIAS_ROOT, Sandbox};
 use jlkiln_runner::toolchain::{self, Toolchain};
@@ -19,7 +19,7 @@ use super::conditions::{self, Given};
 use super::{Build, Mode, Process, Role};
 use crate::plan::{self, Attempt, Halt, NotReproducible, Recording, Setback};
 use crate::programs;
-use crate::protocol::precompile::Isolation;
+use crate::protocol::precompile::IsolatedCaches;
 use crate::workspace::{Rules, Workspace};
 
 /// What every cache and image is written under, in the place of the builder's own.
@@ -64,7 +64,7 @@ pub(super) fn image_shards(job: &BuildJob, attempt: &Attempt) -> usize {
 /// The job's Julia with every file as it was pinned, if this machine can build reproducibly with it.
 pub(super) fn exact_toolchain(context: &Context, job: &BuildJob) -> Result<Toolchain, Halt> {
     let cannot = |reason| Err(Setback::CannotRecordHere(reason).into());
-    if sandbox::isolation() == SandboxKind::Environment {
+    if sandbox::isolation() == Isolation::Environment {
         return cannot(NotReproducible::NoSandbox);
     }
     let has_runtime =
@@ -89,21 +89,21 @@ pub(super) fn exact_toolchain(context: &Context, job: &BuildJob) -> Result<Toolc
     if trial.starts(Path::new("/")) { Ok(toolchain) } else { cannot(NotReproducible::NoAliases) }
 }
 
-pub(super) struct Reproducible {
+pub(super) struct Recorded {
     pub first_backend: Backend,
 }
 
-impl Mode for Reproducible {
+impl Mode for Recorded {
     fn workspace_rules(&self, job: &BuildJob) -> Rules {
         let options = &job.options;
-        let is_recorded = conditions::are_recorded(job);
+        let has_real_conditions = conditions::are_real(job);
         let flags = (options.optimize, options.checks_bounds(), self.first_backend);
         Rules {
             alias: Some(workspace_alias()),
             file_time: Some(SystemTime::UNIX_EPOCH + FILE_TIME),
-            settings: json!([is_recorded, flags, job.julia.libraries.specs]),
+            settings: json!([has_real_conditions, flags, job.julia.libraries.specs]),
             // A seed that came with a job is not secret, so its caches must not reach another build.
-            is_exclusive: !is_recorded,
+            is_exclusive: !has_real_conditions,
             caches_see_all_preferences: true,
         }
     }
@@ -116,7 +116,7 @@ impl Mode for Reproducible {
 
         // A process that has the side depot first must still find what a build script has left.
         let link = workspace.side_depot().join("scratchspaces");
-        fs::create_dir_all(workspace.compiled().join("scratchspaces"))?;
+        fs::create_dir_all(workspace.cache_depot().join("scratchspaces"))?;
         fs::create_dir_all(workspace.side_depot())?;
         if !link.is_symlink() {
             files::link(Path::new("../depot/scratchspaces"), &link)?;
@@ -126,8 +126,8 @@ impl Mode for Reproducible {
 
     fn cache_depots(&self, workspace: &Workspace, role: Role<'_>) -> Vec<PathBuf> {
         match role {
-            Role::Tool | Role::Script | Role::Precompile(_) => vec![workspace.compiled()],
-            Role::Run => vec![workspace.side_depot(), workspace.compiled()],
+            Role::Tool | Role::Script | Role::Precompile(_) => vec![workspace.cache_depot()],
+            Role::Run => vec![workspace.side_depot(), workspace.cache_depot()],
             Role::Scan => vec![workspace.side_depot()],
             Role::Kernels(_) | Role::Writer(_) | Role::PackageCompiler(_) => {
                 vec![workspace.image_depot()]
@@ -138,7 +138,7 @@ impl Mode for Reproducible {
     fn adjust(&self, process: &mut Process<'_>, role: Role<'_>) -> Result<()> {
         let job = process.build.job;
         match role {
-            // It has the build's own depot, where every cache must be a reproducible one.
+            // A build script has the build's own depot, where every cache must be a reproducible one.
             Role::Script => _ = process.command.arg("--compiled-modules=existing"),
             Role::Precompile(threads) => {
                 files::remove_tree(&process.build.workspace.image_depot())?;
@@ -151,18 +151,19 @@ impl Mode for Reproducible {
                 let shards = image_shards(job, attempt);
                 record(process, &Given::of(job).image, shards, attempt.threads)?;
             }
-            _ => {}
+            Role::Tool | Role::Run | Role::Scan | Role::PackageCompiler(_) => {}
+            Role::Kernels(_) | Role::Writer(_) => {}
         }
         Ok(())
     }
 
-    fn isolation(&self, build: &Build<'_>, threads: usize) -> Option<Isolation> {
+    fn isolation(&self, build: &Build<'_>, threads: usize) -> Option<IsolatedCaches> {
         let Build { job, workspace, .. } = build;
         let given = Given::of(job);
         let may_be_ordinary = !plan::requires_recording(&job.options, job.repeats.is_some());
-        Some(Isolation {
+        Some(IsolatedCaches {
             folder: build.program_path(&workspace.units()),
-            seeds: build.program_path(&workspace.cache_keys()),
+            cache_keys: build.program_path(&workspace.cache_keys()),
             image_depot: build.program_path(&workspace.image_depot()),
             conditions: given.caches,
             other_conditions: given.other_caches,

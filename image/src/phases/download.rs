@@ -30,7 +30,7 @@ pub(crate) fn run(build: &Build<'_>) -> Result<Vec<Dependency>, Stop> {
     let dependencies = bring(build)?;
     require_toolkit(build, &dependencies)?;
     caches::refresh(workspace, build.job, &dependencies)?;
-    let mut is_whole = true;
+    let mut is_intact = true;
     for dependency in &dependencies {
         let script = dependency.build_script(&workspace.bundle()).filter(BuildScript::has_run);
         let scratch_space = workspace.scratch_space(&dependency.uuid);
@@ -40,15 +40,15 @@ pub(crate) fn run(build: &Build<'_>) -> Result<Vec<Dependency>, Stop> {
         files::remove_tree(&scratch_space)?;
         match script {
             Some(script) if dependency.is_developed() => script.mark_as_not_run()?,
-            // It runs again on the pinned tree.
+            // The build script runs again on the pinned tree.
             Some(_) => {
                 files::remove_tree(&workspace.bundle().join(&dependency.folder))?;
-                is_whole = false;
+                is_intact = false;
             }
             None => {}
         }
     }
-    if is_whole { Ok(dependencies) } else { bring(build) }
+    if is_intact { Ok(dependencies) } else { bring(build) }
 }
 
 /// Leaves the bundle with each package and artifact as it was pinned.

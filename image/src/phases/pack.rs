@@ -1,8 +1,9 @@
 //! Putting the download together, looking through it, and packing it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use jlkiln_dist::archive::{Effort, Listing};
+use jlkiln_dist::archive::{Content, Effort, Listing};
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::version::Glibc;
@@ -12,7 +13,7 @@ use jlkiln_runner::inspect::binary::{self, Report, file_name};
 use jlkiln_runner::inspect::libraries::is_julia_library;
 use jlkiln_runner::inspect::secrets;
 use jlkiln_runner::process::Stop;
-use jlkiln_runner::toolchain::Toolchain;
+use jlkiln_runner::toolchain::{Toolchain, conda};
 
 use super::scripts;
 use crate::bundle::{self, Linked};
@@ -23,6 +24,7 @@ pub(crate) struct Packed {
     pub archive: Archive,
     /// The newest glibc that any of its binaries asks for.
     pub glibc: Option<Glibc>,
+    pub cpu_level: Option<u8>,
 }
 
 pub(crate) fn run(
@@ -45,7 +47,24 @@ pub(crate) fn run(
     build.context.check_cancelled()?;
     let effort = if options.optimize == 0 { Effort::Least } else { Effort::Usual };
     let archive = build.files.put_image(&listing, effort)?;
-    Ok(Packed { archive, glibc: binaries.glibc })
+    let cpu_level = cpu_level_of_libraries(&listing, &build.toolchain);
+    Ok(Packed { archive, glibc: binaries.glibc, cpu_level })
+}
+
+/// The highest level of x86-64 that a shipped package of conda's needs.
+fn cpu_level_of_libraries(listing: &Listing, toolchain: &Toolchain) -> Option<u8> {
+    // A library may be shipped as an edited copy, which keeps only the name.
+    let shipped: BTreeSet<String> =
+        listing.values().filter_map(Content::file).map(file_name).collect();
+    let is_shipped = |package: &conda::Installed| {
+        let files = package.paths(&toolchain.prefix);
+        files
+            .iter()
+            .map(|file| file_name(file))
+            .any(|name| name.contains(".so") && shipped.contains(&name))
+    };
+    let packages = conda::packages(&toolchain.prefix).into_iter();
+    packages.filter(is_shipped).filter_map(|package| package.cpu_level()).max()
 }
 
 /// The files that came from the user or the build, and not from a public download.

@@ -61,8 +61,8 @@ pub(crate) fn run(
     }
 }
 
-/// Has Julia make caches without machine code, as it loads the packages. With no workload, the trace
-/// does that. Otherwise, what the packages write meanwhile would be taken for the workload's.
+/// Loads the packages once, so that Julia precompiles them before the workload runs. The files that
+/// they write meanwhile are shipped, and the workload's are not.
 pub(crate) fn by_loading(build: &Build<'_>) -> Result<(), Stop> {
     let options = &build.job.options;
     if options.workload.is_none() || options.trim {

@@ -21,11 +21,11 @@ pub(crate) fn run(build: &Build<'_>, dependencies: &[Dependency]) -> Result<(), 
 
 /// Takes from the downloaded packages whatever code has written in them since their scripts ran.
 pub(super) fn restore(build: &Build<'_>, dependencies: &[Dependency]) -> Result<(), Stop> {
-    let mut is_whole = true;
+    let mut is_intact = true;
     for dependency in dependencies {
-        is_whole &= dependency.restore(&build.workspace)?;
+        is_intact &= dependency.restore(&build.workspace)?;
     }
-    if !is_whole {
+    if !is_intact {
         download::bring(build)?;
         run_pending(build, dependencies)?;
     }

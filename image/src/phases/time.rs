@@ -14,12 +14,9 @@ use crate::environment::{Build, Process, Role};
 
 /// The figure is not worth a longer wait.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
-/// Its arguments are each package's UUID and name.
-const LOAD: &str =
-    "for at in 1:2:length(ARGS) Base.require(Base.PkgId(Base.UUID(ARGS[at]), ARGS[at + 1])) end";
 
-/// `None` if either did not start. Only a chained build has the package images that make the
-/// comparison fair.
+/// `None` if the image or stock Julia did not start. Only a chained build has the package images
+/// that make the comparison fair.
 pub(crate) fn run(build: &Build<'_>, linked: &Linked) -> Result<Option<Startup>> {
     if linked.backend != Backend::Chained {
         return Ok(None);
@@ -34,7 +31,7 @@ pub(crate) fn run(build: &Build<'_>, linked: &Linked) -> Result<Option<Startup>>
 }
 
 fn seconds_to_load(build: &Build<'_>, mut julia: Process<'_>) -> Result<Option<f64>> {
-    julia.command.args(["--eval", LOAD, "--"]);
+    julia.command.arg(build.programs.join("bin/load.jl"));
     for package in &build.job.roots {
         julia.command.args([&package.uuid, &package.name]);
     }

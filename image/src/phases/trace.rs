@@ -52,9 +52,8 @@ impl Trace {
             files.filter_map(|(name, file)| Some((name.into(), Content::File(file?)))).collect();
         // A type's parameter may be any symbol, and the trace is published.
         let secrets = secrets::scan_listing(&listing)?;
-        if !secrets.is_empty() {
-            return Err(Stop::Failed(secrets.into()));
-        }
+        let allowed = &build.job.options.allow;
+        build.log.add_findings(secrets.into_iter().map(|secret| secret.unless_allowed(allowed)))?;
         Ok(build.files.put_source(&listing)?)
     }
 }

@@ -17,7 +17,7 @@ use jlkiln_triage::{CauseId, Sign};
 
 pub(crate) use self::reasons::{NotChained, NotReproducible};
 
-pub(crate) struct Plan<'a> {
+pub(crate) struct Planner<'a> {
     pub options: &'a BuildOptions,
     pub julia: &'a JuliaPin,
     /// Whether the job must give the bytes of an earlier one.
@@ -78,7 +78,7 @@ pub(crate) enum Halt {
     Stop(Stop),
 }
 
-impl Plan<'_> {
+impl Planner<'_> {
     pub fn first(&self) -> Result<Attempt, Failure> {
         let wants_chain = self.options.prefer_chained || self.requires_chain();
         let mut attempt = Attempt {
@@ -202,7 +202,7 @@ impl Plan<'_> {
         };
         Ok(Attempt {
             backend: self.options.backend,
-            threads: self.threads,
+            threads: attempt.threads,
             recording,
             not_chained: Some(reason),
             has_resumed: false,
@@ -211,7 +211,7 @@ impl Plan<'_> {
 }
 
 impl Setback {
-    /// What the process printed that it came from.
+    /// The output of the process that failed.
     pub fn evidence(&self) -> Option<&str> {
         match self {
             Self::WriterFailed { evidence, .. } | Self::ChainFailed { evidence, .. } => {
@@ -248,7 +248,7 @@ fn blame_recording(failure: &Failure) -> Option<NotReproducible> {
     ];
     let found = failure.findings.first()?;
     let is_suspect = suspects.iter().any(|cause| cause.is_cause_of(found));
-    // The builder's `PATH` was taken away.
+    // A recorded build has a fixed `PATH`, so an ordinary one may find the program.
     let lacks_program = Sign::ProgramMissing.is_in(found.evidence.as_deref().unwrap_or_default());
     (is_suspect || lacks_program).then(|| NotReproducible::WriterFailed {
         cause: found.cause.clone(),

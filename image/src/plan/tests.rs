@@ -46,7 +46,7 @@ fn outcome(platform: Platform, julia: &str, keys: &str, setbacks: &str) -> Strin
         runtime: Digest::of(""),
         libraries: Default::default(),
     };
-    let plan = Plan { options: &options, julia: &julia, is_repeat: false, threads: 4 };
+    let plan = Planner { options: &options, julia: &julia, is_repeat: false, threads: 4 };
     let last = setbacks.split_whitespace().fold(plan.first(), |attempt, name| {
         plan.after(&attempt.expect("only the last setback ends the build"), setback(name))
     });
@@ -93,6 +93,7 @@ fn each_setback_gives_up_the_least_and_never_what_was_required() {
         ("", "hang hang", "build-hang"),
         ("", "no-sandbox hang", "build-hang"),
         ("", "memory", "chained 1 On"),
+        ("", "memory probe", "native 1 On"),
         ("", "memory memory", "out-of-memory"),
         ("", "crash", "chained 4 Abandoned"),
         ("", "crash crash", "native 4 On"),

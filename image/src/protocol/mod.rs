@@ -67,11 +67,6 @@ impl<R: Request> Exchange<R> {
     /// Makes `julia` run the program. `programs` is the folder that they were installed in.
     pub fn add_to(&self, julia: &mut Command, programs: &Path) {
         julia.arg(programs.join(R::SCRIPT));
-        self.offer_to(julia);
-    }
-
-    /// For a Julia that is told in some other way which script to run.
-    pub fn offer_to(&self, julia: &mut Command) {
         julia.env("JLKILN_REQUEST", &self.file);
     }
 

@@ -16,7 +16,7 @@ pub(crate) struct Precompile<'a> {
     pub processes: usize,
     /// What this Julia is first compared with, for a chained image.
     pub layout: Option<&'a Layout>,
-    pub isolation: Option<Isolation>,
+    pub isolation: Option<IsolatedCaches>,
 }
 
 impl Request for Precompile<'_> {
@@ -26,11 +26,11 @@ impl Request for Precompile<'_> {
 
 /// How to make each cache from nothing but its own package and that one's dependencies.
 #[derive(Serialize)]
-pub(crate) struct Isolation {
+pub(crate) struct IsolatedCaches {
     /// Where each precompile process gets a folder of its own.
     pub folder: ProgramPath,
     /// It has a file for each package, whose text seeds its random numbers.
-    pub seeds: ProgramPath,
+    pub cache_keys: ProgramPath,
     /// It gets the caches of the image's packages, and no others.
     pub image_depot: ProgramPath,
     /// The conditions that a cache must be made under, by its UUID.

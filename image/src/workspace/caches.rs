@@ -110,7 +110,7 @@ pub(crate) fn refresh(
         key.is_published &= script.is_none();
         let folder_in = |depot: PathBuf| cache_folder(&depot, series, &package.name);
         let cache = Cache {
-            folder: folder_in(workspace.compiled()),
+            folder: folder_in(workspace.cache_depot()),
             spares: workspace.path().join("spare-caches").join(&package.name),
             stamp: workspace.cache_keys().join(&package.name),
         };

@@ -48,11 +48,11 @@ impl Dependency {
     /// Makes its downloaded folders as they were pinned. Says whether they are all still there.
     pub fn restore(&self, workspace: &Workspace) -> Result<bool> {
         let own = (!self.is_developed()).then_some(&self.folder);
-        let mut is_whole = true;
+        let mut is_intact = true;
         for place in self.artifacts.iter().chain(own) {
-            is_whole &= workspace.restore(&workspace.bundle().join(place))?;
+            is_intact &= workspace.restore(&workspace.bundle().join(place))?;
         }
-        Ok(is_whole)
+        Ok(is_intact)
     }
 
     pub fn build_script(&self, bundle: &Path) -> Option<BuildScript> {

@@ -103,12 +103,12 @@ impl Workspace {
         } else {
             workspace.scratch()
         })?;
-        for folder in [workspace.scratch(), workspace.developed(), workspace.compiled()] {
+        for folder in [workspace.scratch(), workspace.developed(), workspace.cache_depot()] {
             fs::create_dir_all(folder)?;
         }
         // A build that was killed leaves its locks on caches, and Julia would wait minutes for them
         // to age.
-        let depots = [workspace.compiled(), workspace.side_depot()];
+        let depots = [workspace.cache_depot(), workspace.side_depot()];
         for file in depots.iter().flat_map(|depot| tree::files_under(depot)) {
             if file.path().extension().is_some_and(|end| end == "pidfile") {
                 fs::remove_file(file.path())?;
@@ -183,7 +183,7 @@ impl Workspace {
     }
 
     /// The depot with the other packages and their artifacts.
-    pub fn downloads(&self) -> PathBuf {
+    pub fn bundle_depot(&self) -> PathBuf {
         self.bundle().join("depot")
     }
 
@@ -205,7 +205,7 @@ impl Workspace {
     }
 
     /// The depot that takes the precompile caches. It is not shipped.
-    pub fn compiled(&self) -> PathBuf {
+    pub fn cache_depot(&self) -> PathBuf {
         self.folder.join("depot")
     }
 
@@ -251,7 +251,7 @@ impl Workspace {
 
     /// What the package `uuid` has kept with Scratch.jl.
     pub fn scratch_space(&self, uuid: &str) -> PathBuf {
-        self.compiled().join("scratchspaces").join(uuid)
+        self.cache_depot().join("scratchspaces").join(uuid)
     }
 
     pub fn manifest(&self) -> Result<Manifest> {

@@ -18,7 +18,10 @@ pub enum Kind {
 impl Kind {
     /// Whether the download holds Julia's runtime, so that its user needs no Julia.
     pub fn carries_julia(self) -> bool {
-        self != Self::Sysimage
+        match self {
+            Self::Sysimage => false,
+            Self::App | Self::Library => true,
+        }
     }
 }
 

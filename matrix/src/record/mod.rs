@@ -18,6 +18,7 @@ use crate::digest::Archive;
 use crate::pkg::lock::JuliaPin;
 use crate::pkg::manifest::Package;
 use crate::system::os::Platform;
+use crate::system::processor;
 use crate::version::{Glibc, Toolkit};
 use crate::{Blob, Digest, Finding};
 
@@ -166,6 +167,9 @@ pub struct Image {
     pub archive: Archive,
     /// The newest glibc that any of its binaries asks for.
     pub glibc: Option<Glibc>,
+    /// The level of x86-64 that the libraries which it carries need, where they say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_level: Option<u8>,
     /// The packages whose code is in the image.
     pub packages: Vec<Package>,
     /// The methods that were kept out of the native code.
@@ -198,6 +202,14 @@ pub struct Startup {
 }
 
 impl Image {
+    /// The least processor that runs it. `baseline` is its own lowest CPU target.
+    pub fn cpu_floor(&self, baseline: &str) -> String {
+        match self.cpu_level {
+            Some(level) if level > processor::level_of(baseline) => format!("x86-64-v{level}"),
+            _ => baseline.into(),
+        }
+    }
+
     /// The archive of the workload's trace, if it was kept.
     pub fn trace(&self) -> Option<&Archive> {
         let on_gpu = self.gpu_trace.as_ref().map(|trace| &trace.files);

@@ -41,6 +41,7 @@ const RULES: [Rule; 3] = [
 ];
 
 pub fn check() -> Result<()> {
+    let tests = Regex::new(r"#\[cfg\(test\)\]\s*(#\[test\]|mod \w+ \{)")?;
     for rule in RULES {
         let pattern = Regex::new(rule.pattern)?;
         for file in rule.folders.iter().flat_map(|it| files(&repository().join(it), rule.ending)) {
@@ -49,7 +50,7 @@ pub fn check() -> Result<()> {
                 continue;
             }
             let text = std::fs::read_to_string(&file)?;
-            let code = text.split("#[cfg(test)]").next().unwrap_or_default();
+            let code = tests.split(&text).next().unwrap_or_default();
             ensure!(!pattern.is_match(code), "{path} {}", rule.advice);
         }
     }

@@ -1,6 +1,6 @@
 """
-Compares jlkiln's table with the running Julia, before any time is spent on a chained image. `Donors`
-checks the rest against each donor, and `Probe` tries the result.
+Compares jlkiln's table with the running Julia, before any time is spent on a chained image.
+`Donors` checks the rest against each donor, and `Probe` tries the result.
 """
 module Assumptions
 

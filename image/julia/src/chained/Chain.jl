@@ -1,6 +1,6 @@
 """
-What a chained image holds for its start-up code. It is made of ordinary objects, so Julia's writer stores
-it. `embedded/stub/src/chain.rs` reads it.
+What a chained image holds for its start-up code. It is made of ordinary objects, so Julia's writer
+stores it. `embedded/stub/src/chain.rs` reads it.
 """
 module Chain
 

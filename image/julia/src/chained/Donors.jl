@@ -75,11 +75,7 @@ function role_of(instance::CodeInstance)::UInt8
 end
 
 "For each function, its `CodeInstance`, its role, and the method that backtraces name it by."
-function read_functions!(loan::Loan, library::Library, layout::Layout)::Tuple{
-    Vector{Any},
-    Vector{UInt8},
-    Any,
-}
+function read_functions!(loan::Loan, library::Library, layout::Layout)
     section, count = function_section(library, layout)
     expect(count <= read_header(library, layout).functions, library, "the number of functions")
     # In the file, each word is the offset of a `CodeInstance`, inverted for a wrapper.

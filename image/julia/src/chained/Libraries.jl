@@ -48,11 +48,7 @@ function loaded_libraries(layout::Layout)::Vector{Library}
     return libraries
 end
 
-function read_header(library::Library, layout::Layout)::@NamedTuple{
-    shards::Int,
-    functions::Int,
-    slots::Int,
-}
+function read_header(library::Library, layout::Layout)
     header = pointer_at(library.image + layout.image.header)
     expect(int32_at(header) == layout.image.version, library, "their version")
     return (

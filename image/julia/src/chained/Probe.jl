@@ -101,7 +101,10 @@ function is_method(entry::Any)::Bool
     return entry isa CodeInstance && entry.def isa MethodInstance && entry.def.def isa Method
 end
 
-"Check where the donor's first and last methods lie, and call one if any is safe. Returns whether one was."
+"""
+Check where the donor's first and last methods lie, and call one if any is safe. Returns whether one
+was.
+"""
 function try_donor(description::Core.SimpleVector)::Bool
     path = donor_field(description, :path)
     entries = donor_field(description, :code_instances)

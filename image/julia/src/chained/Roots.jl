@@ -40,7 +40,10 @@ function instances_for(signatures::Vector{Type})::Vector{MethodInstance}
     return instances
 end
 
-"Whether a package wanted code for `instance` and did not get it, because it has no cache or one without code."
+"""
+Whether a package wanted code for `instance` and did not get it, because it has no cache or one
+without code.
+"""
 function awaits_code(
     instance::MethodInstance,
     heaps_without_code::Vector{Pair{Address, Address}},
@@ -56,8 +59,9 @@ function awaits_code(
 end
 
 """
-Julia's own modules whose invalidated code is huge, and seldom runs. The compiler itself runs in an older world.
-Unless the workload needs such code, it is compiled when it is called, as it would be on stock Julia.
+Julia's own modules whose invalidated code is huge, and seldom runs. The compiler itself runs in an
+older world. Unless the workload needs such code, it is compiled when it is called, as it would be
+on stock Julia.
 """
 const SELDOM_RUN = (:Compiler, :IRShow, :Pkg, :Precompilation, :__precompile_script)
 
@@ -67,7 +71,10 @@ function is_seldom_run(scan::Scan, instance::MethodInstance)::Bool
     return is_stock(scan, instance.def) && !mentions_package(scan, instance.specTypes)
 end
 
-"The instances that had code in a donor until a package invalidated it. Start-up and printing are often among them."
+"""
+The instances that had code in a donor until a package invalidated it. Start-up and printing are
+often among them.
+"""
 function invalidated(loan::Loan)::Vector{MethodInstance}
     world = Base.get_world_counter()
     found = MethodInstance[]
@@ -81,7 +88,10 @@ function invalidated(loan::Loan)::Vector{MethodInstance}
     return found
 end
 
-"What the new code starts from. A root is a method instance, or the signature of an exported function."
+"""
+What the new code starts from. A root is a method instance, or the signature of an exported
+function.
+"""
 function choose_roots(
     scan::Scan,
     loan::Loan,

@@ -8,7 +8,10 @@ function starts_with(at::Address, bytes::Vector{Int})::Bool
     return all(i -> unsafe_load(at, i) == bytes[i], eachindex(bytes))
 end
 
-"The variable through which libjulia's function `name` jumps to its code, or `nothing` if there is none."
+"""
+The variable through which libjulia's function `name` jumps to its code, or `nothing` if there is
+none.
+"""
 function jump_variable(layout::Layout, name::Symbol)::Union{Ptr{Ptr{Cvoid}}, Nothing}
     (; prefix, load) = layout.trampoline
     code = symbol(unsafe_load(cglobal(:jl_libjulia_handle, Ptr{Cvoid})), name)

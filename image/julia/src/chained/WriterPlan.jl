@@ -14,7 +14,10 @@ end
 
 const PLAN = Plan([], [], C_NULL, C_NULL, 0)
 
-"Code with this linkage calls into loaded images through slots, as a package image calls its dependencies."
+"""
+Code with this linkage calls into loaded images through slots, as a package image calls its
+dependencies.
+"""
 const EXTERNAL_LINKAGE = Cint(1)
 
 "Call this once the writer has made its code, since only then are its slots counted."

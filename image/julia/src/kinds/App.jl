@@ -9,7 +9,10 @@ using ..WriterRequests: Request
 
 struct Executable
     name::String
-    "A submodule or function of the package, with dots between the names. The package itself has none."
+    """
+    A submodule or function of the package, with dots between the names. The package itself has
+    none.
+    """
     path::String
     flags::Vector{String}
 end
@@ -17,7 +20,8 @@ end
 """
 Those under `[apps]` in the package's Project.toml, and those that the config adds or replaces.
 
-Julia has code compiled for a `Vector{Any}`, and would need a third of a second for a `Vector{Executable}`.
+Julia has code compiled for a `Vector{Any}`, and would need a third of a second for a
+`Vector{Executable}`.
 """
 function declared_executables(request::Request, package::Module)::Vector{Any}
     # `pkgdir` refuses a package whose `entryfile` is outside src/.
@@ -69,7 +73,10 @@ function entry_call(package::Module, executable::Executable)::Expr
     return call
 end
 
-"The one with the artifact's name. Without that, the package's own entry point, or else the first that is declared."
+"""
+The one with the artifact's name. Without that, the package's own entry point, or else the first
+that is declared.
+"""
 function main_executable(name::String, package::Module, declared::Vector{Any})::Executable
     has_own_entry = entry_call(package) !== nothing
     at = findfirst(executable -> executable.name == name, declared)
@@ -80,7 +87,9 @@ function main_executable(name::String, package::Module, declared::Vector{Any})::
         Executable(name, declared[at].path, declared[at].flags)
 end
 
-"Give the runtime its `entry` method. The reply gets each executable's flags for Julia, by its name."
+"""
+Give the runtime its `entry` method. The reply gets each executable's flags for Julia, by its name.
+"""
 function define(request::Request, packages::Vector{Module})
     package = first(packages)
     declared = declared_executables(request, package)

@@ -4,7 +4,10 @@ module CInterface
 # This code runs once, and compiling it would take longer than running it.
 Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
 
-"Each type that C has too, with its letter in a signature. `embedded/library/src/caller.rs` reads those."
+"""
+Each type that C has too, with its letter in a signature. `embedded/library/src/caller.rs` reads
+those.
+"""
 const C_TYPES = IdDict{Any, Pair{String, Char}}(
     Nothing => ("void" => 'v'),
     Union{} => ("void" => 'v'),
@@ -27,11 +30,11 @@ const C_TYPES = IdDict{Any, Pair{String, Char}}(
 "The words of C, C++ and the header's includes that Julia allows as names."
 const RESERVED = split(
     """
-    alignas alignof and asm auto bool case char class compl concept constexpr decltype default delete double enum explicit
-    extern float friend goto inline int long mutable namespace new noexcept not nullptr operator or private protected public
-    register requires restrict short signed sizeof static switch template this throw typedef typeid typename typeof union
-    unsigned virtual void volatile xor
-    """,
+    alignas alignof and asm auto bool case char class compl concept constexpr decltype default
+    delete double enum explicit extern float friend goto inline int long mutable namespace new
+    noexcept not nullptr operator or private protected public register requires restrict short
+    signed sizeof static switch template this throw typedef typeid typename typeof union unsigned
+    virtual void volatile xor """,
 )
 
 function is_identifier(name::String)::Bool

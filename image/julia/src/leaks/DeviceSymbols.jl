@@ -14,7 +14,10 @@ const NVPTX = "gpu-intrinsic-leak-nvptx"
 const AMDGPU = "gpu-intrinsic-leak-amdgpu"
 const UNRESOLVED = "unresolved-symbol"
 
-"The patterns in `device_symbols.toml` that are of intrinsics, or those that are not. Each has its cause."
+"""
+The patterns in `device_symbols.toml` that are of intrinsics, or those that are not. Each has its
+cause.
+"""
 function device_symbols(intrinsic::Bool)::Vector{Pair{Regex, String}}
     rules = Pair{Regex, String}[]
     for family in Base.parsed_toml(joinpath(@__DIR__, "device_symbols.toml"))["family"]
@@ -37,7 +40,10 @@ function first_match(rules::Vector{Pair{Regex, String}}, text::String)::Union{St
     return nothing
 end
 
-"Libraries that every image is loaded beside. Julia binds all of an image's symbols before any package starts."
+"""
+Libraries that every image is loaded beside. Julia binds all of an image's symbols before any
+package starts.
+"""
 const HOST_LIBRARIES = Ptr{Cvoid}[]
 
 function is_host_library(path::String)::Bool

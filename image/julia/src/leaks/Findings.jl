@@ -46,7 +46,8 @@ function findings(scan::Scan, tainted::Tainted)::Vector{Finding}
             instance,
         ].leaks
         caller = pulled_in_by(tainted, instance)
-        # Where device code was inlined into one of Julia's own methods, its caller is the one to name.
+        # Where device code was inlined into one of Julia's own methods, its caller is the one to
+        # name.
         blamed = is_stock(scan, instance.def) && !is_stock(scan, caller.def) ? caller : instance
         method = blamed.def::Method
         get!(found, (method, leak.symbol)) do

@@ -34,7 +34,9 @@ function collect_tables!(tables::IdSet{Core.MethodTable}, mod::Module)
     end
 end
 
-"Every method in an ordinary method table. Those in an overlay table are never compiled for the host."
+"""
+Every method in an ordinary method table. Those in an overlay table are never compiled for the host.
+"""
 function all_methods()::Vector{Method}
     tables, found = IdSet{Core.MethodTable}(), Method[]
     @static if isdefined(Core, :methodtable)
@@ -94,7 +96,10 @@ function specialise(method::Method, @nospecialize(signature::Type))::MethodInsta
     return Compiler.specialize_method(method, signature, parameters)
 end
 
-"Run the compiler in the world that it was compiled in. In a later one, packages may have invalidated it."
+"""
+Run the compiler in the world that it was compiled in. In a later one, packages may have invalidated
+it.
+"""
 function in_compiler_world(f::Function, args::Any...)
     return Base.invoke_in_world(unsafe_load(cglobal(:jl_typeinf_world, UInt)), f, args...)
 end

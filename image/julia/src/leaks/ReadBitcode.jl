@@ -120,7 +120,10 @@ function read_shard!(contents::Contents, mod::Handle)
     end
 end
 
-"The Julia function that `name` belongs to. The body of an `llvmcall` is a helper with no debug information."
+"""
+The Julia function that `name` belongs to. The body of an `llvmcall` is a helper with no debug
+information.
+"""
 function owner_of(contents::Contents, name::String)::String
     for _ in 1:16
         isempty(first(get(contents.defined, name, ("", 0)))) || break
@@ -129,7 +132,10 @@ function owner_of(contents::Contents, name::String)::String
     return name
 end
 
-"Call `f` with each member of the writer's `ar` archive, but for the large one that holds only the image's heap."
+"""
+Call `f` with each member of the writer's `ar` archive, but for the large one that holds only the
+image's heap.
+"""
 function each_shard(f::Function, path::String)
     open(path) do io
         skip(io, 8)
@@ -154,7 +160,8 @@ function main(request::Request)
     found = NamedTuple[]
     for (leak, user, excusable) in contents.sites
         excusable && haskey(contents.defined, leak.symbol) && continue
-        # Julia declares its own runtime's functions and its cross-references, and resolves them later.
+        # Julia declares its own runtime's functions and its cross-references, and resolves them
+        # later.
         leak.cause == UNRESOLVED && occursin(JULIA_SYMBOLS, leak.symbol) && continue
         owner = owner_of(contents, user)
         file, line = get(contents.defined, owner, ("", 0))

@@ -13,15 +13,17 @@ function forget_inference!(instance::MethodInstance)
         unset!(entry, :inferred)
         setfield!(entry, :precompile, false, :monotonic)
     end
-    # With no entry at all, it is inferred afresh at run time. Entries that a GPU compiler owns must stay.
+    # With no entry at all, it is inferred afresh at run time. Entries that a GPU compiler owns must
+    # stay.
     length(entries) == length(cache_entries(instance)) && unset!(instance, :cache)
 end
 
 """
 Keep the tainted instances out of the native code of a whole image.
 
-A cached instance only needs forgetting. A method that the writer takes by its signature also gives its
-source to the runtime, which hands it back at start-up, so that a GPU compiler can still infer it.
+A cached instance only needs forgetting. A method that the writer takes by its signature also gives
+its source to the runtime, which hands it back at start-up, so that a GPU compiler can still infer
+it.
 """
 function repair!(scan::Scan, tainted::Tainted)
     for instance in keys(tainted)

@@ -103,9 +103,9 @@ end
 "The inlined calls behind statement `index`, as `name at file:line`, outermost first."
 function inlining_trail(instance::MethodInstance, code::CodeInfo, index::Int)::String
     frames = inlined_frames(instance, code, index)
-    name(of::Any)::String = of isa MethodInstance ?
-        name(of.def) :
-        of isa Method ? String(of.name) : string(of)
+    name(of::MethodInstance) = name(of.def)
+    name(of::Method) = String(of.name)
+    name(of::Any) = string(of)
     return join(
         String["$(name(frame.method)) at $(frame.file):$(frame.line)" for frame in frames],
         '\n',
@@ -154,7 +154,10 @@ function follow!(
     end
 end
 
-"Whether `type` names anything from a package. An instance of Julia's own method cannot leak otherwise."
+"""
+Whether `type` names anything from a package. An instance of Julia's own method cannot leak
+otherwise.
+"""
 function mentions_package(scan::Scan, @nospecialize(type::Any), depth::Int = 0)::Bool
     depth > 8 && return true
     inner(@nospecialize(part::Any))::Bool = mentions_package(scan, part, depth + 1)

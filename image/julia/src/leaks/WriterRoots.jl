@@ -3,7 +3,7 @@ module WriterRoots
 
 using Core: CodeInfo, MethodInstance
 using ..CompilerInterface: has_dropped_code
-using ..Facts: COMPILES_EVERY_SIGNATURE
+using ..Facts: COMPILES_UNCALLED_METHODS
 using ..Instances: Compiler, code_instances, inferred, specialise
 
 const COMPILE_ALL = Base.JLOptions().compile_enabled == 2
@@ -55,7 +55,7 @@ end
 
 "The instances that the writer compiles for `method` because of its signature alone."
 function signature_roots(method::Method)::Vector{MethodInstance}
-    (isdefined(method, :source) && (COMPILES_EVERY_SIGNATURE || COMPILE_ALL)) ||
+    (isdefined(method, :source) && (COMPILES_UNCALLED_METHODS || COMPILE_ALL)) ||
         return MethodInstance[]
     startswith(String(method.name), '@') && !COMPILE_ALL && return MethodInstance[]
     if method.sig isa DataType && Compiler.isa_compileable_sig(method.sig, Core.svec(), method)

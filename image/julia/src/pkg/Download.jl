@@ -22,7 +22,10 @@ function platform_artifacts(file::String)::Table
     return filter!(entry -> entry.second !== nothing, entries)
 end
 
-"The entries that a package chooses with a script of its own. Pkg installs these even if they are lazy."
+"""
+The entries that a package chooses with a script of its own. Pkg installs these even if they are
+lazy.
+"""
 function selected_artifacts(selector::String)::Table
     triplet = Base.BinaryPlatforms.triplet(Base.BinaryPlatforms.HostPlatform())
     command = `$(Base.julia_cmd()) --startup-file=no -O0 --compile=min $selector $triplet`
@@ -32,14 +35,17 @@ end
 function install_artifact(name::String, entry::Table, file::String)::String
     hash = Base.SHA1(entry["git-tree-sha1"])
     if !Artifacts.artifact_exists(hash)
-        # One with no download was made on its author's machine. The package server may still have it.
+        # One with no download was made on its author's machine. The package server may still have
+        # it.
         get!(entry, "download", Any[])
         Pkg.Artifacts.ensure_artifact_installed(name, entry, file; quiet_download = true)
     end
     return Artifacts.artifact_path(hash)
 end
 
-"Gives the folders of the package's artifacts, and the names of the lazy ones that could not be had."
+"""
+Gives the folders of the package's artifacts, and the names of the lazy ones that could not be had.
+"""
 function install_artifacts(folder::String, request::Request)::Tuple{Vector{String}, Vector{String}}
     paths = String[]
     lost = String[]

@@ -26,8 +26,8 @@ end
 const Pins = Vector{Base.UUID}
 
 """
-Pkg follows each resolve with artifact downloads and build scripts, and has no option against that. Even to
-list a package's artifacts may run a script of the package's.
+Pkg follows each resolve with artifact downloads and build scripts, and has no option against that.
+Even to list a package's artifacts may run a script of the package's.
 """
 function skip_installing()
     for name in (:collect_artifacts, :download_artifacts, :show_update, :build_versions)
@@ -45,7 +45,10 @@ function skip_installing()
     end
 end
 
-"Pin a `[sources]` URL in `manifest`. Pkg does so itself only from 1.11, and only for the active project."
+"""
+Pin a `[sources]` URL in `manifest`. Pkg does so itself only from 1.11, and only for the active
+project.
+"""
 function pin_repository!(manifest::Table, source::GitSource)
     spec = Pkg.PackageSpec(; source.url, source.rev, source.subdir)
     Pkg.API.handle_package_input!(spec)
@@ -115,7 +118,10 @@ function can_keep(context::Pkg.Types.Context, kept::Pins)::Bool
     return true
 end
 
-"`kept`, and as many of `wanted` as fit with it. Halving finds a few misfits among hundreds in a few tries."
+"""
+`kept`, and as many of `wanted` as fit with it. Halving finds a few misfits among hundreds in a few
+tries.
+"""
 function keep_most(context::Pkg.Types.Context, kept::Pins, wanted::Pins)::Pins
     can_keep(context, [kept; wanted]) && return [kept; wanted]
     length(wanted) <= 1 && return kept
@@ -155,7 +161,8 @@ function resolve_project(request::Request)
     foreach(source -> pin_repository!(manifest, source), request.repositories)
     open(io -> TOML.print(io, manifest), path, "w")
     try
-        # A pin may only be newer than the registries at hand, so they are fetched before it is given up.
+        # A pin may only be newer than the registries at hand, so they are fetched before it is
+        # given up.
         with_registries(resolve_with_all_pins; refresh = request.update)
     catch exception
         is_pkg_error(exception) || rethrow()

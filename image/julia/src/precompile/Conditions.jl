@@ -1,9 +1,9 @@
 """
 The conditions that a cache is made under: its clock, its seed and its count of cores.
 
-A precompile process gets a file with those that the build dictates, and `embedded/preload` adds the real
-ones for the rest. The file is then kept beside the cache, so that each build that uses the cache can
-record them.
+A precompile process gets a file with those that the build dictates, and `embedded/preload` adds the
+real ones for the rest. The file is then kept beside the cache, so that each build that uses the
+cache can record them.
 """
 module Conditions
 
@@ -13,7 +13,10 @@ using ..CacheFiles: cache_files, conditions_beside
 "The start of the line that says why a cache was made in the ordinary way."
 const ORDINARY = "ordinary "
 
-"The build's own cache of `id`, and the conditions that it was made under. Both are empty if there is none."
+"""
+The build's own cache of `id`, and the conditions that it was made under. Both are empty if there is
+none.
+"""
 function kept_conditions(id::PkgId)::Tuple{Vector{String}, String}
     files = cache_files(id, first(DEPOT_PATH))
     has_conditions = !isempty(files) && isfile(conditions_beside(first(files)))

@@ -13,7 +13,10 @@ const WITHOUT_CODE = `--load $(joinpath(dirname(dirname(@__DIR__)), "bin", "with
 "How LLVM, the assembler and the linker refuse device code."
 const REFUSAL = r"^LLVM ERROR|^(\S+: |<inline asm>:\S+ |<unknown>:0: )?error: "
 
-"Pass a precompile process's output on to `log`, up to a refusal of its code. Returns that line, or `nothing`."
+"""
+Pass a precompile process's output on to `log`, up to a refusal of its code. Returns that line, or
+`nothing`.
+"""
 function relay(output::Pipe, log::IO)::Union{String, Nothing}
     refusal = nothing
     for line in eachline(output)
@@ -23,7 +26,10 @@ function relay(output::Pipe, log::IO)::Union{String, Nothing}
     return refusal
 end
 
-"The linker lets a device function's name through. Returns the loader's complaint about it, or `nothing`."
+"""
+The linker lets a device function's name through. Returns the loader's complaint about it, or
+`nothing`.
+"""
 function unresolved_symbol(library::String)::Union{String, Nothing}
     RTLD_NOW = 2
     handle = ccall(:dlopen, Ptr{Cvoid}, (Cstring, Cint), library, RTLD_NOW)
@@ -33,11 +39,11 @@ function unresolved_symbol(library::String)::Union{String, Nothing}
     return nothing
 end
 
-"Make the cache of `unit`. Gives its files or the exception, and why its machine code was refused, if it was."
-function attempt(make::Function, unit::Unit, flags::Cmd, log::IO)::Tuple{
-    Any,
-    Union{String, Nothing},
-}
+"""
+Make the cache of `unit`. Gives its files or the exception, and why its machine code was refused, if
+it was.
+"""
+function attempt(make::Function, unit::Unit, flags::Cmd, log::IO)
     output = Base.link_pipe!(Pipe(); reader_supports_async = true, writer_supports_async = true)
     relaying = @async relay(output, log)
     result = try

@@ -1,8 +1,10 @@
 """
-Making a cache whose bytes depend on its own package and that one's dependencies, and on nothing else.
+Making a cache whose bytes depend on its own package and that one's dependencies, and on nothing
+else.
 
-Whatever a precompile process reads moves the addresses in it, and so changes what it writes. So it gets
-a depot and an environment that hold only what it loads. Other projects can then share the cache.
+Whatever a precompile process reads moves the addresses in it, and so changes what it writes. So it
+gets a depot and an environment that hold only what it loads. Other projects can then share the
+cache.
 """
 module Isolated
 
@@ -15,11 +17,11 @@ using ..OneCache: NOT_PRECOMPILABLE
 using ..UnitProjects: in_order, write_environment
 using ..Units: Manifest, Unit, add_closure!, loads
 
-struct Isolation
+struct IsolatedCaches
     "Where each unit gets a folder of its own."
     folder::String
     "It has a file for each package, whose text seeds its random numbers."
-    seeds::String
+    cache_keys::String
     image_depot::String
     "The conditions that a cache must be made under, by its UUID."
     conditions::Table
@@ -36,14 +38,17 @@ end
 
 const SCRIPT = joinpath(dirname(dirname(@__DIR__)), "bin", "precompile_one.jl")
 
-unit_folder(isolation::Isolation, id::PkgId) = joinpath(isolation.folder, "$(id.name)-$(id.uuid)")
+unit_folder(isolation::IsolatedCaches, id::PkgId) = joinpath(
+    isolation.folder,
+    "$(id.name)-$(id.uuid)",
+)
 
 "It exists only while the unit's process runs."
-function conditions_file(isolation::Isolation, id::PkgId)
+function conditions_file(isolation::IsolatedCaches, id::PkgId)
     return joinpath(unit_folder(isolation, id), "conditions")
 end
 
-function given_conditions(isolation::Isolation, id::PkgId)::String
+function given_conditions(isolation::IsolatedCaches, id::PkgId)::String
     return get(isolation.conditions, string(id.uuid), isolation.other_conditions)
 end
 
@@ -58,7 +63,7 @@ function add_loaded!(found::Set{PkgId}, graph::Graph, unit::Unit)
 end
 
 "Why there is no use in trying to precompile `unit` reproducibly, or `nothing`."
-function known_obstacle(isolation::Isolation, unit::Unit)::Union{String, Nothing}
+function known_obstacle(isolation::IsolatedCaches, unit::Unit)::Union{String, Nothing}
     # jlkiln has ended an earlier run of this program while that process ran.
     isfile(conditions_file(isolation, unit.id)) && return "it stopped making progress"
     for id in loads(unit)
@@ -68,13 +73,10 @@ function known_obstacle(isolation::Isolation, unit::Unit)::Union{String, Nothing
 end
 
 """
-As `make_cache`. A package that cannot be precompiled reproducibly is precompiled in the ordinary way, if
-that is allowed.
+As `make_cache`. A package that cannot be precompiled reproducibly is precompiled in the ordinary
+way, if that is allowed.
 """
-function make_isolated_cache(isolation::Isolation, graph::Graph, unit::Unit)::Union{
-    Exception,
-    Nothing,
-}
+function make_isolated_cache(isolation::IsolatedCaches, graph::Graph, unit::Unit)
     make(obstacle::Union{String, Nothing}, log::IO) = make_cache(unit, log) do flags, output
         compile_isolated(isolation, graph, unit, obstacle, flags, output)
     end
@@ -95,8 +97,8 @@ function make_isolated_cache(isolation::Isolation, graph::Graph, unit::Unit)::Un
 end
 
 "The variables of the process that precompiles `id`, but for its paths."
-function unit_variables(isolation::Isolation, id::PkgId, obstacle::Union{String, Nothing})
-    seed = joinpath(isolation.seeds, id.name)
+function unit_variables(isolation::IsolatedCaches, id::PkgId, obstacle::Union{String, Nothing})
+    seed = joinpath(isolation.cache_keys, id.name)
     variables = Pair{String, Any}["JLKILN_SEED" => isfile(seed) ? read(seed, String) : ""]
     obstacle === nothing &&
         return push!(variables, "JLKILN_CONDITIONS" => conditions_file(isolation, id))
@@ -107,12 +109,13 @@ function unit_variables(isolation::Isolation, id::PkgId, obstacle::Union{String,
 end
 
 """
-As `compile_cache`. With an `obstacle` to making it reproducibly, the cache is made in the ordinary way.
+As `compile_cache`. With an `obstacle` to making it reproducibly, the cache is made in the ordinary
+way.
 
 Julia takes a precompile process's paths from its parent, so it gets a parent of its own.
 """
 function compile_isolated(
-    isolation::Isolation,
+    isolation::IsolatedCaches,
     graph::Graph,
     unit::Unit,
     obstacle::Union{String, Nothing},
@@ -130,7 +133,8 @@ function compile_isolated(
     push!(variables, "JULIA_DEPOT_PATH" => join([depot; DEPOT_PATH[2:end]], ':'))
     wanted = unit.is_extension ? unit.needs : [unit.id]
     packages = in_order(add_closure!(Set{PkgId}(), graph.manifest, wanted))
-    # The user's own code may read anything in the environment, and its cache's key covers all of that.
+    # The user's own code may read anything in the environment, and its cache's key covers all of
+    # that.
     is_own = any(id -> haskey(graph.manifest.entries[id], "path"), packages)
     if !is_own
         project = write_environment(joinpath(folder, "project"), graph.manifest, wanted, packages)

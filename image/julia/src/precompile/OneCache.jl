@@ -1,8 +1,9 @@
 """
 Makes one cache, in the depot and the environment that this process was given.
 
-The arguments: whether it is of an extension, a count, so many packages, and flags for the precompile
-process. The first of the packages is the one to precompile, and the rest are the extensions that it loads.
+The arguments: whether it is of an extension, a count, so many packages, and flags for the
+precompile process. The first of the packages is the one to precompile, and the rest are the
+extensions that it loads.
 """
 module OneCache
 

@@ -1,5 +1,6 @@
 """
-Makes a cache for each package, several at once. For a chained image, it first checks this Julia's layout.
+Makes a cache for each package, several at once. For a chained image, it first checks this Julia's
+layout.
 """
 module Precompile
 
@@ -8,7 +9,7 @@ using ..CacheFiles: link_caches
 using ..CacheWorker: compile_cache
 using ..Conditions: drop_unfitting_cache
 using ..DeviceCode: make_cache
-using ..Isolated: Graph, Isolation, given_conditions, make_isolated_cache
+using ..Isolated: Graph, IsolatedCaches, given_conditions, make_isolated_cache
 using ..Jlkiln: call, load
 using ..Layouts: Layout
 using ..Protocol: reply
@@ -18,13 +19,10 @@ struct Request
     packages::Vector{PkgId}
     processes::Int
     layout::Union{Layout, Nothing}
-    isolation::Union{Isolation, Nothing}
+    isolation::Union{IsolatedCaches, Nothing}
 end
 
-function precompile_unit(isolation::Union{Isolation, Nothing}, graph::Graph, unit::Unit)::Union{
-    Exception,
-    Nothing,
-}
+function precompile_unit(isolation::Union{IsolatedCaches, Nothing}, graph::Graph, unit::Unit)
     Base.in_sysimage(unit.id) && return nothing
     isolation === nothing || drop_unfitting_cache(unit.id, given_conditions(isolation, unit.id))
     Base.isprecompiled(unit.id) && return nothing

@@ -44,7 +44,10 @@ function add_entry!(manifest::Manifest, id::PkgId, entry::Table, known::Vector{P
     manifest.weak_dependencies[id] = listed(known, get(entry, "weakdeps", []))
 end
 
-"Add `id` if it is a standard library that the manifest lacks. Its project file has the keys of an entry."
+"""
+Add `id` if it is a standard library that the manifest lacks. Its project file has the keys of an
+entry.
+"""
 function add_standard_library!(manifest::Manifest, id::PkgId)
     project = joinpath(Sys.STDLIB, id.name, "Project.toml")
     (haskey(manifest.entries, id) || !isfile(project)) && return
@@ -54,7 +57,10 @@ function add_standard_library!(manifest::Manifest, id::PkgId)
     foreach(dependency -> add_standard_library!(manifest, dependency), manifest.dependencies[id])
 end
 
-"A manifest lists packages by name alone, or with their UUIDs where it does not hold exactly one of a name."
+"""
+A manifest lists packages by name alone, or with their UUIDs where it does not hold exactly one of a
+name.
+"""
 function listed(known::Vector{PkgId}, list::Union{Vector, Table})::Vector{PkgId}
     list isa Table && return PkgId[PkgId(Base.UUID(uuid), name) for (name, uuid) in list]
     return PkgId[id for name in list for id in known if id.name == name]
@@ -100,17 +106,15 @@ function units(manifest::Manifest, roots::Vector{PkgId})::Vector{Unit}
     return found
 end
 
-function extensions_loaded_by(unit::Unit, all_units::Vector{Unit}, manifest::Manifest)::Vector{
-    PkgId,
-}
+function extensions_loaded_by(unit::Unit, all_units::Vector{Unit}, manifest::Manifest)
     # An extension sees only those with fewer triggers, which keeps the order free of cycles.
     loaded = unit.is_extension ? Set(unit.needs) : add_closure!(Set{PkgId}(), manifest, unit.needs)
     found = PkgId[]
     for other in all_units
         (other.is_extension && first(other.needs) in loaded) || continue
-        if unit.is_extension ?
-                other.needs ⊊ unit.needs :
-                all(id -> is_present(id, loaded), other.needs)
+        if unit.is_extension
+            other.needs ⊊ unit.needs && push!(found, other.id)
+        elseif all(id -> is_present(id, loaded), other.needs)
             push!(found, other.id)
         end
     end

@@ -1,8 +1,9 @@
 """
-The only part of jlkiln that runs in an image. The files in lower case beside this one are its parts.
+The only part of jlkiln that runs in an image. The other files in this folder are its parts.
+`library.jl` and `core_counts.jl` are included only in the images that need them.
 
-It is defined before any package is loaded, so its `__init__` runs before theirs. Trimmed apps hold it
-too, so `__init__` must stay fully inferable.
+It is defined before any package is loaded, so its `__init__` runs before theirs. Trimmed apps hold
+it too, so `__init__` must stay fully inferable.
 """
 module JlkilnRuntime
 
@@ -87,21 +88,19 @@ function __init__()
     @static Sys.iswindows() || hold_install(root)
     correct_constants()
     set_arguments()
-    arrange_collections()
+    note_if_checked()
     @static TRIMMED || begin_starting(image)
 end
 
-"Julia loads an image of a neighbouring patch release without complaint, and then reports the image's version."
+"""
+Julia loads an image of a neighbouring patch release without complaint, and then reports the image's
+version.
+"""
 function require_own_julia()
     running = unsafe_string(ccall(:jl_ver_string, Cstring, ()))
     running == Base.VERSION_STRING && return
-    return refuse(
-        "this image was built for Julia " *
-            Base.VERSION_STRING *
-            " and cannot run on Julia " *
-            running *
-            ". Start it with `jlkiln exec`.",
-    )
+    built = "this image was built for Julia " * Base.VERSION_STRING
+    refuse(built * " and cannot run on Julia " * running * ". Start it with `jlkiln exec`.")
 end
 
 "A build tries its image here, before any package has started."
@@ -120,8 +119,10 @@ end
 "Whether this process is the one that a check has started."
 const IS_CHECKED = Ref(false)
 
-"A check's program is often too short to collect garbage, which is when many faults of an image show."
-function arrange_collections()
+"""
+A check's program is often too short to collect garbage, which is when many faults of an image show.
+"""
+function note_if_checked()
     IS_CHECKED[] = haskey(ENV, "JLKILN_CHECK")
     IS_CHECKED[] && delete!(ENV, "JLKILN_CHECK")
 end

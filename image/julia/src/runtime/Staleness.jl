@@ -1,6 +1,6 @@
 """
-Julia runs an image's packages whatever the active environment says, and gives no warning. This is the
-one rule for when the two differ.
+Julia runs an image's packages whatever the active environment says, and gives no warning. This is
+the one rule for when the two differ.
 """
 module Staleness
 
@@ -38,7 +38,10 @@ function checksum(file::String)::UInt32
     return Base._crc32c(filter!(byte -> byte != UInt8('\r'), read(file))) | 0x01
 end
 
-"The loaded packages of the bundle at `root`. `developed` lists the files of each that came from a folder."
+"""
+The loaded packages of the bundle at `root`. `developed` lists the files of each that came from a
+folder.
+"""
 function describe_packages(root::String, developed::Table)::Vector{BuiltPackage}
     packages = BuiltPackage[]
     for (name, entry) in manifest_entries(joinpath(root, "project", "Manifest.toml"))
@@ -123,7 +126,10 @@ function downloaded_folder(package::BuiltPackage, tree::String)::String
     return ""
 end
 
-"How `wanted` differs from `built`, or nothing at all. `trees` are those of the commits that the image is of."
+"""
+How `wanted` differs from `built`, or nothing at all. `trees` are those of the commits that the
+image is of.
+"""
 function code_difference(built::BuiltPackage, wanted::WantedPackage, trees::String)::String
     folder = wanted.folder
     if isempty(folder)
@@ -175,7 +181,8 @@ end
 """
 The environments that decide which code is meant, first to last. `own` is the image's.
 
-A project is meant by whoever stands in its folder and activates no other, but only `jlkiln exec` assumes so.
+A project is meant by whoever stands in its folder and activates no other, but only `jlkiln exec`
+assumes so.
 """
 function environments_in_use(own::String, is_exec::Bool)::Vector{String}
     # Nobody chose Julia's own copy of a package that the registry has too, such as Statistics.
@@ -216,7 +223,9 @@ const TREES_VARIABLE = "JLKILN_TREES"
 
 const LAST_WARNING = Ref("")
 
-"Refuse to start, or warn, if the image `name` at `root` has other code than the environments in use."
+"""
+Refuse to start, or warn, if the image `name` at `root` has other code than the environments in use.
+"""
 function compare_with_environment(name::String, root::String, packages::Vector{BuiltPackage})
     mode = get(ENV, STALE_VARIABLE, "")
     mode == "allow" && return

@@ -1,12 +1,15 @@
-# Part of `JlkilnRuntime`: the command line. Julia starts an image's packages before it looks at that,
-# where a script loads them afterwards.
+# Part of `JlkilnRuntime`: the command line. Julia starts an image's packages before it looks at
+# that, where a script loads them afterwards.
 
 "Whether the process is Julia's own program, and not one that embeds it."
 function is_julias_program()::Bool
     return Sys.islinux() && endswith(unsafe_string(Base.JLOptions().julia_bin), "/julia")
 end
 
-"The words of the command line, and how many of them are the program and Julia's options. Only on Linux."
+"""
+The words of the command line, and how many of them are the program and Julia's options. Only on
+Linux.
+"""
 function command_line()::Tuple{Vector{String}, Int}
     # The kernel leaves the count on the stack, and the words after it.
     stack = unsafe_load(Ptr{Ptr{Int}}(find_symbol(C_NULL, "__libc_stack_end")))

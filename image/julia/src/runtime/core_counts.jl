@@ -1,8 +1,9 @@
 # Part of `JlkilnRuntime`, in an image that holds CPUSummary.jl.
 #
-# That package notes the machine's cores when it is precompiled, and Polyester, LoopVectorization and Octavian
-# size their thread pools by them. On stock Julia that is the user's machine. Where this one differs from the
-# builder, the counts are defined anew, and the code that depends on them is compiled again on first use.
+# That package notes the machine's cores when it is precompiled, and Polyester, LoopVectorization
+# and Octavian size their thread pools by them. On stock Julia that is the user's machine. Where
+# this one differs from the builder, the counts are defined anew, and the code that depends on them
+# is compiled again on first use.
 
 function count_cores(summary::Module, cores::Int, threads::Int)
     is_precompiling() && return

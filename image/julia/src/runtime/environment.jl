@@ -1,6 +1,9 @@
 # Part of `JlkilnRuntime`: where packages and preferences are looked for.
 
-"A sysimage's packages come after the user's active project, and before the shared environment, whose versions may differ."
+"""
+A sysimage's packages come after the user's active project, and before the shared environment, whose
+versions may differ.
+"""
 function add_to_load_path(root::String)
     project = joinpath(root, "project")
     project in LOAD_PATH ||
@@ -28,7 +31,8 @@ end
 """
 A twin of the install's project, in the user's depot. `nothing` if that cannot be written.
 
-Preferences are saved beside the active project. An install may be read-only, and an update replaces it.
+Preferences are saved beside the active project. An install may be read-only, and an update replaces
+it.
 """
 function users_project(root::String)::Union{String, Nothing}
     depot = first(DEPOT_PATH)

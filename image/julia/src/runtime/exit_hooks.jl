@@ -1,7 +1,7 @@
 # Part of `JlkilnRuntime`: `atexit` in a trimmed image.
 #
-# Julia's own list of hooks has no types, so trimming can neither find their code nor call it. Here each
-# hook is kept with a C function that is compiled for its type.
+# Julia's own list of hooks has no types, so trimming can neither find their code nor call it. Here
+# each hook is kept with a C function that is compiled for its type.
 
 mutable struct ExitHook{F}
     const f::F

@@ -1,5 +1,5 @@
-# Part of `JlkilnRuntime`: the flags under which stock Julia compiles packages anew. An image's machine code
-# would ignore them.
+# Part of `JlkilnRuntime`: the flags under which stock Julia compiles packages anew. An image's
+# machine code would ignore them.
 
 function require_fitting_flags()
     options = Base.JLOptions()
@@ -32,7 +32,10 @@ function without_image(options::Vector{String})::Vector{String}
     return kept
 end
 
-"Become a stock Julia that finds the same packages, as sources. Refuse to start where there can be none."
+"""
+Become a stock Julia that finds the same packages, as sources. Refuse to start where there can be
+none.
+"""
 function start_without_image(flag::String)
     # It is still set if the image was named in some other way, and has been loaded again.
     has_tried = get(ENV, "JLKILN_WITHOUT_IMAGE", "") == string(getpid())

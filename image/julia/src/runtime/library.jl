@@ -1,6 +1,7 @@
 # Part of `JlkilnRuntime`: what `embedded/library` calls in a shared library's image.
 
-# Julia's first thread stays here. Timers and I/O need it to run the event loop, whichever thread waits for them.
+# Julia's first thread stays here. Timers and I/O need it to run the event loop, whichever thread
+# waits for them.
 Base.@ccallable function jlkiln_serve()::Cvoid
     while true
         wait()

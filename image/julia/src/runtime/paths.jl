@@ -1,14 +1,17 @@
-# Part of `JlkilnRuntime`: making the strings that packages derived from `@__DIR__` lead into this bundle.
+# Part of `JlkilnRuntime`: making the strings that packages derived from `@__DIR__` lead into this
+# bundle.
 #
-# The build lists where the path of its folder occurs in the image and in each donor. Each is overwritten, in
-# memory only. A string cannot change its length, since machine code may have folded that in. So jlkiln installs
-# a bundle at a path of the same length, and a bundle that lies elsewhere gets another name that has it.
+# The build lists where the path of its folder occurs in the image and in each donor. Each is
+# overwritten, in memory only. A string cannot change its length, since machine code may have folded
+# that in. So jlkiln installs a bundle at a path of the same length, and a bundle that lies
+# elsewhere gets another name that has it.
 
 "Overwrite the build's paths. Returns the name by which the packages now know the bundle."
 function redirect_build_paths(image::String, root::String)::String
     @static Sys.iswindows() && return root
     isfile(image * ".paths") || return root
-    # Both of the build's paths begin with this. It is a copy, since `build_root` is about to change.
+    # Both of the build's paths begin with this. It is a copy, since `build_root` is about to
+    # change.
     workspace = parent_folder(SETTINGS.build_root)
     name = name_of_bundle(root, sizeof(SETTINGS.build_root))
     libraries = [image]
@@ -18,7 +21,8 @@ function redirect_build_paths(image::String, root::String)::String
     home = ""
     for library in libraries
         overwrite_listed(library, library * ".paths", workspace, name)
-        # These are the few that `correct_constants` cannot reach, such as a string in a method's own code.
+        # These are the few that `correct_constants` cannot reach, such as a string in a method's
+        # own code.
         if isfile(library * ".home")
             isempty(home) && (home = name_in_process(home_folder(), SETTINGS.home_length))
             overwrite_listed(library, library * ".home", workspace, home)
@@ -37,7 +41,10 @@ function name_of_bundle(root::String, size::Int)::String
     return name_in_process(root, size)
 end
 
-"A link to `root` in the user's depot. Unlike a name in `/proc`, it outlasts the process, and other nodes have it too."
+"""
+A link to `root` in the user's depot. Unlike a name in `/proc`, it outlasts the process, and other
+nodes have it too.
+"""
 function link_in_depot(root::String, size::Int)::String
     depot = first(DEPOT_PATH)
     (startswith(depot, root * "/") || !isabspath(depot)) && return ""
@@ -53,7 +60,10 @@ function link_in_depot(root::String, size::Int)::String
     return link_target(link) == root ? link : ""
 end
 
-"A path of `size` bytes that leads to `folder` while this process lives, for its children too. It is empty if there is none."
+"""
+A path of `size` bytes that leads to `folder` while this process lives, for its children too. It is
+empty if there is none.
+"""
 function name_in_process(folder::String, size::Int)::String
     sizeof(folder) == size && return folder
     process = link_target("/proc/self")
@@ -63,7 +73,8 @@ function name_in_process(folder::String, size::Int)::String
 end
 
 """
-`/proc/PROCESS/fd/DESCRIPTOR`, by way of as many links to the root folder as make it `size` bytes long.
+`/proc/PROCESS/fd/DESCRIPTOR`, by way of as many links to the root folder as make it `size` bytes
+long.
 
 `normpath` leaves such a path as it is, where it would take out a run of slashes.
 """
@@ -71,15 +82,16 @@ function padded_process_path(process::String, descriptor::String, size::Int)::St
     own = "/proc/" * process
     thread = own * "/task/" * process
     target = own * "/fd/" * descriptor
+    links = (
+        "/proc/self/root",
+        "/proc/thread-self/root",
+        own * "/root",
+        thread * "/root",
+        "/proc/self/task/" * process * "/root",
+    )
     # For each length, some links that are so long together.
     paddings = fill("", max(size - sizeof(target), 0))
-    for total in eachindex(paddings), link in (
-            "/proc/self/root",
-            "/proc/thread-self/root",
-            own * "/root",
-            thread * "/root",
-            "/proc/self/task/" * process * "/root",
-        )
+    for total in eachindex(paddings), link in links
         rest = total - sizeof(link)
         rest == 0 && (paddings[total] = link)
         rest > 0 && !isempty(paddings[rest]) && (paddings[total] = paddings[rest] * link)
@@ -95,23 +107,16 @@ function padded_with_slashes(path::String, size::Int)::String
     return sizeof(path) <= size ? String(fill(UInt8('/'), size - sizeof(path))) * path : ""
 end
 
-"Put `new` in each place of the loaded `library` that `list` names, and that begins with `expected`."
+"""
+Put `new` in each place of the loaded `library` that `list` names, and that begins with `expected`.
+"""
 function overwrite_listed(library::String, list::String, expected::String, new::String)
     isfile(list) || return
     data = find_symbol(library, "jl_system_image_data")
     data == C_NULL && return
     for offset in read_offsets(list)
         place = data + offset
-        if ccall(
-                :memcmp,
-                Cint,
-                (Ptr{UInt8}, Ptr{UInt8}, Csize_t),
-                place,
-                expected,
-                sizeof(expected),
-            ) ==
-                0 &&
-                make_writable(place, sizeof(new))
+        if has_prefix(place, expected) && make_writable(place, sizeof(new))
             ccall(:memcpy, Ptr{Cvoid}, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), place, new, sizeof(new))
         end
     end
@@ -120,28 +125,15 @@ end
 "The library that a `ccall` names is among the read-only constants of the native code."
 function make_writable(place::Ptr{UInt8}, size::Int)::Bool
     lead = UInt(place) % UInt(ccall(:getpagesize, Cint, ()))
-    return ccall(
-        :mprotect,
-        Cint,
-        (Ptr{UInt8}, Csize_t, Cint),
-        place - lead,
-        lead + size,
-        PROT_READ_WRITE,
-    ) ==
-        0
+    page = place - lead
+    status = @ccall mprotect(page::Ptr{UInt8}, (lead + size)::Csize_t, PROT_READ_WRITE::Cint)::Cint
+    return status == 0
 end
 
 function read_offsets(path::String)::Vector{Int64}
     offsets = Vector{Int64}(undef, filesize(path) ÷ sizeof(Int64))
     descriptor = open_descriptor(path)
-    count = ccall(
-        :read,
-        Cssize_t,
-        (Cint, Ptr{Int64}, Csize_t),
-        descriptor,
-        offsets,
-        sizeof(offsets),
-    )
+    count = @ccall read(descriptor::Cint, offsets::Ptr{Int64}, sizeof(offsets)::Csize_t)::Cssize_t
     ccall(:close, Cint, (Cint,), descriptor)
     return resize!(offsets, max(count, 0) ÷ sizeof(Int64))
 end
@@ -156,13 +148,18 @@ function users_folder(mark::UInt8)::String
     return parent_folder(Sys.BINDIR::String)
 end
 
-"Write `template` over `text`, with the user's folders in it. `Constants` has made `text` long enough."
+"""
+Write `template` over `text`, with the user's folders in it. `Constants` has made `text` long
+enough.
+"""
 function fill_in_folders(text::String, template::String)
     bytes = UInt8[]
     for byte in codeunits(template)
-        HOME_MARK <= byte <= JULIA_MARK ?
-            append!(bytes, codeunits(users_folder(byte))) :
+        if HOME_MARK <= byte <= JULIA_MARK
+            append!(bytes, codeunits(users_folder(byte)))
+        else
             push!(bytes, byte)
+        end
     end
     size = min(length(bytes), sizeof(text))
     GC.@preserve text begin

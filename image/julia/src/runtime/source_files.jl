@@ -19,7 +19,10 @@ function move_sources(image::String, root::String)
     end
 end
 
-"A frame's file comes from the debug information on disk. `embedded/stub` corrects it on its way to Julia."
+"""
+A frame's file comes from the debug information on disk. `embedded/stub` corrects it on its way to
+Julia.
+"""
 function rename_in_backtraces(image::String, old::String, new::String)
     rename = find_symbol(image, "jlkiln_rename_folder")
     rename == C_NULL || ccall(Ptr{Cvoid}(rename), Cvoid, (Cstring, Cstring), old, new)
@@ -63,7 +66,8 @@ function remove_node(node::Node)::Bool
 end
 
 """
-Overwrite the start of a symbol's name with `folder`, so that it is what `Symbol` gives for the new path.
+Overwrite the start of a symbol's name with `folder`, so that it is what `Symbol` gives for the new
+path.
 
 Methods, line tables and macros all hold the one symbol, so this corrects them all.
 """

@@ -1,10 +1,13 @@
 # Part of `JlkilnRuntime`: when the packages' `__init__`s run.
 #
-# Julia runs them all as soon as it has loaded an image. On stock Julia a package starts only in a process that
-# loads it, and only once the command line has been read.
+# Julia runs them all as soon as it has loaded an image. On stock Julia a package starts only in a
+# process that loads it, and only once the command line has been read.
 
 "While packages start, this says how many Julias in a row have been doing so, and with which image."
 const DEPTH_VARIABLE = "JLKILN_STARTING"
+
+"How Julia lists the `-e` with which `runner/src/launch.rs` starts an app."
+const RUN_APP = "e" * "exit(JlkilnRuntime.run_app())"
 
 "The modules that were held back, in the order in which they start."
 const WAITING = Module[]
@@ -13,12 +16,13 @@ const WAITING = Module[]
 baremodule Inert end
 
 function begin_starting(image::String)
-    # An `__init__` that starts Julia runs again there. The first child is left alone, since it may be a worker
-    # that needs the packages. Its own child starts none of them, and so acts as the stock Julia that was meant.
+    # An `__init__` that starts Julia runs again there. The first child is left alone, since it may
+    # be a worker that needs the packages. Its own child starts none of them, and so acts as the
+    # stock Julia that was meant.
     above = get(ENV, DEPTH_VARIABLE, "")
     is_grandchild = above == "2 " * image
     is_grandchild || (ENV[DEPTH_VARIABLE] = (above == "1 " * image ? "2 " : "1 ") * image)
-    if is_grandchild || "eexit(JlkilnRuntime.run_app())" in commands()
+    if is_grandchild || RUN_APP in commands()
         hold_back(; only_packages = false)
     elseif is_precompiling()
         hold_back(; only_packages = true)
@@ -26,7 +30,10 @@ function begin_starting(image::String)
     end
 end
 
-"The list of modules that Julia is working through. Only the outermost frame of the collector's roots has it."
+"""
+The list of modules that Julia is working through. Only the outermost frame of the collector's roots
+has it.
+"""
 function starting_order()::Vector{Any}
     # A frame is a count with flags, the frame before it, and then the address of each variable.
     ONE_VARIABLE = 5
@@ -107,11 +114,10 @@ function loaded_by(source::String, project::Table)::Set{PkgId}
     pending = dependencies(project)
     for extension in keys(get(project, "extensions", Table()))
         is_this_one = basename(source) == extension * ".jl" && extension != project["name"]
-        is_this_one &&
-            push!(
-                append!(pending, triggers(project, extension)),
-                PkgId(UUID(project["uuid"]), project["name"]),
-            )
+        if is_this_one
+            append!(pending, triggers(project, extension))
+            push!(pending, PkgId(UUID(project["uuid"]), project["name"]))
+        end
     end
     projects = Dict{PkgId, Table}()
     while !isempty(pending)
@@ -128,7 +134,10 @@ function loaded_by(source::String, project::Table)::Set{PkgId}
     return loaded
 end
 
-"Julia calls this before it includes any file. The first in `Base.__toplevel__` is the one to precompile."
+"""
+Julia calls this before it includes any file. The first in `Base.__toplevel__` is the one to
+precompile.
+"""
 function start_dependencies(scope::Module, source::String)
     (scope === Base.__toplevel__ && !isempty(WAITING)) || return
     project = project_of(source)

@@ -1,4 +1,5 @@
-# Part of `JlkilnRuntime`: calls of the system that need nothing of Base, so that trimming can keep them.
+# Part of `JlkilnRuntime`: calls of the system that need nothing of Base, so that trimming can keep
+# them.
 
 const LOCK_SHARED_NONBLOCKING = Cint(5)
 const O_RDONLY_CLOEXEC = Cint(0o2000000)
@@ -45,7 +46,10 @@ function temporary_folder()::String
     return GC.@preserve path unsafe_string(pointer(path))
 end
 
-"Keep an update from removing this install, for as long as the process lives. `dist/src/install/usage.rs` reads the signs."
+"""
+Keep an update from removing this install, for as long as the process lives.
+`dist/src/client/install/usage.rs` reads the signs.
+"""
 function hold_install(root::String)
     descriptor = open_descriptor(root * "/jlkiln-bundle.json")
     descriptor >= 0 && ccall(:flock, Cint, (Cint, Cint), descriptor, LOCK_SHARED_NONBLOCKING)
@@ -54,27 +58,21 @@ function hold_install(root::String)
     node = zeros(UInt8, 256)
     ccall(:gethostname, Cint, (Ptr{UInt8}, Csize_t), node, length(node) - 1)
     node_name = GC.@preserve node unsafe_string(pointer(node))
-    folder_name = GC.@preserve root unsafe_string(
-        ccall(:strrchr, Ptr{UInt8}, (Cstring, Cint), root, '/') + 1,
-    )
-    mark = root *
-        "/../.running/" *
-        folder_name *
-        " " *
-        node_name *
-        " " *
-        string(ccall(:getpid, Cint, ()))
+    last_slash = ccall(:strrchr, Ptr{UInt8}, (Cstring, Cint), root, '/')
+    folder_name = GC.@preserve root unsafe_string(last_slash + 1)
+    process = string(ccall(:getpid, Cint, ()))
+    mark = root * "/../.running/" * folder_name * " " * node_name * " " * process
     descriptor = ccall(:creat, Cint, (Cstring, Cuint), mark, 0o644)
     descriptor < 0 && return
     ccall(:close, Cint, (Cint,), descriptor)
     # A library's caller does not run Julia's exit hooks, but it does run these.
     kept_mark = ccall(:strdup, Ptr{UInt8}, (Cstring,), mark)
-    ccall(
-        :__cxa_atexit,
-        Cint,
-        (Ptr{UInt8}, Ptr{UInt8}, Ptr{Cvoid}),
-        find_symbol(C_NULL, "unlink"),
-        kept_mark,
-        C_NULL,
-    )
+    unlink = find_symbol(C_NULL, "unlink")
+    @ccall __cxa_atexit(unlink::Ptr{UInt8}, kept_mark::Ptr{UInt8}, C_NULL::Ptr{Cvoid})::Cint
+end
+
+"Whether the C string at `place` begins with `prefix`."
+function has_prefix(place::Ptr{UInt8}, prefix::String)::Bool
+    size = sizeof(prefix)
+    return @ccall(strncmp(place::Ptr{UInt8}, prefix::Ptr{UInt8}, size::Csize_t)::Cint) == 0
 end

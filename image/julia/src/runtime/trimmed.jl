@@ -1,6 +1,9 @@
 # Part of `JlkilnRuntime`: what a trimmed image needs to behave as a whole Julia does.
 
-"Where the image's tables list its slots: the variables through which machine code gets its constants."
+"""
+Where the image's tables list its slots: the variables through which machine code gets its
+constants.
+"""
 mutable struct SlotTables
     header::Int
     shards::Int
@@ -14,8 +17,8 @@ const SLOT_TABLES = SlotTables(0, 0, 0, 0)
 """
 Show the collector every object that the machine code refers to.
 
-Trimming drops the bindings that lead to them. The collector then never looks inside them, and frees whatever
-the program has put there (julia#60846).
+Trimming drops the bindings that lead to them. The collector then never looks inside them, and frees
+whatever the program has put there (julia#60846).
 """
 function keep_constants_alive()
     pointer_at(address::Ptr{UInt8})::Ptr{UInt8} = unsafe_load(Ptr{Ptr{UInt8}}(address))

@@ -2,7 +2,7 @@
 module Facts
 
 "Whether the image writer compiles a method for its signature alone, though nothing calls it."
-const COMPILES_EVERY_SIGNATURE = VERSION >= v"1.12-"
+const COMPILES_UNCALLED_METHODS = VERSION >= v"1.12-"
 
 "Whether the built-in parser lacks syntax that packages use. The other one must first be compiled."
 const NEEDS_JULIA_SYNTAX = VERSION >= v"1.11-"

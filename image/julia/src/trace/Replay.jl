@@ -1,7 +1,10 @@
 "Compiles what the workload compiled."
 module Replay
 
-"A workload prints to a pipe. Code is compiled for each type of stream, and users also print to these."
+"""
+A workload prints to a pipe. Code is compiled for each type of stream, and users also print to
+these.
+"""
 const OTHER_STREAMS = ("Base.TTY", "Base.IOStream")
 const PIPE = "Base.PipeEndpoint"
 const LITERAL_MACROS = (
@@ -10,8 +13,8 @@ const LITERAL_MACROS = (
 )
 
 """
-Whether evaluating `expression` can only name a type. A trace may come from another machine, which must
-not be able to run its own code here.
+Whether evaluating `expression` can only name a type. A trace may come from another machine, which
+must not be able to run its own code here.
 """
 function only_names(scope::Module, @nospecialize(expression::Any))::Bool
     expression isa Expr || return true
@@ -46,7 +49,9 @@ function with_keywords(@nospecialize(expression::Any))
     return Expr(expression.head, parts...)
 end
 
-"Precompile the statement in `line`, and add its signature. Returns whether it applies to the image."
+"""
+Precompile the statement in `line`, and add its signature. Returns whether it applies to the image.
+"""
 function add_statement!(signatures::Vector{Type}, scope::Module, line::String)::Bool
     statement = Meta.parse(line; raise = false)
     Meta.isexpr(statement, :call, 2) || return false
@@ -100,7 +105,8 @@ function replay(trace::String)::Vector{Type}
     for line in eachline(trace)
         statements += 1
         applied += add_statement!(signatures, scope, line)
-        # Julia's precompiler ran in the traced process too. It is large, and no part of the workload.
+        # Julia's precompiler ran in the traced process too. It is large, and no part of the
+        # workload.
         (occursin(PIPE, line) && !occursin("Base.Precompilation.", line)) || continue
         foreach(
             stream -> add_statement!(signatures, scope, replace(line, PIPE => stream)),

@@ -1,8 +1,9 @@
 """
 Has Julia specialise some of Base's methods on all of their arguments.
 
-To save compiling, Julia makes one instance of a method serve all the functions that it only passes on, and
-all long lists of arguments. Such an instance is called dynamically, which a trimmed image cannot do.
+To save compiling, Julia makes one instance of a method serve all the functions that it only passes
+on, and all long lists of arguments. Such an instance is called dynamically, which a trimmed image
+cannot do.
 """
 module Specialising
 

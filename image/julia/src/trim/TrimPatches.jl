@@ -1,7 +1,8 @@
 """
 Replaces the methods of Base and of the standard libraries that cannot be trimmed.
 
-Each replacement does what the original does, as far as a program with no compiler and no loader needs it.
+Each replacement does what the original does, as far as a program with no compiler and no loader
+needs it.
 """
 module TrimPatches
 
@@ -25,6 +26,7 @@ function patch_base()
     for file in ("base.jl", "show_type.jl")
         Base.include(Base, joinpath(@__DIR__, "patches", file))
     end
+    Base.include(Base.CoreLogging, joinpath(@__DIR__, "patches", "logging.jl"))
     Base.include(Base.GMP, joinpath(@__DIR__, "patches", "gmp.jl"))
 end
 

@@ -20,30 +20,15 @@ end
 
 function make_streams_throw()
     for (stream, descriptor) in (Core.CoreSTDOUT => Cint(1), Core.CoreSTDERR => Cint(2))
-        Core.eval(
-            Runtime,
-            :(
-                Core.unsafe_write(::$stream, bytes::Ptr{UInt8}, size::UInt) = write_or_throw(
-                    $descriptor,
-                    bytes,
-                    size,
-                )
-            ),
-        )
-        Core.eval(
-            Runtime,
-            :(
-                Core.unsafe_write(::$stream, bytes::Ptr{UInt8}, size::Int) = Int(write_or_throw(
-                    $descriptor,
-                    bytes,
-                    UInt(size),
-                ))
-            ),
-        )
-        Core.eval(
-            Runtime,
-            :(Core.write(::$stream, byte::UInt8) = write_or_throw($descriptor, byte)),
-        )
+        @eval Runtime begin
+            Core.write(::$stream, byte::UInt8) = write_or_throw($descriptor, byte)
+            function Core.unsafe_write(::$stream, bytes::Ptr{UInt8}, size::UInt)
+                return write_or_throw($descriptor, bytes, size)
+            end
+            function Core.unsafe_write(::$stream, bytes::Ptr{UInt8}, size::Int)
+                return Int(write_or_throw($descriptor, bytes, UInt(size)))
+            end
+        end
     end
 end
 

@@ -1,9 +1,9 @@
 """
 Finds what the packages' constants hold of the builder, and plans how start-up corrects that.
 
-On stock Julia, a package is precompiled by its user, so `const FILE = joinpath(homedir(), ".tool")` names
-that user's file. Here such a string is replaced by one with room to spare, which start-up fills in. The
-constant becomes a typed variable, so that no machine code relies on its length.
+On stock Julia, a package is precompiled by its user, so `const FILE = joinpath(homedir(), ".tool")`
+names that user's file. Here such a string is replaced by one with room to spare, which start-up
+fills in. The constant becomes a typed variable, so that no machine code relies on its length.
 """
 module Constants
 
@@ -56,7 +56,8 @@ function template_for(survey::Survey, text::String)::String
             inside[2] == "depot" &&
             (text = join([survey.depot; inside[3:end]], '/'))
     end
-    # What the build has put in a depot is not shipped. With the path as it is, the check can name that fault.
+    # What the build has put in a depot is not shipped. With the path as it is, the check can name
+    # that fault.
     startswith(text, survey.depot * "/") && isdir(text) && !isempty(readdir(text)) && return text
     startswith(text, survey.depot * "/") &&
         (isfile(text) || occursin("/scratchspaces/", text)) &&
@@ -90,7 +91,9 @@ function with_room(survey::Survey, text::String)::String
     return roomy
 end
 
-"Julia's own objects lead everywhere. A `SubString` and a `Regex` depend on the length of their text."
+"""
+Julia's own objects lead everywhere. A `SubString` and a `Regex` depend on the length of their text.
+"""
 function is_closed(@nospecialize(value::Any))::Bool
     value isa Tuple ||
         value isa NamedTuple ||

@@ -1,5 +1,6 @@
 """
-Prepares the methods' files for `runtime/source_files.jl`, which makes them name the installed sources.
+Prepares the methods' files for `runtime/source_files.jl`, which makes them name the installed
+sources.
 """
 module SourceFiles
 
@@ -21,39 +22,25 @@ function note_source_files()
         push!(pending, Runtime.child(node, Runtime.LEFT))
         push!(pending, Runtime.child(node, Runtime.RIGHT))
         symbol = unsafe_pointer_to_objref(node)::Symbol
-        is_file = ccall(
-            :strncmp,
-            Cint,
-            (Ptr{UInt8}, Ptr{UInt8}, Csize_t),
-            symbol,
-            root,
-            sizeof(root),
-        ) ==
-            0
-        is_file && push!(Runtime.SETTINGS.source_files, symbol)
+        is_under(symbol, root) && push!(Runtime.SETTINGS.source_files, symbol)
     end
 end
 
-"A standard library that was precompiled here names this machine's Julia. Julia corrects only the folder of its own build."
+"""
+A standard library that was precompiled here names this machine's Julia. Julia corrects only the
+folder of its own build.
+"""
 function restore_stdlib_files()
     here = Sys.STDLIB::String
     for method in all_methods()
-        is_from_here = ccall(
-            :strncmp,
-            Cint,
-            (Ptr{UInt8}, Ptr{UInt8}, Csize_t),
-            method.file,
-            here,
-            sizeof(here),
-        ) ==
-            0
-        is_from_here &&
-            setfield!(
-                method,
-                :file,
-                Symbol(Sys.BUILD_STDLIB_PATH * String(method.file)[sizeof(here) + 1:end]),
-            )
+        is_under(method.file, here) || continue
+        rest = String(method.file)[sizeof(here) + 1:end]
+        setfield!(method, :file, Symbol(Sys.BUILD_STDLIB_PATH * rest))
     end
+end
+
+function is_under(file::Symbol, folder::String)::Bool
+    return Runtime.has_prefix(Base.unsafe_convert(Ptr{UInt8}, file), folder)
 end
 
 end

@@ -23,6 +23,12 @@ end
 
 nothing_scanned() = Scanned(Scan(IdDict(), IdSet(), IdSet(), Set()), Tainted(), [])
 
+function is_unscanned_root(scan::Scan, instance::MethodInstance)::Bool
+    (haskey(scan.bodies, instance) || has_native_code(instance)) && return false
+    is_cached_root(instance) || return false
+    return !is_stock(scan, instance.def) || mentions_package(scan, instance.specTypes)
+end
+
 "Scan from `entries` alone in a trimmed image, and otherwise from everything that the writer takes."
 function scan_from(root::String, entries::Vector{MethodInstance})::Scan
     scan = Scan(root)
@@ -41,14 +47,7 @@ function scan_from(root::String, entries::Vector{MethodInstance})::Scan
     while !TRIMMED
         pending = MethodInstance[]
         for method in methods, instance in Base.specializations(method)
-            (
-                haskey(scan.bodies, instance) ||
-                    has_native_code(instance) ||
-                    !is_cached_root(instance)
-            ) &&
-                continue
-            (!is_stock(scan, method) || mentions_package(scan, instance.specTypes)) &&
-                push!(pending, instance)
+            is_unscanned_root(scan, instance) && push!(pending, instance)
         end
         isempty(pending) && break
         follow!(scan, pending)

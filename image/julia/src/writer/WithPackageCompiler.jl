@@ -1,8 +1,8 @@
 """
 Has PackageCompiler start the image process and link what it wrote.
 
-It is given no packages. jlkiln's own program loads them, since the repair must be in place before the
-first one.
+It is given no packages. jlkiln's own program loads them, since the repair must be in place before
+the first one.
 """
 module WithPackageCompiler
 
@@ -18,7 +18,8 @@ struct Request
 end
 
 function main(request::Request)
-    # This process needs Julia's own caches. The writer must see only those that were made for the image.
+    # This process needs Julia's own caches. The writer must see only those that were made for the
+    # image.
     ENV["JULIA_DEPOT_PATH"] = join(request.depots, Sys.iswindows() ? ';' : ':')
     ENV["JLKILN_REQUEST"] = request.request
     PackageCompiler.create_sysimage(

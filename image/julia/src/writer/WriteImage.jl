@@ -1,5 +1,6 @@
 """
-Loads the packages, keeps device code out, and leaves a clean process for Julia to write out at exit.
+Loads the packages, keeps device code out, and leaves a clean process for Julia to write out at
+exit.
 
 Each kind of artifact is a module in `src/kinds`, with these functions:
 
@@ -22,7 +23,9 @@ using ..WriterRequests: Request, Scanned
 
 const KINDS = (sysimage = :Sysimage, app = :App, library = :SharedLibrary)
 
-"Each module is loaded before any package, since the packages may invalidate the code that loads one."
+"""
+Each module is loaded before any package, since the packages may invalidate the code that loads one.
+"""
 function main(request::Request)
     kind = load(KINDS[request.kind])
     backend = load(request.chain === nothing ? :WholeImage : :ChainedImage)
@@ -35,7 +38,7 @@ function main(request::Request)
     announce("load")
     packages = load_packages(request)
     invokelatest(plan_corrections, request)
-    entry_points = call(kind, :define, request, packages)
+    kind_reply = call(kind, :define, request, packages)
     end_runtime()
     starts = call(kind, :entry_methods)::Vector{Method}
     signatures = Runtime.TRIMMED ? Type[] : invokelatest(known_calls, request)
@@ -43,7 +46,7 @@ function main(request::Request)
     reply((; stage = "scanning"))
     announce("scan")
     scanned = call(backend, :scan_image, request, starts, signatures)::Scanned
-    invokelatest(report, request, scanned, entry_points)
+    invokelatest(report, request, scanned, kind_reply)
     request.leaks === :repair && call(backend, :repair, scanned)
     Runtime.TRIMMED && call(load(:Trimming), :prepare_trim, starts, request.layout)
 

@@ -1,5 +1,6 @@
 """
-Making a process of `julia --output-o` able to load packages, and clean again before it is written out.
+Making a process of `julia --output-o` able to load packages, and clean again before it is written
+out.
 """
 module WriterProcess
 
@@ -17,7 +18,10 @@ function seed_random_numbers(task::Task)
     end
 end
 
-"Julia refuses `__precompile__(false)` whatever it writes. Such a package can have no cache, but can be in an image."
+"""
+Julia refuses `__precompile__(false)` whatever it writes. Such a package can have no cache, but can
+be in an image.
+"""
 function allow_packages_without_caches()
     # Julia 1.10 lets no method be overwritten here.
     foreach(Base.delete_method, methods(Base.__precompile__))
@@ -34,9 +38,11 @@ function allow_packages_without_caches()
 end
 
 """
-Julia calls this before it includes any file, and it includes a package's own in `Base.__toplevel__`.
+Julia calls this before it includes any file, and it includes a package's own in
+`Base.__toplevel__`.
 
-The change above invalidates the loader, and all code with a `OncePerProcess`. So it waits until it is needed.
+The change above invalidates the loader, and all code with a `OncePerProcess`. So it waits until it
+is needed.
 """
 function before_include(scope::Module, ::String)
     scope === Base.__toplevel__ && when_needed(allow_packages_without_caches)

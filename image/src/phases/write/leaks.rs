@@ -25,7 +25,7 @@ pub(crate) fn repaired(build: &Build<'_>, leaks: &[Leak]) -> Vec<Finding> {
     findings(build, leaks).into_iter().map(warning).collect()
 }
 
-/// For a build that cannot repair them, or was told not to.
+/// For a build that cannot repair leaks, or was told not to.
 pub(crate) fn require_none(build: &Build<'_>, leaks: &[Leak]) -> Result<(), Stop> {
     let advice = repair_obstacle(&build.job.options).unwrap_or_default();
     let error = |leak: Finding| Finding { advice: advice.clone(), ..leak };

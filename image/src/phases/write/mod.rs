@@ -27,7 +27,7 @@ use crate::protocol::image::{
 
 /// What goes into an image.
 pub(crate) struct Inputs<'a> {
-    /// The first holds an app's entry point.
+    /// The first package holds an app's entry point.
     pub packages: &'a [Package],
     pub trace: &'a Trace,
     pub leaks: LeakPolicy,
@@ -153,7 +153,7 @@ fn request<'a>(
     let Build { job, workspace, .. } = build;
     let options = &job.options;
     let chain = Chain { donor_folder: link::DONOR_FOLDER, copy_stock: copies_stock_image(build) };
-    let depots = [workspace.compiled(), workspace.side_depot(), workspace.image_depot()];
+    let depots = [workspace.cache_depot(), workspace.side_depot(), workspace.image_depot()];
     let builders_folders = BuildersFolders {
         home: build.program_path(&workspace.home()),
         temporary: build.program_path(&workspace.temporary()),

@@ -27,6 +27,7 @@ pub struct Installed {
     pub license: String,
     build: String,
     sha256: Option<Digest>,
+    depends: Vec<String>,
     files: Vec<PathBuf>,
     extracted_package_dir: PathBuf,
 }
@@ -35,6 +36,12 @@ impl Installed {
     pub fn paths(&self, prefix: &Path) -> BTreeSet<PathBuf> {
         let prefix = prefix.real_path().unwrap_or_else(|_| prefix.into());
         self.files.iter().map(|file| prefix.join(file)).collect()
+    }
+
+    /// The level of x86-64 that its machine code needs, if it says.
+    pub fn cpu_level(&self) -> Option<u8> {
+        let level = |spec: &String| spec.strip_prefix("_x86_64-microarch-level >=")?.parse().ok();
+        self.depends.iter().find_map(level)
     }
 
     pub fn licence_folder(&self, prefix: &Path) -> Option<PathBuf> {
@@ -68,4 +75,12 @@ pub(super) fn identify(prefix: &Path) -> Option<(String, CondaLibraries)> {
     }
     specs.sort();
     Some((julia.build.clone(), CondaLibraries { specs, checksums }))
+}
+
+#[cfg(test)]
+#[test]
+fn a_package_says_which_processors_it_needs() {
+    let needing = |spec: &str| Installed { depends: vec![spec.into()], ..Installed::default() };
+    assert_eq!(needing("_x86_64-microarch-level >=3").cpu_level(), Some(3));
+    assert_eq!(needing("libgcc >=13").cpu_level(), None);
 }

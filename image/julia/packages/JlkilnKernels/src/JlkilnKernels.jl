@@ -1,9 +1,9 @@
 """
 Brings the kernels that a workload launched into an image.
 
-It infers them while it precompiles, so its cache holds GPUCompiler's inferred code. Julia drops that
-code if a method that it depends on changes. While it stands, CUDA.jl gets the kernel's machine code
-from here, and compiles nothing.
+It infers them while it precompiles, so its cache holds GPUCompiler's inferred code. Julia drops
+that code if a method that it depends on changes. While it stands, CUDA.jl gets the kernel's machine
+code from here, and compiles nothing.
 """
 module JlkilnKernels
 
@@ -57,7 +57,9 @@ function is_unchanged(@nospecialize(job::GPUCompiler.CompilerJob))::Bool
     return entry !== nothing && Base.object_build_id(entry) !== nothing
 end
 
-"It is more specific than CUDA.jl's own method. The hook is set by macros such as `@device_code_ptx`."
+"""
+It is more specific than CUDA.jl's own method. The hook is set by macros such as `@device_code_ptx`.
+"""
 function CUDA.compile(job::CUDA.CUDACompilerJob)
     for kernel in KERNELS
         (kernel.signature === job.source.specTypes && kernel.config === job.config) || continue
@@ -74,7 +76,10 @@ end
 
 add_kernels(REQUEST)
 
-"Julia keeps a GPU's inferred code of other modules' methods in a cache only if something refers to it."
+"""
+Julia keeps a GPU's inferred code of other modules' methods in a cache only if something refers to
+it.
+"""
 const INFERRED = Any[entry for entry in Base.newly_inferred if is_gpu_code(entry)]
 
 "The packages whose methods that code was inferred against."
@@ -83,8 +88,9 @@ const PACKAGES = Set{Base.PkgId}(keys(Base.loaded_modules))
 """
 Make the inferred code current again. The image process calls this.
 
-Julia does so for the code that it can verify, but its check knows no overlay tables. The rest is right if
-the same packages are loaded. From here on Julia drops it as usual, when a method that it calls changes.
+Julia does so for the code that it can verify, but its check knows no overlay tables. The rest is
+right if the same packages are loaded. From here on Julia drops it as usual, when a method that it
+calls changes.
 """
 function restore_inferred_code()
     Base.StaticData.insert_backedges(Any[], INFERRED, Any[], Any[])

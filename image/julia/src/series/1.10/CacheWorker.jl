@@ -12,8 +12,8 @@ function Base.julia_cmd(; cpu_target::Union{String, Nothing} = nothing)
 end
 
 """
-An extension's process would load any other whose triggers happen to be there, and that one would load it in turn.
-Julia 1.10 leaves out those that it takes to be on their way already.
+An extension's process would load any other whose triggers happen to be there, and that one would
+load it in turn. Julia 1.10 leaves out those that it takes to be on their way already.
 """
 function keep_out(extensions::Vector{PkgId})::Cmd
     ids = String["Base.PkgId(Base.UUID($(id.uuid.value)), $(repr(id.name)))" for id in extensions]
@@ -22,7 +22,10 @@ function keep_out(extensions::Vector{PkgId})::Cmd
     return `--load $script`
 end
 
-"Have a new process with these `flags` make the cache of `unit`. Returns what `Base.compilecache` does."
+"""
+Have a new process with these `flags` make the cache of `unit`. Returns what `Base.compilecache`
+does.
+"""
 function compile_cache(unit::Unit, flags::Cmd, output::IO)
     if unit.is_extension
         flags = `$flags $(keep_out(unit.other_extensions))`

@@ -11,7 +11,10 @@ function infer_code(instance::MethodInstance, world::UInt)::Union{CodeInfo, Noth
     return first(in_compiler_world(Compiler.typeinf_code, interpreter, arguments..., true))
 end
 
-"The inlined calls behind statement `index`, outermost first. Each has a `method`, a `file` and a `line`."
+"""
+The inlined calls behind statement `index`, outermost first. Each has a `method`, a `file` and a
+`line`.
+"""
 function inlined_frames(::MethodInstance, code::CodeInfo, index::Int)
     frames = Any[]
     at = code.codelocs[index]

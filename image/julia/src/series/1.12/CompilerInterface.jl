@@ -14,7 +14,10 @@ function infer_code(instance::MethodInstance, world::UInt)::Union{CodeInfo, Noth
     )
 end
 
-"The inlined calls behind statement `index`, outermost first. Each has a `method`, a `file` and a `line`."
+"""
+The inlined calls behind statement `index`, outermost first. Each has a `method`, a `file` and a
+`line`.
+"""
 function inlined_frames(instance::MethodInstance, code::CodeInfo, index::Int)
     return Base.IRShow.buildLineInfoNode(code.debuginfo, instance, index)
 end

@@ -27,7 +27,10 @@ function set_compiler(@nospecialize(entry::Function), world::UInt)
     unsafe_store!(cglobal(:jl_typeinf_world, UInt), world)
 end
 
-"Stands in for the compiler while the writer infers every concrete method. Code that must run gets through."
+"""
+Stands in for the compiler while the writer infers every concrete method. Code that must run gets
+through.
+"""
 function decline_hints(instance::MethodInstance, world::UInt, source_mode::UInt8, trim::UInt8)
     source_mode == Compiler.SOURCE_MODE_NOT_REQUIRED && return nothing
     infer = Compiler.typeinf_ext_toplevel

@@ -24,7 +24,10 @@ function compilation_queue(loan::Loan)::Compiler.CompilationQueue
     return queue
 end
 
-"Infer `roots` and all that they call. Gives each `CodeInstance` with its code, and each exported function."
+"""
+Infer `roots` and all that they call. Gives each `CodeInstance` with its code, and each exported
+function.
+"""
 function infer_new_code!(
     scan::Scan,
     loan::Loan,
@@ -44,7 +47,10 @@ function infer_new_code!(
     return code
 end
 
-"Add the bodies of `pending`, and of all that they call, to `reached`. A callee counts only if `is_wanted`."
+"""
+Add the bodies of `pending`, and of all that they call, to `reached`. A callee counts only if
+`is_wanted`.
+"""
 function reach!(reached::IdDict, scan::Scan, pending::Vector{Any}, is_wanted::Function)
     while !isempty(pending)
         instance = pop!(pending)

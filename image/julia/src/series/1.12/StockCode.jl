@@ -1,8 +1,9 @@
 """
-Spares a deep scan the bitcode of Julia's own code, which is nearly all of an image and holds no leak.
+Spares a deep scan the bitcode of Julia's own code, which is nearly all of an image and holds no
+leak.
 
-The writer still chooses and infers all the rest, so the deep scan stays a check on the quick one. This
-must be loaded before any package.
+The writer still chooses and infers all the rest, so the deep scan stays a check on the quick one.
+This must be loaded before any package.
 """
 module StockCode
 
@@ -17,10 +18,10 @@ is_valid(entry::CodeInstance)::Bool = entry.max_world == typemax(UInt)
 
 function valid_code()::IdDict{Any, CodeInstance}
     found = IdDict{Any, CodeInstance}()
-    for method in all_methods(), instance in Base.specializations(method), entry in code_instances(
-            instance,
-        )
-        is_valid(entry) && (found[instance] = entry)
+    for method in all_methods(), instance in Base.specializations(method)
+        for entry in code_instances(instance)
+            is_valid(entry) && (found[instance] = entry)
+        end
     end
     return found
 end
@@ -39,7 +40,8 @@ function infer(roots::Vector{Any}, worlds::Vector{UInt}, trim::UInt8)
         worlds,
         trim,
     )::Vector{Any}
-    # The callees of the other roots are mostly untouched too. Each `CodeInstance` is followed by its code.
+    # The callees of the other roots are mostly untouched too. Each `CodeInstance` is followed by
+    # its code.
     unwanted = findall(item -> item isa CodeInstance && is_untouched(item.def), code)
     return deleteat!(code, sort!([unwanted; unwanted .+ 1]))
 end
@@ -48,7 +50,10 @@ function infer(instance::MethodInstance, world::UInt, source_mode::UInt8, trim::
     return Core.invoke_in_world(COMPILER_WORLD, INFER, instance, world, source_mode, trim)
 end
 
-"Keep untouched code from the writer. A Julia that calls its compiler in another way writes all of it."
+"""
+Keep untouched code from the writer. A Julia that calls its compiler in another way writes all of
+it.
+"""
 function leave_out()
     signatures = ((Vector{Any}, Vector{UInt}, UInt8), (MethodInstance, UInt, UInt8, UInt8))
     all(signature -> hasmethod(INFER, signature), signatures) || return

@@ -1,4 +1,5 @@
-# For `Artifacts` in a trimmed image, which has all of its artifacts beside it and can download none.
+# For `Artifacts` in a trimmed image, which has all of its artifacts beside it and can download
+# none.
 
 function _artifact_str(::Any, ::Any, name::Any, tail::Any, ::Any, hash::Any, ::Any, ::Val)
     folders = artifacts_dirs(bytes2hex(hash.bytes))

@@ -3,6 +3,9 @@
 # There is only one world, and no project to activate.
 call_in_last_world(f::Any, arguments::Any...; keywords...) = f(arguments...; keywords...)
 const invokelatest = call_in_last_world
+@inline function invokelatest_gr(name::GlobalRef, arguments::Vararg{Any, N}; keywords...) where {N}
+    return getglobal(name.mod, name.name)(arguments...; keywords...)
+end
 set_active_project(file::Union{AbstractString, Nothing}) = (ACTIVE_PROJECT[] = file)
 
 # A script does not show these warnings either.

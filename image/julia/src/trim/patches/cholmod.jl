@@ -1,4 +1,5 @@
-# For `SparseArrays.CHOLMOD` in a trimmed image. Its own `__init__` also checks the library's version, and logs.
+# For `SparseArrays.CHOLMOD` in a trimmed image. Its own `__init__` also checks the library's
+# version, and logs.
 
 @eval function __init__()
     $(

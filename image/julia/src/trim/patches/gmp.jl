@@ -1,4 +1,5 @@
-# For `Base.GMP` in a trimmed image. Its own `__init__` parses the library's version, which cannot be trimmed.
+# For `Base.GMP` in a trimmed image. Its own `__init__` parses the library's version, which cannot
+# be trimmed.
 
 function __init__()
     allocate = cglobal(:jl_gc_counted_malloc)
