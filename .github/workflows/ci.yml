@@ -32,6 +32,8 @@ jobs:
       fail-fast: false
       matrix:
         julia: ["1.11", "1.12", "1.13"]
+        include:
+          - { julia: "1.11", skip: --skip=trimmed }
     runs-on: ubuntu-24.04
     container:
       image: rust:1.95-bookworm
@@ -48,7 +50,7 @@ jobs:
       - uses: julia-actions/setup-julia@v2
         with:
           version: ${{ matrix.julia }}
-      - run: JLKILN_TEST_JULIA=$(command -v julia) cargo xtask test-images
+      - run: JLKILN_TEST_JULIA=$(command -v julia) cargo xtask test-images ${{ matrix.skip }}
 
   windows:
     runs-on: windows-2022

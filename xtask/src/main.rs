@@ -97,7 +97,9 @@ fn main() -> Result<()> {
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     match arguments.as_slice() {
         ["test", rest @ ..] => test(rest),
-        ["test-images"] => test(&[&["--test", "it", "--"], &IMAGE_TESTS[..]].concat()),
+        ["test-images", rest @ ..] => {
+            test(&[&["--test", "it", "--"], &IMAGE_TESTS[..], rest].concat())
+        }
         ["lint"] => lint::lint(),
         ["fmt"] => lint::format(),
         ["package"] => package::main(),

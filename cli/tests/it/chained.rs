@@ -120,6 +120,22 @@ fn with_another_build_id(world: &World, donor: &Path) -> Vec<u8> {
     bytes
 }
 
+/// The same release of Julia, with another sysimage of its own.
+fn refuses_another_stock_image(world: &World, prefix: &Path, image: &Path) {
+    let [own, neighbour] =
+        [prefix, &world.julia("1.12.2")].map(|prefix| prefix.join("lib/julia/sys.so"));
+    let mut replaced = Command::new("bwrap");
+    replaced.args(["--dev-bind", "/", "/", "--ro-bind"]).args([
+        &neighbour,
+        &own,
+        &prefix.join("bin/julia"),
+    ]);
+    assert_refuses(
+        replaced.arg("-J").arg(image),
+        "Run it with an unchanged copy of the Julia that built it.",
+    );
+}
+
 #[test]
 fn a_julia_1_10_sysimage_borrows_code_and_can_be_reproduced() {
     let (world, build, _) = sysimage("1.10.4", "backend = 'chained'");
@@ -141,19 +157,10 @@ fn a_sysimage_borrows_code_and_is_interactive() {
     assert_eq!(kernel.unwrap()["method"], "LoomKernels.kernel(::Vector{Float32})");
     let prefix = world.julia(julias::version());
 
-    // The same release of Julia, with another sysimage of its own.
-    let [own, neighbour] =
-        [&prefix, &world.julia("1.12.2")].map(|prefix| prefix.join("lib/julia/sys.so"));
-    let mut replaced = Command::new("bwrap");
-    replaced.args(["--dev-bind", "/", "/", "--ro-bind"]).args([
-        &neighbour,
-        &own,
-        &prefix.join("bin/julia"),
-    ]);
-    assert_refuses(
-        replaced.arg("-J").arg(&image),
-        "Run it with an unchanged copy of the Julia that built it.",
-    );
+    // An image that is built on an installed Julia has a copy of that one's sysimage.
+    if julias::is_condas() {
+        refuses_another_stock_image(&world, &prefix, &image);
+    }
 
     world.run_as("user", &format!("fetch it {STORE}")).exits(0);
     // The bounds leave room for the other tests, which run meanwhile. Precompiling either takes

@@ -170,7 +170,9 @@ impl World {
         self.sh(&format!(
             "cp -r \"$REPOSITORY/{folder}\" . && rm -f \"$(basename {folder})/jlkiln.lock\""
         ));
-        let config = format!("{}/jlkiln.toml", folder.rsplit('/').next().unwrap());
+        let name = folder.rsplit('/').next().unwrap();
+        self.adapt_code(name);
+        let config = format!("{name}/jlkiln.toml");
         if self.path(&config).exists() {
             self.write(&config, julias::adapt(&self.read(&config)));
         }
@@ -189,6 +191,14 @@ impl World {
             format!("name = '{name}'\nuuid = '6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04'\nversion = '0.1.0'\n"),
         );
         self.write(&format!("{name}/src/{name}.jl"), format!("module {name}\n{code}\nend\n"));
+        self.adapt_code(name);
+    }
+
+    fn adapt_code(&self, folder: &str) {
+        if julias::is_before_1_12() {
+            let edit = "sed -i 's/function @main(/function (@main)(/'";
+            self.sh(&format!("find {folder} -name '*.jl' -exec {edit} {{}} +"));
+        }
     }
 
     /// The package `P`, with a lock. Pkg makes that once for all tests, since it

@@ -15,6 +15,10 @@ fn named() -> Option<PathBuf> {
     std::env::var_os("JLKILN_TEST_JULIA").map(PathBuf::from)
 }
 
+pub fn is_condas() -> bool {
+    named().is_none()
+}
+
 /// The version that images are built with, unless a test is about another.
 pub fn version() -> &'static str {
     static VERSION: LazyLock<String> = LazyLock::new(|| match named() {
@@ -52,4 +56,9 @@ pub fn adapt(config: &str) -> String {
         config.replace(DEFAULT, version()).replace("\"1.12\"", &format!("{:?}", version()));
     let is_possible = |line: &&str| series().can_trim || !line.starts_with("trim ");
     config.lines().filter(is_possible).map(|line| format!("{line}\n")).collect()
+}
+
+/// Before Julia 1.12, a constant cannot be corrected at start-up, and `@main` needs brackets.
+pub fn is_before_1_12() -> bool {
+    series().minor() < 12
 }

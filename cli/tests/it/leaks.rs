@@ -25,6 +25,15 @@ fn marked(world: &World) -> BTreeSet<(u64, String)> {
         .collect()
 }
 
+/// Those that a whole image has with default options. Some series compile only what is precompiled.
+fn expected(world: &World) -> BTreeSet<(u64, String)> {
+    let mut leaks = marked(world);
+    if !julias::series().compiles_uncalled_methods {
+        leaks.retain(|(_, symbol)| symbol == "llvm.nvvm.membar.sys");
+    }
+    leaks
+}
+
 fn found(findings: &Value) -> BTreeSet<(u64, String)> {
     let place = |finding: &Value| {
         assert_eq!(
@@ -41,7 +50,11 @@ fn found(findings: &Value) -> BTreeSet<(u64, String)> {
 fn every_shape_is_traced_to_its_method_and_the_bitcode_agrees() {
     let world = leaky(julias::version(), "");
     let findings = world.run("scan Leaky --json").exits(1).json()["findings"].clone();
-    assert_eq!(found(&findings), marked(&world));
+    assert_eq!(found(&findings), expected(&world));
+    if !julias::series().compiles_uncalled_methods {
+        let deep = world.run("scan Leaky --deep --json").exits(1).json()["findings"].take();
+        return assert_eq!(found(&deep), expected(&world));
+    }
     let about = |symbol: &str| {
         findings.as_array().unwrap().iter().find(|finding| finding["symbol"] == symbol).unwrap()
     };
@@ -65,7 +78,7 @@ fn every_shape_is_traced_to_its_method_and_the_bitcode_agrees() {
     let deep = world.run("scan Leaky --deep --json").exits(1).json()["findings"].take();
     let (shapes, added): (Vec<_>, Vec<_>) =
         deep.as_array().unwrap().iter().cloned().partition(|it| it["file"] == "src/shapes.jl");
-    assert_eq!(found(&shapes.into()), marked(&world));
+    assert_eq!(found(&shapes.into()), expected(&world));
     let files: Vec<&Value> = added.iter().map(|finding| &finding["file"]).collect();
     assert_eq!(files, ["src/Leaky.jl", "abstractarray.jl", "file.jl"]);
 }
@@ -84,7 +97,7 @@ fn the_fixture_really_aborts_llvm() {
 fn with_leaks_set_to_fail_a_build_stops_before_llvm() {
     let world = leaky(julias::version(), "leaks = 'fail'");
     let ran = world.run("run Leaky --store store --json").exits(1);
-    assert_eq!(found(&ran.json()["builds"][0]["findings"]), marked(&world));
+    assert_eq!(found(&ran.json()["builds"][0]["findings"]), expected(&world));
     assert!(!ran.stderr.contains("s compile"));
 }
 

@@ -128,6 +128,9 @@ fn every_kind_of_image_does_what_stock_julia_does() {
     let images = Images::build();
     let mut differences = Vec::new();
     for (case, output, code, excepted) in CASES {
+        if julias::is_before_1_12() && excepted.contains(&Older) {
+            continue;
+        }
         for form in FORMS.into_iter().filter(|form| !excepted.contains(form)) {
             let ran = images.run(form, &[], case, "--verbose");
             if (ran.stdout.as_str(), ran.code) != (output, *code) {

@@ -118,10 +118,11 @@ fn a_trimmed_app_loads_from_source_runs_its_hooks_and_explains_its_failures() {
     world.run("run Lean --store store").exits(1).stdout_has("In `own`").stdout_has("libabsent");
 
     assert_eq!(verdict(&check("scratch")), "fail baked-build-path");
-    for (argument, expected, advice) in [
-        ("pointer", "fail runtime-crash", "Build it without `trim`"),
-        ("threads", "fail trim-runtime-error", "cannot trim `Threads.@threads`"),
-    ] {
+    let mut failures = vec![("pointer", "fail runtime-crash", "Build it without `trim`")];
+    if julias::version().starts_with("1.12.") {
+        failures.push(("threads", "fail trim-runtime-error", "cannot trim `Threads.@threads`"));
+    }
+    for (argument, expected, advice) in failures {
         let checks = check(argument);
         assert_eq!(verdict(&checks), expected);
         assert!(

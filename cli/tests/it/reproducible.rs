@@ -33,6 +33,7 @@ fn elsewhere(world: &World, command: &Command) -> Command {
     other.arg(command.get_program()).args(command.get_args()).current_dir(world.path(""));
     other.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     other.env("TZ", "Asia/Tokyo").env("PATH", format!("/nowhere:{}", env!("PATH")));
+    julias::offer_to(&mut other);
     other
 }
 

@@ -13,7 +13,7 @@
 //! | `libraries` | the addresses of the objects in loaded images |
 //! | `threads`, `statics` | which of LLVM's threads gets which address |
 //! | `input` | how a script is cut into reads |
-//! | `processor` | `Sys.CPU_NAME` |
+//! | `processor` | `Sys.CPU_NAME`, and the cores that the process may use |
 //! | `file_times` | the order in which Julia tries its own caches |
 //! | `gpu_driver` | what a package finds when it looks for CUDA |
 //!

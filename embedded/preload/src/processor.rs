@@ -1,16 +1,27 @@
-//! `Sys.CPU_NAME` would be in the image, and its length would move every later object.
+//! `Sys.CPU_NAME` would be in the image, and its length would move every later object. So would the
+//! count of the cores that this process may use.
 
-use core::ffi::{c_char, c_void};
+use core::ffi::{c_char, c_int, c_void};
 
 use crate::lookup::Next;
+use crate::process;
 
 // SAFETY: the type is the one in the symbol's header.
 static TO_STRING: Next<unsafe extern "C" fn(*const c_char) -> *mut c_void> =
     unsafe { Next::new(c"ijl_cstr_to_string") };
 
-/// What Julia code gets when it looks up the function that names the processor.
+/// What Julia code gets when it looks up a function that describes the processor.
 pub fn stand_in(name: &[u8]) -> Option<usize> {
+    if name.ends_with(b"jl_effective_threads") {
+        return Some(usable_cores as *const () as usize);
+    }
     name.ends_with(b"jl_get_cpu_name").then_some(cpu_name as *const () as usize)
+}
+
+/// The build sets this variable to the cores that it records.
+extern "C" fn usable_cores() -> c_int {
+    let count = process::variable(b"JULIA_CPU_THREADS=").unwrap_or_default();
+    str::from_utf8(count).ok().and_then(|count| count.parse().ok()).unwrap_or(1)
 }
 
 extern "C" fn cpu_name() -> *mut c_void {

@@ -26,6 +26,7 @@ for method in Jlkiln.Instances.all_methods()
     for statement in Base.uncompressed_ir(method).code, name in globals(statement)
         # `@async` asks for such a name, and does without it.
         startswith(String(name.name), "##") && continue
+        name.mod === method.module || continue
         isdefined(name.mod, name.name) || push!(undefined, name)
     end
 end

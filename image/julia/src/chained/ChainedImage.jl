@@ -6,12 +6,15 @@ using ..Donors: describe_donors
 using ..Hooks: install_hooks
 using ..JlkilnRuntime: SETTINGS
 using ..NewCode: clean_part, infer_new_code!
+using ..PackageCode: keep_package_code
 using ..Roots: choose_roots, instances_for
 using ..Scans: Scan, tainted_callers
 using ..WriterPlan: PLAN
 using ..WriterRequests: Request, Scanned
 
 declare_chain()
+
+before_loading(request::Request) = keep_package_code(request.layout)
 
 "Choose the new code, which is `signatures` and more, and scan it. The writer gets none that leaks."
 function scan_image(request::Request, ::Vector{Method}, signatures::Vector{Type})

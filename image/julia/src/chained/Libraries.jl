@@ -103,18 +103,61 @@ function function_section(library::Library, layout::Layout)::Tuple{Address, Int}
     return library.heap + offset, size ÷ 8
 end
 
-"Where the bytes at `at` lie in the library's file, by its ELF program headers."
-function file_offset(library::Library, at::Address)::Int
+"A part of a library's file that is loaded, from its ELF program header."
+struct Segment
+    start::Address
+    offset::Int
+    size_in_file::Int
+    size_in_memory::Int
+    is_writable::Bool
+end
+
+function segments(library::Library)::Vector{Segment}
     PT_LOAD = 1
+    PF_W = 2
+    found = Segment[]
     headers = library.base + int_at(library.base + 32)
     for index in 0:(int32_at(library.base + 56) % UInt16) - 1
         header = headers + 56index
-        inside = Int(at - library.base) - int_at(header + 16)
-        if int32_at(header) == PT_LOAD && 0 <= inside < int_at(header + 32)
-            return int_at(header + 8) + inside
-        end
+        int32_at(header) == PT_LOAD || continue
+        start = library.base + int_at(header + 16)
+        is_writable = int32_at(header, 1) & PF_W != 0
+        push!(
+            found,
+            Segment(
+                start,
+                int_at(header + 8),
+                int_at(header + 32),
+                int_at(header + 40),
+                is_writable,
+            ),
+        )
+    end
+    return found
+end
+
+"Where the bytes at `at` lie in the library's file."
+function file_offset(library::Library, at::Address)::Int
+    for segment in segments(library)
+        inside = Int(at) - Int(segment.start)
+        0 <= inside < segment.size_in_file && return segment.offset + inside
     end
     error("no segment of $(library.file) holds its heap")
+end
+
+"The addresses of the library's variables, which are its writable words outside the heap."
+function writable_ranges(library::Library)::Vector{StepRange{Int, Int}}
+    heap = Int(library.heap)
+    ranges = StepRange{Int, Int}[]
+    for segment in segments(library)
+        segment.is_writable || continue
+        start = Int(segment.start)
+        stop = start + segment.size_in_memory
+        for (from, to) in (start => min(stop, heap), max(start, heap + library.heap_size) => stop)
+            push!(ranges, 8cld(from, 8):8:to - 8)
+        end
+    end
+    return ranges
 end
 
 "Where the heap holds its module's build id. Nothing rewrites that, neither Julia nor an installer."

@@ -35,10 +35,7 @@ mutable struct Survey
 end
 
 function Survey(builder::BuildersFolders)::Survey
-    folders = Pair{
-        String,
-        UInt8,
-    }[builder.home => Runtime.HOME_MARK, builder.temporary => Runtime.TEMPORARY_MARK]
+    folders = [builder.home => Runtime.HOME_MARK, builder.temporary => Runtime.TEMPORARY_MARK]
     for depot in builder.depots
         push!(folders, depot => Runtime.DEPOT_MARK)
     end
@@ -69,16 +66,13 @@ function template_for(survey::Survey, text::String)::String
 end
 
 function holds(text::String, part::String)::Bool
-    return ccall(
-        :memmem,
-        Ptr{UInt8},
-        (Ptr{UInt8}, Csize_t, Ptr{UInt8}, Csize_t),
-        text,
-        sizeof(text),
-        part,
-        sizeof(part),
-    ) !=
-        C_NULL
+    found = @ccall memmem(
+        text::Ptr{UInt8},
+        sizeof(text)::Csize_t,
+        part::Ptr{UInt8},
+        sizeof(part)::Csize_t,
+    )::Ptr{UInt8}
+    return found != C_NULL
 end
 
 function with_room(survey::Survey, text::String)::String
@@ -95,13 +89,8 @@ end
 Julia's own objects lead everywhere. A `SubString` and a `Regex` depend on the length of their text.
 """
 function is_closed(@nospecialize(value::Any))::Bool
-    value isa Tuple ||
-        value isa NamedTuple ||
-        value isa Pair ||
-        value isa DenseArray ||
-        value isa Ref ||
-        return typeof(value).name.module === Core || value isa SubString || value isa Regex
-    return false
+    value isa Union{Tuple, NamedTuple, Pair, DenseArray, Ref} && return false
+    return typeof(value).name.module === Core || value isa Union{SubString, Regex}
 end
 
 function visit_elements!(survey::Survey, @nospecialize(storage::Any), depth::Int)
@@ -176,23 +165,13 @@ function replace_global(mod::Module, name::Symbol, @nospecialize(value::Any))
 end
 
 function visit_module!(survey::Survey, mod::Module)
-    for name in ccall(
-            :jl_module_names,
-            Vector{Symbol},
-            (Any, Cint, Cint, Cint),
-            mod,
-            true,
-            false,
-            false,
-        )
-        (name === Base.Docs.META || !isdefined(mod, name) || Base.isdeprecated(mod, name)) &&
-            continue
+    for name in names(mod; all = true)
+        is_data = name !== Base.Docs.META && isdefined(mod, name) && !Base.isdeprecated(mod, name)
+        is_data || continue
         value = getglobal(mod, name)
         if value isa Module
-            value !== mod &&
-                parentmodule(value) === mod &&
-                nameof(value) === name &&
-                visit_module!(survey, value)
+            is_own = value !== mod && parentmodule(value) === mod && nameof(value) === name
+            is_own && visit_module!(survey, value)
         else
             new = visit!(survey, value, 0)
             new === value || when_needed(replace_global, mod, name, new)

@@ -12,6 +12,8 @@ using ..WriterProcess: is_own
 using ..WriterRequests: Request, Scanned
 using ..WriterRoots: is_cached_root, signature_roots
 
+before_loading(::Request) = nothing
+
 "Scan all that Julia's writer will take. `starts` are called from outside the image."
 function scan_image(request::Request, starts::Vector{Method}, ::Vector{Type})
     if request.leaks === :ignore

@@ -7,7 +7,7 @@ Each kind of artifact is a module in `src/kinds`, with these functions:
 - `define(request, packages)` gives the image what the kind needs, and returns its part of the reply.
 - `entry_methods()` returns the methods that are called from outside the image.
 
-`ChainedImage` and `WholeImage` each have `scan_image`, `repair` and `hand_over`.
+`ChainedImage` and `WholeImage` each have `before_loading`, `scan_image`, `repair` and `hand_over`.
 """
 module WriteImage
 
@@ -33,6 +33,8 @@ function main(request::Request)
     # Only a deep scan keeps its leaks. A trimmed image has little of Julia's own code anyway.
     spares_stock_code = request.leaks === :keep && !Runtime.TRIMMED && CAN_LEAVE_OUT_STOCK_CODE
     stock_code = spares_stock_code ? load(:StockCode) : nothing
+
+    call(backend, :before_loading, request)
 
     reply((; stage = "loading"))
     announce("load")

@@ -68,6 +68,17 @@ end
 "Whether `mod` is part of the program that writes the image."
 is_own(mod::Module) = mod === Jlkiln || parentmodule(mod) === Jlkiln
 
+"""
+Move the loader's tables out of the memory of Julia's own image. A `PkgId` has padding, which `embedded/preload` zeroes only in the collector's memory.
+"""
+function renew_tables()
+    for name in names(Base; all = true)
+        (isdefined(Base, name) && !Base.isdeprecated(Base, name)) || continue
+        table = getglobal(Base, name)
+        table isa Dict{Base.PkgId} && Base.rehash!(table)
+    end
+end
+
 "Forget this process's arguments and folders, which would otherwise become the image's defaults."
 function forget_build()
     foreach(empty!, (Core.ARGS, Base.ARGS, LOAD_PATH, DEPOT_PATH, Base.TOML_CACHE.d))
@@ -79,6 +90,7 @@ function forget_build()
     for origin in values(Base.pkgorigins)
         origin.cachepath = nothing
     end
+    renew_tables()
     Core.eval(Base, :(PROGRAM_FILE = ""))
     Core.eval(Sys, :(BINDIR = ""; STDLIB = ""))
 end
