@@ -1,5 +1,6 @@
 //! The crates' dependencies point one way, and so do those of each crate's modules.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -8,6 +9,7 @@ use jlkiln_testkit::repository;
 use regex::Regex;
 
 use super::files;
+use crate::{cargo, output};
 
 /// Each crate that ships may use only those before it.
 const LAYERS: [&str; 13] = [
@@ -34,6 +36,7 @@ const MAX_LOOSE_FILES: usize = 6;
 
 pub fn check() -> Result<()> {
     check_crates()?;
+    check_network_crates()?;
     LAYERED.into_iter().try_for_each(check_modules)
 }
 
@@ -106,8 +109,15 @@ fn check_crates() -> Result<()> {
             );
         }
     }
+    Ok(())
+}
+
+/// One TLS stack and one HTTP client. Cargo's metadata would also list crates that no feature uses.
+fn check_network_crates() -> Result<()> {
+    let tree = output(&mut cargo(&["tree", "--workspace", "--locked", "--prefix=none"]))?;
+    let crates: BTreeSet<&str> = tree.lines().map(|line| line.trim_end_matches(" (*)")).collect();
     for (name, most) in [("rustls", 1), ("hyper", 1), ("native-tls", 0), ("ring", 0), ("ureq", 0)] {
-        let copies = metadata.packages.iter().filter(|package| package.name == name).count();
+        let copies = crates.iter().filter(|line| line.split(' ').next() == Some(name)).count();
         ensure!(copies <= most, "the tree has {copies} versions of {name}");
     }
     Ok(())

@@ -14,8 +14,7 @@ use serde_json::json;
 use crate::{cargo, output, run};
 
 const MINGW: &str = "x86_64-w64-mingw32";
-const SYSTEM_LIBRARIES: &str =
-    "advapi32 bcrypt cfgmgr32 crypt32 dbghelp kernel32 msvcrt ntdll user32 userenv ws2_32";
+const SYSTEM_LIBRARIES: &str = "advapi32 bcrypt cfgmgr32 crypt32 dbghelp kernel32 msvcrt ntdll user32 userenv winpthread ws2_32";
 
 fn lld() -> Result<String> {
     let libraries = output(Command::new("rustc").args(["--print", "target-libdir"]))?;
@@ -35,7 +34,9 @@ fn standard_library() -> Result<PathBuf> {
 }
 
 fn make_rig() -> Result<()> {
-    if rig().join("bcryptprimitives.dll").exists() {
+    let has_libraries =
+        SYSTEM_LIBRARIES.split(' ').all(|name| rig().join(format!("{name}.lib")).exists());
+    if has_libraries && rig().join("bcryptprimitives.dll").exists() {
         return Ok(());
     }
     fs::create_dir_all(rig())?;

@@ -16,3 +16,7 @@ _fltused:
         .globl  "??_7type_info@@6B@"
 "??_7type_info@@6B@":
         .quad   0
+
+# MinGW compiles aws-lc for POSIX threads.
+.section .drectve
+.ascii " /DEFAULTLIB:winpthread.lib"
