@@ -17,7 +17,7 @@ jobs:
       options: --privileged
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
@@ -40,7 +40,7 @@ jobs:
       options: --privileged
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
@@ -58,7 +58,7 @@ jobs:
     env:
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal
@@ -76,7 +76,7 @@ jobs:
       RUSTUP_TOOLCHAIN: "1.95"
       JLKILN_JULIA_SOURCE: official
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal

@@ -1,8 +1,10 @@
 //! Installing the download that fits this machine, with the Julia that it needs.
 
+use std::path::PathBuf;
+
 use jlkiln_dist::Refusal;
 use jlkiln_dist::client::Client;
-use jlkiln_dist::client::install::{self, Installs, Receipt};
+use jlkiln_dist::client::install::{self, Installs, Place, Receipt};
 use jlkiln_dist::index::choose::{Choice, ImageRequest, choose, choose_update};
 use jlkiln_dist::index::pin::Pin;
 use jlkiln_dist::index::table;
@@ -18,7 +20,7 @@ use super::{StablePaths, launcher, links};
 
 pub struct Fetched {
     pub receipt: Receipt,
-    pub folder: std::path::PathBuf,
+    pub folder: PathBuf,
     /// How this machine differs from the one that was tested. `None` means that it does not.
     pub difference: Option<String>,
     pub was_installed: bool,
@@ -31,14 +33,22 @@ pub struct Fetched {
     /// Whether a second build gave the same bytes.
     pub is_reproduced: bool,
     /// The command that starts an app, if it got one.
-    pub launcher: Option<std::path::PathBuf>,
+    pub launcher: Option<PathBuf>,
 }
 
 /// An earlier install stays current until the new one is whole.
-pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> Result<Fetched> {
+pub fn fetch(
+    context: &Context,
+    client: &Client<'_>,
+    request: &ImageRequest,
+    place: Place,
+) -> Result<Fetched> {
     note_revocation(context, client, &request.name)?;
     let installs = Installs::new(&context.home.installs(), &request.name)?;
-    let former = installs.current().ok().flatten();
+    let former = match place {
+        Place::Current => installs.current().ok().flatten(),
+        Place::Beside => None,
+    };
     let own_former = former.as_ref().filter(|former| is_from(former, client));
     let former_version = own_former.and_then(|former| former.version.clone());
     // `--earlier` asks for what came before a revoked image.
@@ -107,14 +117,10 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
         let (name, store) = (&request.name, &former.store);
         context.warn(format_args!("this replaces the `{name}` that came from {store}."));
     }
-    // An editor may start the image at any moment, so its path moves before the old one goes.
-    let linked = StablePaths::point_at(context, &receipt);
-    installs.commit(&receipt)?;
-    let launcher = linked.and_then(|_| launcher::write_all(context, &receipt.bundle));
-    let launcher = launcher.unwrap_or_else(|error| {
-        context.warn(format_args!("only `jlkiln exec` can start it: {error}"));
-        None
-    });
+    let launcher = match place {
+        Place::Current => make_current(context, &installs, &receipt)?,
+        Place::Beside => keep_beside(&installs, &receipt).map(|()| None)?,
+    };
     let is_reproducible = image.recipe.is_some();
     let is_reproduced = choice.build.download.as_ref().is_some_and(|it| it.second_build.is_some());
     let Choice { difference, newer, is_untested, .. } = choice;
@@ -132,25 +138,58 @@ pub fn fetch(context: &Context, client: &Client<'_>, request: &ImageRequest) -> 
     })
 }
 
+/// Returns the command that starts an app, if it got one.
+fn make_current(
+    context: &Context,
+    installs: &Installs,
+    receipt: &Receipt,
+) -> Result<Option<PathBuf>> {
+    // An editor may start the image at any moment, so its path moves before the old one goes.
+    let linked = StablePaths::point_at(context, receipt);
+    installs.commit(Place::Current, receipt)?;
+    let launcher = linked.and_then(|_| launcher::write_all(context, &receipt.bundle));
+    Ok(launcher.unwrap_or_else(|error| {
+        context.warn(format_args!("only `jlkiln exec` can start it: {error}"));
+        None
+    }))
+}
+
+/// It takes the place of the image that the same request gave before.
+fn keep_beside(installs: &Installs, receipt: &Receipt) -> Result<()> {
+    installs.commit(Place::Beside, receipt)?;
+    for (place, other) in installs.all()? {
+        let is_same_request = other.store == receipt.store && other.request == receipt.request;
+        if place == Place::Beside && is_same_request && other.archive != receipt.archive {
+            installs.release(other.archive)?;
+        }
+    }
+    Ok(())
+}
+
 /// Whether the install came from this store, at this address or another.
 fn is_from(receipt: &Receipt, client: &Client<'_>) -> bool {
     receipt.store == client.store.to_string() || client.index.build(receipt.record).is_some()
 }
 
-/// If the installed image was revoked, `exec` refuses it from now on, even if nothing replaces it.
+/// If an installed image was revoked, `exec` refuses it from now on, even if nothing replaces it.
 fn note_revocation(context: &Context, client: &Client<'_>, name: &str) -> Result<()> {
     let Ok(installs) = Installs::new(&context.home.installs(), name) else { return Ok(()) };
     // The lock would make a folder for a name that was only mistyped.
-    if !matches!(installs.current(), Ok(Some(_))) {
+    if installs.all().unwrap_or_default().is_empty() {
         return Ok(());
     }
     let _lock = installs.lock()?;
-    if let Some(receipt) = installs.current()?.filter(|receipt| is_from(receipt, client))
-        && let Some(revocation) = client.index.revocation(receipt.archive)
-    {
-        installs.commit(&Receipt { revoked: Some(revocation.reason.clone()), ..receipt })?;
-        // An editor would go on starting it.
-        links::remove(context, name)?;
+    for (place, receipt) in installs.all()? {
+        if is_from(&receipt, client)
+            && let Some(revocation) = client.index.revocation(receipt.archive)
+        {
+            let revoked = Some(revocation.reason.clone());
+            installs.commit(place, &Receipt { revoked, ..receipt })?;
+            if place == Place::Current {
+                // An editor would go on starting it.
+                links::remove(context, name)?;
+            }
+        }
     }
     Ok(())
 }

@@ -10,4 +10,4 @@ mod upkeep;
 pub use self::fetch::{Fetched, fetch};
 pub use self::launch::{Launch, prepare_launch, refuse_revoked};
 pub use self::links::StablePaths;
-pub use self::upkeep::{installed, names, uninstall, update};
+pub use self::upkeep::{all_of, installed, names, uninstall, uninstall_beside, update};

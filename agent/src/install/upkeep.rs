@@ -1,8 +1,9 @@
 //! Looking after what is installed.
 
-use jlkiln_dist::client::install::{Installs, Receipt, Usage};
+use jlkiln_dist::client::install::{Installs, Place, Receipt, Usage};
 use jlkiln_dist::client::{Client, remembered_key};
 use jlkiln_dist::index::choose::ImageRequest;
+use jlkiln_dist::index::pin::Pin;
 use jlkiln_matrix::text::spelling;
 use jlkiln_runner::{Context, Error, Result};
 
@@ -19,8 +20,17 @@ pub fn installed(context: &Context, name: &str) -> Result<Receipt> {
     }
 }
 
+/// Every install of `name`, of which there is at least one.
+pub fn all_of(context: &Context, name: &str) -> Result<Vec<(Place, Receipt)>> {
+    let all = Installs::new(&context.home.installs(), name)?.all()?;
+    if all.is_empty() { Err(not_installed(name, &names(context)?)) } else { Ok(all) }
+}
+
 fn not_installed(name: &str, names: &[String]) -> Error {
     let hint = match names {
+        _ if names.iter().any(|known| known == name) => {
+            format!("Only `exec` with a pin has fetched it. Run `jlkiln fetch {name}`.")
+        }
         [] => "Nothing is.".into(),
         _ => spelling::hint(name, names.iter().map(String::as_str)),
     };
@@ -33,6 +43,7 @@ pub fn update(
     context: &Context,
     receipt: &Receipt,
     request: Option<ImageRequest>,
+    place: Place,
 ) -> Result<Fetched> {
     let name = &receipt.bundle.name;
     let memory = context.home.seen_stores();
@@ -49,7 +60,24 @@ pub fn update(
     })?;
     let request = request.unwrap_or_else(|| receipt.request.clone());
     let store = context.open_store(&receipt.store)?;
-    fetch(context, &Client::open(&store, &key, None, &memory)?, &request)
+    fetch(context, &Client::open(&store, &key, None, &memory)?, &request, place)
+}
+
+/// Removes the installs that `pin` names, among those beside the current one. A program that is
+/// running keeps its files until the next fetch.
+pub fn uninstall_beside(context: &Context, name: &str, pin: &Pin) -> Result<()> {
+    let mut named = all_of(context, name)?;
+    named.retain(|(place, receipt)| {
+        *place == Place::Beside && pin.matches(receipt.version.as_ref(), receipt.archive)
+    });
+    if named.is_empty() {
+        return Err(Error::Usage(format!(
+            "no `{name}@{pin}` is kept beside the current install. `jlkiln list` shows them all."
+        )));
+    }
+    let installs = Installs::new(&context.home.installs(), name)?;
+    let _lock = installs.lock()?;
+    Ok(named.iter().try_for_each(|(_, receipt)| installs.release(receipt.archive))?)
 }
 
 /// A sysimage's Julia stays, since others may use it. With `force`, a program that was started on

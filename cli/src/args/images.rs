@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use jlkiln_agent::install::{self, Fetched};
-use jlkiln_dist::client::install::Installs;
+use jlkiln_dist::client::install::{Installs, Place};
 use jlkiln_dist::index::choose::ImageRequest;
 use jlkiln_dist::index::pin::Pin;
 use jlkiln_matrix::series::JuliaRequest;
@@ -55,7 +55,7 @@ pub struct ImageArgs {
 
 impl ImageArgs {
     /// With no store named, an artifact that is installed comes from where it came before.
-    pub fn fetch(&self, context: &Context) -> Result<Fetched> {
+    pub fn fetch(&self, context: &Context, place: Place) -> Result<Fetched> {
         let request = ImageRequest {
             name: self.image.name.clone(),
             pin: self.image.pin.clone(),
@@ -66,12 +66,12 @@ impl ImageArgs {
             untested: self.allow_untested,
         };
         if self.store.names_nothing()?
-            && let Some(receipt) =
-                Installs::new(&context.home.installs(), &request.name)?.current()?
+            && let Some((_, receipt)) =
+                Installs::new(&context.home.installs(), &request.name)?.all()?.first()
         {
-            return install::update(context, &receipt, Some(request));
+            return install::update(context, receipt, Some(request), place);
         }
         let store = self.store.store(context)?;
-        install::fetch(context, &self.store.client(context, &store)?, &request)
+        install::fetch(context, &self.store.client(context, &store)?, &request, place)
     }
 }

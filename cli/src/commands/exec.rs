@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 
 use jlkiln_agent::install;
-use jlkiln_dist::client::install::{Installs, Receipt};
+use jlkiln_dist::client::install::{Installs, Place, Receipt};
 use jlkiln_dist::index::pin::Pin;
 use jlkiln_dist::store::Store;
 use jlkiln_runner::{Error, Result};
@@ -75,15 +75,23 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let wanted = &args.wanted;
     let name = &wanted.image.name;
     let installs = Installs::new(&context.home.installs(), name)?;
-    let current = installs.current()?;
-    // A pin is looked for in the store that the install came from.
+    // A pin leaves alone what the name means without one.
+    let place = if wanted.image.pin.is_some() { Place::Beside } else { Place::Current };
+    let all = installs.all()?;
+    let mut installed = None;
+    for (_, receipt) in all.iter().filter(|(own, _)| [Place::Current, place].contains(own)) {
+        if (args.offline && fits(receipt, wanted)) || is_wanted(receipt, wanted, &installs)? {
+            installed = Some(receipt.clone());
+            break;
+        }
+    }
+    // A pin is looked for in the store that an install came from.
     let has_store = || -> Result<bool> {
-        let is_remembered = current.is_some() && wanted.image.pin.is_some();
+        let is_remembered = !all.is_empty() && place == Place::Beside;
         Ok(wanted.store.store.is_some() || is_remembered || project_here(None)?.is_some())
     };
-    let receipt = match &current {
-        Some(receipt) if args.offline && fits(receipt, wanted) => receipt.clone(),
-        Some(receipt) if is_wanted(receipt, wanted, &installs)? => receipt.clone(),
+    let receipt = match installed {
+        Some(receipt) => receipt,
         _ if args.offline || !has_store()? => {
             return Err(Error::Usage(format!(
                 "`{name}` is not installed, or not as these options ask. \
@@ -91,7 +99,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
             )));
         }
         _ => {
-            let fetched = wanted.fetch(&context)?;
+            let fetched = wanted.fetch(&context, place)?;
             output.show_fit(&fetched);
             fetched.receipt
         }

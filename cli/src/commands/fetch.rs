@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use jlkiln_agent::install::Fetched;
+use jlkiln_dist::client::install::Place;
 use jlkiln_runner::{Result, host};
 
 use crate::args::images::ImageArgs;
@@ -20,7 +21,7 @@ pub struct Args {
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let name = &args.wanted.image.name;
     let workflow = args.github.workflow()?;
-    let fetched = args.wanted.fetch(&output.context()?)?;
+    let fetched = args.wanted.fetch(&output.context()?, Place::Current)?;
     output.show_fit(&fetched);
     if let Some(workflow) = workflow {
         set_outputs(&workflow, &fetched)?;

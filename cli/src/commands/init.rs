@@ -58,7 +58,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         route,
         &args.action,
     );
-    let config = scaffold::config(&project, &host::host().machine, route)?;
+    let config = scaffold::config(&output.context()?, &project, &host::host().machine, route)?;
     let github = top.join(".github");
     let mut files = vec![
         (folder.join(config::FILE_NAME), config),

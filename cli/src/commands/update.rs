@@ -22,9 +22,17 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let mut installs = Vec::new();
     let mut errors = Vec::new();
     let mut text = String::from(if names.is_empty() { "Nothing is installed.\n" } else { "" });
+    let mut pending = Vec::new();
     for name in &names {
-        let receipt = install::installed(&context, name);
-        match receipt.and_then(|receipt| install::update(&context, &receipt, None)) {
+        match install::all_of(&context, name) {
+            Ok(all) => pending.extend(all.into_iter().map(|install| (name, Ok(install)))),
+            Err(error) => pending.push((name, Err(error))),
+        }
+    }
+    for (name, installed) in pending {
+        match installed
+            .and_then(|(place, receipt)| install::update(&context, &receipt, None, place))
+        {
             Ok(fetched) => {
                 output.show_fit(&fetched);
                 installs.push(fetched::to_json(name, &fetched));

@@ -10,7 +10,7 @@ use jlkiln_dist::files::{self, with_slashes};
 use jlkiln_matrix::config::Config;
 use jlkiln_matrix::record::machine::Machine;
 use jlkiln_matrix::series::{JuliaRequest, Series};
-use jlkiln_runner::{Error, Result};
+use jlkiln_runner::{Context, Error, Result, toolchain};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, Value, context};
 use serde_json::json;
@@ -51,15 +51,19 @@ fn render(template: &str, values: Value) -> String {
     templates.render_str(template, values).expect("the tests render each template")
 }
 
-/// The manifest's series if there is one, since its versions were resolved for that.
-fn julia(project: &Project) -> Result<Series> {
+/// The manifest's series if there is one, since its versions were resolved for that. Otherwise the
+/// newest that can be had.
+fn julia(context: &Context, project: &Project) -> Result<Series> {
     let bound = project.folder.toml.compat.get("julia");
     let resolved_for = project
         .user_manifest(None)?
         .and_then(|manifest| manifest.julia_version)
         .map(|version| Series::of(&version));
+    let on_offer = toolchain::series_on_offer(context);
+    let mut suggestions: Vec<Series> = Series::suggestions().collect();
+    suggestions.sort_by_key(|series| on_offer.as_ref().is_some_and(|all| !all.contains(series)));
     let mut choices =
-        resolved_for.filter(|series| series.is_known()).into_iter().chain(Series::suggestions());
+        resolved_for.filter(|series| series.is_known()).into_iter().chain(suggestions);
     choices
         .find(|series| bound.is_none_or(|bound| bounds::allows(bound, series.minor())))
         .ok_or_else(|| {
@@ -83,7 +87,12 @@ fn has_entry_point(project: &Project) -> bool {
     project.folder.toml.uuid.is_some() && texts.any(|text| text.lines().any(defines_it))
 }
 
-pub fn config(project: &Project, machine: &Machine, route: Route) -> Result<String> {
+pub fn config(
+    context: &Context,
+    project: &Project,
+    machine: &Machine,
+    route: Route,
+) -> Result<String> {
     let exists = |file: &&str| project.folder.path.join(file).is_file();
     let uses_cuda = project.cuda_use().is_some();
     let workload = WORKLOADS.into_iter().find(exists);
@@ -98,7 +107,7 @@ pub fn config(project: &Project, machine: &Machine, route: Route) -> Result<Stri
         names_os => is_hosted || route == Route::Queue,
         is_only_hosted => uses_cuda && route != Route::Queue,
         os => machine.os.to_string(),
-        julia => julia(project)?.to_string(),
+        julia => julia(context, project)?.to_string(),
         uses_cuda,
         names_driver => uses_cuda && machine.driver.is_some(),
         driver => machine.driver.as_ref().map_or(580, |driver| driver.branch()),

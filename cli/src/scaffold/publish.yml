@@ -15,12 +15,12 @@
 <% endif %>
       id-token: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
 <% if is_github %>
       - if: vars.JLKILN_STAGING == ''
-        uses: actions/download-artifact@v4
+        uses: actions/download-artifact@v8
         with:
           pattern: jlkiln-*
           merge-multiple: true

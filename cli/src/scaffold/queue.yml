@@ -7,7 +7,7 @@
     outputs:
       order: ${{ steps.submit.outputs.order }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
           lfs: true

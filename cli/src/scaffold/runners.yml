@@ -11,7 +11,7 @@
       builds: ${{ steps.stage.outputs.builds }}
       checks: ${{ steps.stage.outputs.checks }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
           lfs: true
@@ -28,7 +28,7 @@
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
 <% if is_github %>
       - if: vars.JLKILN_STAGING == ''
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: jlkiln-order
           path: ${{ runner.temp }}/staging
@@ -51,7 +51,7 @@
     steps:
 <% if is_github %>
       - if: vars.JLKILN_STAGING == ''
-        uses: actions/download-artifact@v4
+        uses: actions/download-artifact@v8
         with:
           pattern: jlkiln-order
           merge-multiple: true
@@ -69,7 +69,7 @@
 <% endif %>
 <% if is_github %>
       - if: ${{ !cancelled() && vars.JLKILN_STAGING == '' }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: jlkiln-${{ matrix.job.id }}
           path: ${{ runner.temp }}/results
@@ -92,7 +92,7 @@
     steps:
 <% if is_github %>
       - if: vars.JLKILN_STAGING == ''
-        uses: actions/download-artifact@v4
+        uses: actions/download-artifact@v8
         with:
           pattern: jlkiln-{${{ matrix.job.builds }},order}
           merge-multiple: true
@@ -110,7 +110,7 @@
 <% endif %>
 <% if is_github %>
       - if: ${{ !cancelled() && vars.JLKILN_STAGING == '' }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: jlkiln-${{ matrix.job.id }}
           path: ${{ runner.temp }}/results

@@ -59,7 +59,12 @@ fn a_sample_can_be_published_to_and_updated(sample: &str) {
     assert_eq!(world.sh("ls -d home/installs/sample/*/bin").lines().count(), 1);
     let lock = world.read("project/jlkiln.lock");
     world.run("lock project").exits(0).stderr_lacks("Resolving");
-    assert_eq!(world.read("project/jlkiln.lock"), lock);
+    // A lock of format 1 gains the checksums of conda's libraries, and loses nothing.
+    let relocked = world.read("project/jlkiln.lock");
+    let mut kept = relocked.lines();
+    let mut lines = lock.lines().filter(|line| !line.starts_with("format = "));
+    assert!(lines.all(|line| kept.any(|it| it == line)), "{relocked}");
+    assert!(relocked.contains("[julia.library_sha256]"));
 
     let (store, key) = (Store::folder(&world.path("store")).unwrap(), world.path("test-only.key"));
     let key = SecretKey::load(&key).unwrap();

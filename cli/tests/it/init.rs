@@ -88,3 +88,16 @@ fn assert_only_the_publisher_writes(world: &World) {
 fn the_projects_own_workflows_are_valid() {
     lint(repository());
 }
+
+#[test]
+fn the_julia_is_the_newest_that_the_allowed_sources_have() {
+    let world = World::new();
+    for (sources, series) in [("official", "1.13"), ("conda-forge", "1.12")] {
+        world.write(&format!("{sources}/Project.toml"), "");
+        world.sh(&format!("git init -q {sources}"));
+        let mut init = world.command("home", &format!("init {sources}"));
+        Ran::of(init.env("JLKILN_JULIA_SOURCE", sources)).exits(0);
+        let config = world.read(&format!("{sources}/jlkiln.toml"));
+        assert!(config.contains(&format!("julia = [\"{series}\"]")), "{config}");
+    }
+}

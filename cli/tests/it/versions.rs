@@ -39,7 +39,7 @@ fn a_pin_takes_its_own_image_and_only_one_that_passed() {
     user(&format!("exec it@v1.0.0 {STORE}")).exits(0).stdout_has("second");
     user(&format!("exec it@{}", &first[..8])).exits(0).stdout_has("first");
     user("update").exits(0).stdout_has("is up to date");
-    user("list").exits(0).stdout_has(&format!("pinned to {}", &first[..8]));
+    user("list").exits(0).stdout_has(&format!("only for it@{}", &first[..8]));
     user("exec it@1.2.0").exits(1).stderr_has("runtime-crash");
     user("exec it@2").exits(1).stderr_has("newest versions: 1.2.0, 1.1.0, 1.0.0");
     user("fetch it@abc").exits(2).stderr_has("neither a version");
@@ -51,6 +51,36 @@ fn a_pin_takes_its_own_image_and_only_one_that_passed() {
     let table = world.run("status --store store --json").exits(0).json();
     assert_eq!(table["cells"][0]["version"], "1.2.0");
     assert_eq!(table["cells"][0]["commit"], "0123456789".repeat(4));
+}
+
+#[test]
+fn a_pin_in_exec_is_installed_beside_the_current_image_and_changes_nothing_else() {
+    let world = World::new();
+    let old = release(&world, "it", "1.0.0", "old");
+    release(&world, "it", "1.1.0", "middle");
+    release(&world, "it", "1.2.0", "new");
+    let user = |line: &str| world.run_as("user", line);
+    user(&format!("fetch it {STORE}")).exits(0);
+    user("exec it@1.0.0").exits(0).stdout_has("old");
+    user("exec it@1.1.0").exits(0).stdout_has("middle");
+    assert_eq!(installs(&world, "user", "current"), json!([true, false, false]));
+
+    release(&world, "it", "1.3.0", "newest");
+    user("update").exits(0);
+    assert_eq!(world.sh("user/bin/it"), "newest\n");
+    for (line, says) in [("it", "newest"), ("it@1.0.0", "old"), ("it@1.1.0", "middle")] {
+        user(&format!("exec {line} --offline")).exits(0).stdout_has(says);
+    }
+
+    world.run(&format!("revoke {old} --store store")).exits(0);
+    user("fetch it").exits(0);
+    user("exec it@1.0.0").exits(1).stderr_has("revoked");
+    user("uninstall it@1.0.0").exits(0);
+    user("uninstall it@1.3.0").exits(2).stderr_has("beside the current install");
+    assert_eq!(installs(&world, "user", "version"), json!(["1.3.0", "1.1.0"]));
+    assert_eq!(world.sh("ls -d user/installs/it/*/ | wc -l"), "2\n");
+    user("uninstall it").exits(0);
+    assert_eq!(world.sh("ls user/installs/it"), "");
 }
 
 #[test]

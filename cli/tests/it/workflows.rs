@@ -76,9 +76,9 @@ impl Repository {
             "push --action-offline-mode --no-cache-server --container-daemon-socket -".split(' '),
         );
         act.args("--artifact-server-addr 127.0.0.1 --cache-server-addr 127.0.0.1".split(' '));
-        for name in ["upload-artifact", "download-artifact"] {
+        for (name, major) in [("upload-artifact", 7), ("download-artifact", 8)] {
             let folder = repository().join("cli/tests/fixtures/actions").join(name);
-            act.arg(format!("--local-repository=actions/{name}@v4={}", folder.display()));
+            act.arg(format!("--local-repository=actions/{name}@v{major}={}", folder.display()));
         }
         act.args([
             "--platform=ubuntu-24.04=-self-hosted".to_owned(),

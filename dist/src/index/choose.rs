@@ -15,7 +15,7 @@ use super::table::{Row, TableEntry};
 use super::{BuildEntry, Download};
 use crate::Refusal;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ImageRequest {
     pub name: String,
     pub pin: Option<Pin>,

@@ -167,3 +167,24 @@ fn a_domain_of_ones_own_is_given_out_with_https() {
     let index = publisher(&store, &key).current().unwrap().unwrap().index;
     assert_eq!(index.store.url, "https://images.example.org/jlkiln");
 }
+
+#[test]
+fn publications_succeed_though_reads_trail_writes() {
+    for stale_reads in [1, 5] {
+        let github = GitHub::start();
+        github.state().stale_reads = stale_reads;
+        let key = SecretKey::generate();
+        // Each is another process, which knows nothing of the writes before it.
+        for says in ["one", "two"] {
+            publish(&github.store("jlkiln", "write"), &key, says).unwrap();
+        }
+        github.state().stale_reads = 0;
+        let state = github.state();
+        let head = &state.git.branches["gh-pages"];
+        assert!(state.git.file(head, "jlkiln/index.html").is_some());
+        drop(state);
+        let store = github.store("jlkiln", "write");
+        assert_eq!(store.list("archives/").unwrap().len(), 2);
+        assert_eq!(store.list("records/").unwrap().len(), 4);
+    }
+}

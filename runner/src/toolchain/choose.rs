@@ -106,6 +106,17 @@ fn choose_among(
     Err(search.failure(&format!("Julia {request}"), "Change `matrix.julia`", Error::Usage))
 }
 
+/// The series that the allowed sources have. `None` stands for all, since the official download has
+/// every one.
+pub fn series_on_offer(context: &Context) -> Option<Vec<Series>> {
+    if context.julia_sources.contains(&JuliaSource::Official) {
+        return None;
+    }
+    let here = present(context).into_iter().map(|toolchain| toolchain.series());
+    let offered = context.julia_sources.iter().filter_map(|source| offers(context, *source).ok());
+    Some(here.chain(offered.flatten().map(|offer| Series::of(&offer.version))).collect())
+}
+
 /// A Julia with the runtime of `pin`, wherever it can be had.
 pub fn obtain(context: &Context, pin: &JuliaPin) -> Result<Toolchain> {
     obtain_matching(context, pin, &CondaLibraries::default(), &|_| true)

@@ -20,6 +20,7 @@ use jlkiln_matrix::version::Version;
 
 pub use self::choose::{
     choose, obtain, obtain_exactly, obtain_for, pin_for_platform, same_version_here,
+    series_on_offer,
 };
 pub use self::prune::prune;
 use crate::host::{self, tree};

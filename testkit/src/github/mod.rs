@@ -6,6 +6,7 @@
 mod git;
 mod releases;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use jlkiln_dist::store::{GitHubSettings, Settings, Store};
@@ -38,6 +39,10 @@ pub struct State {
     pub calls_left: usize,
     /// How many calls made or changed something. GitHub allows 80 a minute.
     pub writes: usize,
+    /// After a write, so many reads of each branch and of the release still give what was before it.
+    pub stale_reads: usize,
+    /// For each of those paths, its last true answer, and how many more reads get that.
+    behind: BTreeMap<Vec<String>, (Reply, usize)>,
 }
 
 struct Call {
@@ -48,6 +53,7 @@ struct Call {
     body: Vec<u8>,
 }
 
+#[derive(Clone)]
 struct Reply {
     status: u16,
     headers: Vec<(&'static str, String)>,
@@ -164,6 +170,7 @@ impl State {
             return Reply::error(400, "Bad Content-Length");
         }
         let reply = self.api(call, path);
+        let reply = self.with_lag(call, path, reply);
         let tag = format!("\"{}\"", Digest::of(&reply.body));
         if reply.status == 200 && web::header(request, "If-None-Match").is_some_and(|it| it == tag)
         {
@@ -172,6 +179,20 @@ impl State {
         self.calls_left -= 1;
         self.writes += usize::from(is_write);
         reply.with("ETag", tag)
+    }
+
+    fn with_lag(&mut self, call: &Call, path: &[&str], reply: Reply) -> Reply {
+        if call.method != "GET" || !matches!(path, ["git", "ref", ..] | ["releases", "tags", _]) {
+            return reply;
+        }
+        let fresh = (reply.clone(), self.stale_reads);
+        let (former, reads_left) = self.behind.entry(call.path.clone()).or_insert(fresh.clone());
+        if former.body != reply.body && *reads_left > 0 {
+            *reads_left -= 1;
+            return former.clone();
+        }
+        self.behind.insert(call.path.clone(), fresh);
+        reply
     }
 
     fn api(&mut self, call: &Call, path: &[&str]) -> Reply {

@@ -2,6 +2,7 @@
 
 mod usage;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -23,6 +24,8 @@ use crate::{Error, Result, archive};
 
 pub const FORMAT: u32 = 2;
 const RECEIPT: &str = "current.json";
+/// The receipt of an install beside the current one is this, the digits of its archive, and `.json`.
+const BESIDE: &str = "beside-";
 /// The endings of a folder's name before it is an install, and after.
 const UNPACKING: &str = "jlkiln-part";
 const REMOVING: &str = "jlkiln-old";
@@ -101,8 +104,17 @@ pub struct VerifiedJulia {
     pub stamp: String,
 }
 
-/// The installs of one artifact: a folder for each archive, and a receipt that names the current
-/// one.
+/// Where an install stands among those of its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// The name alone means this one, and so do its launcher and its stable paths.
+    Current,
+    /// Only a pin means this one.
+    Beside,
+}
+
+/// The installs of one artifact: a folder for each archive, a receipt that names the current one,
+/// and a receipt for each that is kept beside it.
 pub struct Installs(PathBuf);
 
 impl Installs {
@@ -116,7 +128,8 @@ impl Installs {
         let mut names = Vec::new();
         for entry in files::optional(fs::read_dir(installs))?.into_iter().flatten() {
             let entry = entry?;
-            if entry.path().join(RECEIPT).exists() {
+            let installs = Self(entry.path());
+            if installs.0.join(RECEIPT).exists() || !installs.receipts_beside().is_empty() {
                 names.extend(entry.file_name().into_string());
             }
         }
@@ -164,15 +177,54 @@ impl Installs {
         read_own_file(&self.0.join(RECEIPT), FORMAT, "Fetch the image again.")
     }
 
-    /// Makes `receipt` current in one step, then removes the other installs that nothing is running
-    /// from.
-    pub fn commit(&self, receipt: &Receipt) -> Result<()> {
-        let current = self.folder(receipt.archive);
-        usage::prepare(&current)?;
+    fn receipt_beside(&self, archive: Digest) -> PathBuf {
+        self.0.join(format!("{BESIDE}{}.json", archive.short()))
+    }
+
+    /// A file that only has the name of such a receipt is the user's.
+    fn receipts_beside(&self) -> Vec<Receipt> {
+        let read = |file: PathBuf| {
+            file.file_name()?.to_str()?.strip_prefix(BESIDE)?;
+            let receipt: Parsed<Receipt> = read_own_file(&file, FORMAT, "").ok()??;
+            (file == self.receipt_beside(receipt.known.archive)).then_some(receipt.known)
+        };
+        let mut receipts: Vec<Receipt> =
+            self.entries().unwrap_or_default().into_iter().filter_map(read).collect();
+        receipts.sort_by_key(|receipt| Reverse((receipt.version.clone(), receipt.archive)));
+        receipts
+    }
+
+    /// The current install, and then the others from the highest version down.
+    pub fn all(&self) -> Result<Vec<(Place, Receipt)>> {
+        let current = self.current()?.map(|receipt| (Place::Current, receipt));
+        let beside = self.receipts_beside().into_iter().map(|receipt| (Place::Beside, receipt));
+        Ok(current.into_iter().chain(beside).collect())
+    }
+
+    /// Puts `receipt` in its `place` in one step.
+    pub fn commit(&self, place: Place, receipt: &Receipt) -> Result<()> {
+        usage::prepare(&self.folder(receipt.archive))?;
+        let file = match place {
+            Place::Current => self.0.join(RECEIPT),
+            Place::Beside => self.receipt_beside(receipt.archive),
+        };
         let bytes = serde_json::to_vec(&Receipt { format: FORMAT, ..receipt.clone() });
-        files::replace(&self.0.join(RECEIPT), &bytes.expect("plain data"))?;
+        files::replace(&file, &bytes.expect("plain data"))?;
+        self.tidy()
+    }
+
+    /// Gives up the install of `archive` that was kept beside the current one.
+    pub fn release(&self, archive: Digest) -> Result<()> {
+        fs::remove_file(self.receipt_beside(archive))?;
+        self.tidy()
+    }
+
+    /// Removes the installs that have no receipt, and that nothing is running from.
+    fn tidy(&self) -> Result<()> {
+        let all = self.all()?;
+        let kept: Vec<PathBuf> = all.iter().map(|(_, it)| self.folder(it.archive)).collect();
         for folder in self.folders()? {
-            if folder != current && Usage::of(&folder) == Usage::Unused {
+            if !kept.contains(&folder) && Usage::of(&folder) == Usage::Unused {
                 let _ = discard(&folder);
             }
         }
@@ -192,6 +244,9 @@ impl Installs {
         }
         for folder in folders.iter().filter(|folder| folder.exists()) {
             discard(folder)?;
+        }
+        for receipt in self.receipts_beside() {
+            fs::remove_file(self.receipt_beside(receipt.archive))?;
         }
         files::optional(fs::remove_file(self.0.join(RECEIPT)))?;
         self.remove_downloads()

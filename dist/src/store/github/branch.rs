@@ -2,9 +2,9 @@
 //!
 //! GitHub moves a branch only to a commit that follows its head. That is the compare-and-swap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Cursor;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiError, Method};
+use super::lag;
 use crate::store::{Change, Condition, Listed, Lookup, Opened, layout};
 use crate::{Error, Result};
 
@@ -33,9 +34,34 @@ pub(super) struct Branch {
     api: Arc<Api>,
     name: &'static str,
     folder: String,
-    last_seen: Mutex<Option<Arc<Head>>>,
+    known: Mutex<Known>,
     /// The threads of one process take turns, since each lost race costs calls.
     writing: Mutex<()>,
+}
+
+/// What this process has learnt of the branch, from its reads and from the replies to its writes.
+#[derive(Default)]
+struct Known {
+    newest: Option<String>,
+    seen: BTreeSet<String>,
+    /// The commits that were seen before a write of this process. A read that names one is behind.
+    passed: BTreeSet<String>,
+    /// The last commit whose files were read.
+    loaded: Option<Arc<Head>>,
+}
+
+impl Known {
+    fn note_read(&mut self, commit: &str) {
+        if !self.passed.contains(commit) {
+            self.seen.insert(commit.into());
+            self.newest = Some(commit.into());
+        }
+    }
+
+    fn note_write(&mut self, commit: &str) {
+        self.passed.append(&mut self.seen);
+        self.note_read(commit);
+    }
 }
 
 /// The newest commit, with the files of the folder by their key.
@@ -81,7 +107,7 @@ impl Branch {
             api: Arc::clone(api),
             name,
             folder: folder.into(),
-            last_seen: Mutex::default(),
+            known: Mutex::default(),
             writing: Mutex::default(),
         }
     }
@@ -147,10 +173,10 @@ impl Branch {
                 Err(error) => return Err(error.into()),
             };
             std::thread::sleep(wait);
-            let former = std::mem::replace(&mut head, self.head()?);
-            if former.map(|it| it.commit.sha.clone())
-                == head.as_ref().map(|it| it.commit.sha.clone())
-            {
+            let former = head.as_ref().map(|head| &head.commit.sha);
+            let moved = || Ok(self.head()?.filter(|now| Some(&now.commit.sha) != former));
+            head = lag::wait_for(moved)?;
+            if head.is_none() {
                 return Err(Error::Denied(format!(
                     "{}. Check that no rule protects the branch {}.",
                     error.reason, self.name
@@ -221,7 +247,13 @@ impl Branch {
         } else {
             self.api.send(Method::POST, "/git/refs", &json!({ "ref": reference, "sha": sha }))
         };
-        moved.map(drop)
+        moved?;
+        self.known().note_write(sha.as_str().unwrap_or_default());
+        Ok(())
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().expect("no thread panics with it")
     }
 
     /// `None` if there is no such branch.
@@ -230,14 +262,18 @@ impl Branch {
         struct Reference {
             object: Object,
         }
+        // The lock is held throughout, so that no write of another thread comes between.
+        let mut known = self.known();
         let reference = self.api.find::<Reference>(&format!("/git/ref/heads/{}", self.name))?;
-        let Some(Reference { object }) = reference else { return Ok(None) };
-        let mut last_seen = self.last_seen.lock().expect("no thread panics with it");
-        if last_seen.as_ref().is_none_or(|head| head.commit.sha != object.sha) {
-            let commit: Commit = self.api.get(&format!("/git/commits/{}", object.sha))?;
-            *last_seen = Some(Arc::new(Head { files: self.files_of(&commit)?, commit }));
+        if let Some(Reference { object }) = reference {
+            known.note_read(&object.sha);
         }
-        Ok(last_seen.clone())
+        let Some(newest) = known.newest.clone() else { return Ok(None) };
+        if known.loaded.as_ref().is_none_or(|head| head.commit.sha != newest) {
+            let commit: Commit = self.api.get(&format!("/git/commits/{newest}"))?;
+            known.loaded = Some(Arc::new(Head { files: self.files_of(&commit)?, commit }));
+        }
+        Ok(known.loaded.clone())
     }
 
     fn files_of(&self, commit: &Commit) -> Result<BTreeMap<String, Entry>> {

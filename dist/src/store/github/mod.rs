@@ -5,6 +5,7 @@
 
 pub mod api;
 mod branch;
+mod lag;
 mod pages;
 mod release;
 

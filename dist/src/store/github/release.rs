@@ -1,7 +1,7 @@
 //! The release whose assets are a store's large objects.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use aws_sdk_s3::primitives::ByteStream;
 use jiff::Timestamp;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Method};
 use super::branch::Branch;
+use super::lag;
 use crate::store::network::{self, Interrupt};
 use crate::store::{Body, Listed, layout};
 use crate::{Error, Refusal, Result, files};
@@ -30,9 +31,11 @@ pub(super) struct Release {
     pub tag: String,
     /// The id of each asset that was listed. `gc` deletes many, and a list takes up to ten calls.
     listed: Mutex<HashMap<String, u64>>,
+    /// GitHub's reply when this process made the release, which a read may not find yet.
+    created: OnceLock<Details>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Details {
     id: u64,
     /// A template, which ends in `{?name,label}`.
@@ -65,7 +68,7 @@ impl Asset {
 
 impl Release {
     pub fn new(api: &Arc<Api>, tag: String) -> Self {
-        Self { api: Arc::clone(api), tag, listed: Mutex::default() }
+        Self { api: Arc::clone(api), tag, listed: Mutex::default(), created: OnceLock::new() }
     }
 
     pub fn check_mutable(&self) -> Result<()> {
@@ -157,28 +160,39 @@ impl Release {
     }
 
     fn details(&self) -> Result<Option<Details>> {
-        Ok(self.api.find(&format!("/releases/tags/{}", self.tag))?)
+        let found = self.api.find(&format!("/releases/tags/{}", self.tag))?;
+        Ok(found.or_else(|| self.created.get().cloned()))
     }
 
     fn create(&self, site: &Branch) -> Result<Details> {
-        if self.details()?.is_none() {
-            let release = json!({
-                "tag_name": self.tag,
-                "target_commitish": site.ensure_exists()?,
-                "name": "Julia images",
-                "body": DESCRIPTION,
-                "prerelease": true,
-                "make_latest": "false",
-            });
-            // On a conflict, another publisher was quicker.
-            if let Err(error) = self.api.send(Method::POST, "/releases", &release)
-                && (!error.is_conflict() || self.details()?.is_none())
-            {
-                return Err(error.into());
-            }
-        }
+        let details = match self.details()? {
+            Some(details) => details,
+            None => self.send_new(site)?,
+        };
         self.check_mutable()?;
-        Ok(self.api.get(&format!("/releases/tags/{}", self.tag))?)
+        Ok(details)
+    }
+
+    fn send_new(&self, site: &Branch) -> Result<Details> {
+        let release = json!({
+            "tag_name": self.tag,
+            "target_commitish": site.ensure_exists()?,
+            "name": "Julia images",
+            "body": DESCRIPTION,
+            "prerelease": true,
+            "make_latest": "false",
+        });
+        match self.api.send(Method::POST, "/releases", &release) {
+            Ok(reply) => {
+                let details = serde_json::from_value(reply).map_err(std::io::Error::other)?;
+                Ok(self.created.get_or_init(|| details).clone())
+            }
+            // Another publisher was quicker.
+            Err(error) if error.is_conflict() => {
+                lag::wait_for(|| self.details())?.ok_or(error.into())
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 
     fn assets(&self) -> Result<Vec<Asset>> {
