@@ -33,7 +33,7 @@ jobs:
       matrix:
         julia: ["1.11", "1.12", "1.13"]
         include:
-          - { julia: "1.11", skip: --skip=trimmed }
+          - { julia: "1.11", skip: --skip=trimmed --skip=reproducible }
     runs-on: ubuntu-24.04
     container:
       image: rust:1.95-bookworm

@@ -1,4 +1,4 @@
-//! Structs of Julia's C code. Those of the collector and of objects are the same from 1.11 to 1.13,
+//! Structs of Julia's C code. Those of the collector and of objects are the same in 1.12 and 1.13,
 //! and only reproducible builds use them.
 
 use core::ffi::{c_char, c_int, c_void};
@@ -50,7 +50,7 @@ pub struct Page {
 
 pub const DATATYPE_TAG: usize = 2 << 4;
 
-// The flags of a `TypeLayout`. Julia 1.11 never sets the last two.
+// The flags of a `TypeLayout`.
 pub const HAS_PADDING: u16 = 1;
 pub const IS_BOXED: u16 = 1 << 3;
 pub const IS_UNION: u16 = 1 << 4;

@@ -53,7 +53,6 @@ pub const KNOWN: [Series; 4] = [
     Series {
         minor: 11,
         can_chain: true,
-        can_be_reproducible: true,
         compiles_uncalled_methods: false,
         plain_stack_since: 4,
         ..UNKNOWN

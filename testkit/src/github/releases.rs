@@ -45,12 +45,7 @@ impl Releases {
                 let Some(id) = self.tags.iter().position(|it| it == tag) else {
                     return Reply::not_found();
                 };
-                let upload =
-                    format!("{address}/repos/owner/repo/releases/{id}/assets{{?name,label}}");
-                Reply::json(
-                    200,
-                    json!({ "id": id, "upload_url": upload, "immutable": self.are_immutable }),
-                )
+                Reply::json(200, self.describe(id, address))
             }
             ("POST", []) => {
                 let tag = call.json()["tag_name"].as_str().expect("a tag").to_owned();
@@ -58,7 +53,7 @@ impl Releases {
                     return Reply::error(422, "Validation Failed");
                 }
                 self.tags.push(tag);
-                Reply::json(201, json!({}))
+                Reply::json(201, self.describe(self.tags.len() - 1, address))
             }
             ("GET", [id, "assets"]) => {
                 let size = call.parameter("per_page").map_or(30, number).min(100);
@@ -93,6 +88,11 @@ impl Releases {
 
     fn of(&self, release: usize) -> impl Iterator<Item = &Asset> {
         self.assets.iter().filter(move |asset| asset.release == release)
+    }
+
+    fn describe(&self, id: usize, address: &str) -> Value {
+        let upload = format!("{address}/repos/owner/repo/releases/{id}/assets{{?name,label}}");
+        json!({ "id": id, "upload_url": upload, "immutable": self.are_immutable })
     }
 
     fn upload(&mut self, release: usize, call: &Call) -> Reply {

@@ -19,7 +19,7 @@ function cuda_module()::Union{Module, Nothing}
     CACHES_GPU_CODE || return nothing
     for id in filter(Base.root_module_exists, CUDA_PACKAGES)
         cuda = Base.root_module(id)
-        isdefined(cuda, :_compiler_caches) && isdefined(cuda, :CUDACompilerJob) && return cuda
+        isdefined(cuda, :_compiler_caches) && isdefined(cuda, :CUDACompilerParams) && return cuda
     end
     return nothing
 end

@@ -22,6 +22,13 @@ function keep_exported_functions()
     end
 end
 
+"Have Julia verify these `entries` of a package's cache. From 1.13 on, loading has verified all."
+function verify_cached_code(entries::Vector{Any})
+    @static if VERSION < v"1.13-"
+        Base.StaticData.insert_backedges(Any[], entries, Any[], Any[])
+    end
+end
+
 "Whether the compiler has shown that a call with these `effects` does nothing undefined."
 function is_well_defined(effects::Core.Compiler.Effects)
     return VERSION >= v"1.12-" ? Core.Compiler.is_noub(effects) : Core.Compiler.is_nothrow(effects)

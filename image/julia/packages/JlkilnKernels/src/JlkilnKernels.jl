@@ -8,9 +8,10 @@ code from here, and compiles nothing.
 module JlkilnKernels
 
 include("../../../src/Jlkiln.jl")
-foreach(Jlkiln.load, (:CudaInternals, :Kernels))
+foreach(Jlkiln.load, (:CudaInternals, :Facts, :Kernels))
 
 using .Jlkiln.CudaInternals: GPU_COMPILER, SERIALIZATION, code_options, cuda_module
+using .Jlkiln.Facts: verify_cached_code
 using .Jlkiln.Kernels: Request
 
 const REQUEST = Jlkiln.Protocol.read_request(Request, ENV["JLKILN_REQUEST"])
@@ -18,6 +19,7 @@ foreach(Base.require, REQUEST.packages)
 
 const CUDA = cuda_module()::Module
 const GPUCompiler = Base.root_module(GPU_COMPILER)
+const CudaJob = GPUCompiler.CompilerJob{GPUCompiler.PTXCompilerTarget, CUDA.CUDACompilerParams}
 
 struct Kernel
     signature::Type
@@ -60,7 +62,7 @@ end
 """
 It is more specific than CUDA.jl's own method. The hook is set by macros such as `@device_code_ptx`.
 """
-function CUDA.compile(job::CUDA.CUDACompilerJob)
+function CUDA.compile(job::CudaJob)
     for kernel in KERNELS
         (kernel.signature === job.source.specTypes && kernel.config === job.config) || continue
         is_wanted = kernel.options == code_options() && GPUCompiler.compile_hook[] === nothing
@@ -93,7 +95,7 @@ right if the same packages are loaded. From here on Julia drops it as usual, whe
 calls changes.
 """
 function restore_inferred_code()
-    Base.StaticData.insert_backedges(Any[], INFERRED, Any[], Any[])
+    verify_cached_code(INFERRED)
     others = setdiff(keys(Base.loaded_modules), PACKAGES, [Base.PkgId(@__MODULE__)])
     if isempty(others)
         refused = filter(entry -> entry.max_world < typemax(UInt), INFERRED)
