@@ -140,7 +140,8 @@ fn every_kind_of_image_does_what_stock_julia_does() {
     }
     assert!(differences.is_empty(), "{}", differences.join("\n\n"));
 
-    for form in [Stock, Sysimage, App, Trimmed] {
+    let trimmed = julias::series().can_trim.then_some(Trimmed);
+    for form in [Stock, Sysimage, App].into_iter().chain(trimmed) {
         ctrl_c_ends_a_loop(&images, form);
         a_closed_pipe_ends_the_program(&images, form);
     }

@@ -36,6 +36,7 @@ function all_parts(@nospecialize(f::Function))::Vector{Method}
     return filter!(method -> method.module === parentmodule(f), parts)
 end
 
+"A definition must follow this, so that a new world begins."
 function specialise_fully(method::Method)
     setfield!(method, :called, CALLS_EVERY_ARGUMENT)
     method.isva && setfield!(method, :max_varargs, MOST_VARARGS)
@@ -46,13 +47,12 @@ function specialise_fully(method::Method)
     end
 end
 
-"A definition must follow this, so that a new world begins."
-function specialise_base()
+function methods_to_specialise()::Vector{Method}
     parts = Method[]
     for (mod, names) in FUNCTIONS, name in names
         isdefined(mod, name) && append!(parts, all_parts(getglobal(mod, name)))
     end
-    foreach(specialise_fully, parts)
+    return parts
 end
 
 end

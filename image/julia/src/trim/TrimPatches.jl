@@ -1,5 +1,5 @@
 """
-Replaces the methods of Base and of the standard libraries that cannot be trimmed.
+Replacements for the methods of Base and of the standard libraries that cannot be trimmed.
 
 Each replacement does what the original does, as far as a program with no compiler and no loader
 needs it.
@@ -19,28 +19,36 @@ const NEEDLESS = (
 "The standard libraries whose `__init__` only serves the REPL."
 const INTERACTIVE = ("JuliaSyntaxHighlighting", "Markdown", "Pkg", "StyledStrings")
 
-function patch_base()
-    for (mod, names) in NEEDLESS, name in names
-        Core.eval(mod, :($name() = nothing))
-    end
-    for file in ("base.jl", "show_type.jl")
-        Base.include(Base, joinpath(@__DIR__, "patches", file))
-    end
-    Base.include(Base.CoreLogging, joinpath(@__DIR__, "patches", "logging.jl"))
-    Base.include(Base.GMP, joinpath(@__DIR__, "patches", "gmp.jl"))
+"""
+The code of a file in `patches`, with its macros expanded. Once a patch has invalidated the code that reads files and expands macros, that would take seconds.
+"""
+function read_patch(mod::Module, name::String)::Pair{Module, Any}
+    file = joinpath(@__DIR__, "patches", name)
+    code = Meta.parseall(read(file, String); filename = file)
+    return mod => Expr(:toplevel, Any[macroexpand(mod, statement) for statement in code.args]...)
 end
 
-function patch_standard_libraries()
-    for (id, mod) in collect(Base.loaded_modules)
+"Each patch, with the module to evaluate it in."
+function all_patches()::Vector{Pair{Module, Any}}
+    patches = Pair{Module, Any}[]
+    for (id, mod) in Base.loaded_modules
         if id.name in INTERACTIVE
             # Julia leaves out a function that does nothing, and would then look for it in vain.
-            Core.eval(mod, :(__init__() = Base.donotdelete(0)))
+            push!(patches, Pair{Module, Any}(mod, :(__init__() = Base.donotdelete(0))))
         elseif id.name == "Artifacts"
-            Base.include(mod, joinpath(@__DIR__, "patches", "artifacts.jl"))
+            push!(patches, read_patch(mod, "artifacts.jl"))
         elseif id.name == "SparseArrays"
-            Base.include(mod.CHOLMOD, joinpath(@__DIR__, "patches", "cholmod.jl"))
+            push!(patches, read_patch(mod.CHOLMOD, "cholmod.jl"))
         end
     end
+    for (mod, names) in NEEDLESS, name in names
+        push!(patches, Pair{Module, Any}(mod, :($name() = nothing)))
+    end
+    push!(patches, read_patch(Base.GMP, "gmp.jl"))
+    push!(patches, read_patch(Base.CoreLogging, "logging.jl"))
+    push!(patches, read_patch(Base, "show_type.jl"))
+    push!(patches, read_patch(Base, "base.jl"))
+    return patches
 end
 
 end

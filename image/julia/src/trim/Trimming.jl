@@ -7,8 +7,8 @@ Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
 import ..JlkilnRuntime as Runtime
 using ..Facts: keep_exported_functions
 using ..Layouts: Layout
-using ..Specialising: specialise_base
-using ..TrimPatches: patch_base, patch_standard_libraries
+using ..Specialising: methods_to_specialise, specialise_fully
+using ..TrimPatches: all_patches
 
 function describe_slot_tables(layout::Layout)
     tables = Runtime.SLOT_TABLES
@@ -62,6 +62,9 @@ end
 
 function prepare_trim(entries::Vector{Method}, layout::Layout)
     is_library = any(method -> isdefined(method, :ccallable), entries)
+    # These are gathered first, since each change below invalidates code that gathering runs.
+    patches = all_patches()
+    specialised = methods_to_specialise()
     describe_slot_tables(layout)
     Sys.isunix() && make_streams_throw()
     use_own_exit_hooks()
@@ -69,10 +72,12 @@ function prepare_trim(entries::Vector{Method}, layout::Layout)
     is_library || Core.eval(Base, :(_start() = $(Runtime.run_app)()))
     # Julia reports what cannot be trimmed with its own, unpatched code.
     Core.Compiler._verify_trim_world_age[] = Base.get_world_counter()
-    patch_standard_libraries()
-    # These go last, since they invalidate code that the others run.
-    specialise_base()
-    patch_base()
+    for method in specialised
+        specialise_fully(method)
+    end
+    for patch in patches
+        Core.eval(patch.first, patch.second)
+    end
     Core.invokelatest(name_entry_points, is_library)
 end
 

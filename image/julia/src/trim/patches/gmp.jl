@@ -20,7 +20,7 @@ function __init__()
     return nothing
 end
 
-"Only Julia's own build of GMP can throw where a number is too large. Returns whether this is one."
+# Only Julia's own build of GMP can throw where a number is too large. Returns whether this is one.
 function report_overflows()::Bool
     handler = cglobal(:jl_throw_out_of_memory_error)
     try

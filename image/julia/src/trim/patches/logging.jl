@@ -32,7 +32,7 @@ function handle_message_nothrow(
     return nothing
 end
 
-"Julia calls this if working out a message throws."
+# Julia calls this if working out a message throws.
 function logging_error(
     ::TrimmedLogger,
     ::Any,
