@@ -9,7 +9,11 @@ module Jlkiln
 
 include("series/folders.jl")
 
-const FOLDERS = String[SERIES_FOLDERS; "."; filter(!endswith(".jl"), readdir(@__DIR__))]
+# A loop at the top level is interpreted. `vcat` and `filter` would be compiled in each process.
+const FOLDERS = push!(SERIES_FOLDERS, ".")
+for name in readdir(@__DIR__)
+    endswith(name, ".jl") || push!(FOLDERS, name)
+end
 
 const LOADED = IdDict{Any, Any}(:Jlkiln => Jlkiln)
 

@@ -64,7 +64,8 @@ fn cpu_level_of_libraries(listing: &Listing, toolchain: &Toolchain) -> Option<u8
             .any(|name| name.contains(".so") && shipped.contains(&name))
     };
     let packages = conda::packages(&toolchain.prefix).into_iter();
-    packages.filter(is_shipped).filter_map(|package| package.cpu_level()).max()
+    let demanding = packages.filter(|package| package.cpu_level().is_some());
+    demanding.filter(is_shipped).filter_map(|package| package.cpu_level()).max()
 }
 
 /// The files that came from the user or the build, and not from a public download.

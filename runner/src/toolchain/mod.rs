@@ -178,11 +178,19 @@ fn present_from(context: &Context, source: JuliaSource) -> Vec<Toolchain> {
             .collect();
     }
     let folders = tree::entries(&context.home.toolchains());
-    let read = |prefix: PathBuf| {
-        let pin = serde_json::from_slice(&fs::read(prefix.join(PIN_FILE)).ok()?).ok()?;
-        // The prefix is asked, since a pin of format 1 may lack the libraries or their checksums.
-        let (_, libraries) = conda::identify(&prefix).unwrap_or_default();
-        Some(Toolchain { pin: JuliaPin { libraries, ..pin }, prefix })
-    };
+    let read = |prefix: PathBuf| Some(Toolchain { pin: read_pin(&prefix)?, prefix });
     folders.filter_map(read).filter(|toolchain| toolchain.pin.source == source).collect()
+}
+
+/// The pin of a Julia that jlkiln has downloaded.
+fn read_pin(prefix: &Path) -> Option<JuliaPin> {
+    let file = prefix.join(PIN_FILE);
+    let mut pin: JuliaPin = serde_json::from_slice(&fs::read(&file).ok()?).ok()?;
+    // A pin of format 1 lacks the checksums of conda's libraries. conda's records are slow to read,
+    // so the pin is completed for good, unless it is read-only.
+    if pin.is_condas() && pin.libraries.checksums.is_empty() {
+        pin.libraries = conda::identify(prefix).unwrap_or_default().1;
+        let _ = files::replace(&file, &serde_json::to_vec(&pin).expect("plain data"));
+    }
+    Some(pin)
 }

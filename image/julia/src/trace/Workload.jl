@@ -3,6 +3,9 @@ Precompiles and loads the packages, then runs the workload. Julia traces what it
 """
 module Workload
 
+# This code runs once, and compiling it would take longer than running it.
+Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
+
 using ..Jlkiln: call, load
 using ..Protocol: announce, reply
 
