@@ -30,10 +30,20 @@ fn sbom(target: &str) -> Result<Value> {
     let graph = metadata.resolve.as_ref().context("cargo gave no dependency graph")?;
     let nodes: BTreeMap<&PackageId, &Node> =
         graph.nodes.iter().map(|node| (&node.id, node)).collect();
+    // The metadata also lists optional crates that no feature turns on.
+    let tree = ["tree", "--locked", "--package=jlkiln", "--edges=no-dev", "--prefix=none"];
+    let tree = output(cargo(&tree).args(["--target", target]))?;
+    let built: BTreeSet<Vec<&str>> =
+        tree.lines().map(|line| line.split(' ').take(2).collect()).collect();
+    let is_built = |id: &&PackageId| {
+        let Package { name, version, .. } = &metadata[id];
+        built.contains(&vec![name.as_str(), &format!("v{version}")])
+    };
     let needs = |id: &PackageId| -> Vec<&PackageId> {
         let deps = nodes[id].deps.iter();
         deps.filter(|dep| dep.dep_kinds.iter().any(|use_| use_.kind != DependencyKind::Development))
             .map(|dep| &dep.pkg)
+            .filter(is_built)
             .collect()
     };
     let root = &metadata
@@ -155,5 +165,8 @@ fn a_release_has_checksums_and_lists_only_what_ships() {
     );
     let bill = std::fs::read_to_string(bill).unwrap();
     assert!(bill.contains("pkg:cargo/async-nats@") && bill.contains("pkg:cargo/jlkiln-agent@"));
-    assert!(!bill.contains("proptest") && !bill.contains("testkit") && !bill.contains("file://"));
+    // The first three serve only tests, and no feature turns `ring` on.
+    for absent in ["/insta@", "/tiny_http@", "testkit", "/ring@", "file://"] {
+        assert!(!bill.contains(absent), "{absent}");
+    }
 }

@@ -157,9 +157,9 @@ fn systems_that_are_not_listed_are_ordered_by_their_glibc_too() {
 }
 
 #[test]
-fn only_julia_1_12_can_trim() {
-    let text = "[matrix]\njulia = ['1.11', '1.12', '1.13']\n[[artifact]]\nname = 'a'\nkind = 'app'\ntrim = true";
+fn only_known_series_from_1_12_on_can_trim() {
+    let text = "[matrix]\njulia = ['1.11', '1.12', '1.13', '1.99']\n[[artifact]]\nname = 'a'\nkind = 'app'\ntrim = true";
     let plan = Plan::new(&Config::parse(text).unwrap(), &"debian-12".parse().unwrap()).unwrap();
-    assert_eq!(plan.checks.len(), 1);
-    assert!(plan.skipped[1].reason.starts_with("only Julia 1.12 can trim"), "{plan:?}");
+    assert_eq!(plan.checks.len(), 2);
+    assert!(plan.skipped[1].reason.starts_with("only Julia 1.12 and 1.13 can trim"), "{plan:?}");
 }
