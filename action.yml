@@ -29,6 +29,11 @@ inputs:
     description: For `fetch`, the Julia that the image must be for
   cuda:
     description: For `fetch`, the toolkit that the image must be for
+  registries:
+    description: The git addresses of further package registries, with spaces or lines between them. They are added to the user's Julia depot
+  prepare-cache:
+    description: For `stage` and `job` on a machine that is then thrown away, shrink jlkiln's caches, and set the output `cache-key`
+    default: "false"
   signing-key:
     description: For `run` and `publish`, the text of the private key
   key:
@@ -70,11 +75,14 @@ outputs:
     description: From `stage` and `submit`, the id of the order
     value: ${{ steps.linux.outputs.order || steps.windows.outputs.order }}
   builds:
-    description: From `stage`, a JSON list of jobs, each with `name`, `labels`, `tasks`, `id` and `builds`
+    description: From `stage`, a JSON list of jobs, each with `name`, `labels`, `tasks`, `id`, `builds` and `cache`
     value: ${{ steps.linux.outputs.builds || steps.windows.outputs.builds }}
   checks:
     description: The same for the checks
     value: ${{ steps.linux.outputs.checks || steps.windows.outputs.checks }}
+  cache-key:
+    description: With `prepare-cache`, a digest of what the caches hold. It is empty if they should not be saved
+    value: ${{ steps.linux.outputs.cache-key || steps.windows.outputs.cache-key }}
   conclusion:
     description: From `run` and `publish`, `success`, `failure`, or `neutral` if a cell stayed untested
     value: ${{ steps.linux.outputs.conclusion || steps.windows.outputs.conclusion }}
@@ -133,6 +141,8 @@ runs:
         JLKILN_ACTION_NAME: ${{ inputs.name }}
         JLKILN_ACTION_JULIA: ${{ inputs.julia }}
         JLKILN_ACTION_CUDA: ${{ inputs.cuda }}
+        JLKILN_ACTION_REGISTRIES: ${{ inputs.registries }}
+        JLKILN_ACTION_PREPARE_CACHE: ${{ inputs.prepare-cache }}
         JLKILN_ACTION_KEY: ${{ inputs.key }}
         JLKILN_ACTION_SERVER: ${{ inputs.server }}
         JLKILN_ACTION_CA: ${{ inputs.ca }}
@@ -161,6 +171,8 @@ runs:
         JLKILN_ACTION_NAME: ${{ inputs.name }}
         JLKILN_ACTION_JULIA: ${{ inputs.julia }}
         JLKILN_ACTION_CUDA: ${{ inputs.cuda }}
+        JLKILN_ACTION_REGISTRIES: ${{ inputs.registries }}
+        JLKILN_ACTION_PREPARE_CACHE: ${{ inputs.prepare-cache }}
         JLKILN_ACTION_KEY: ${{ inputs.key }}
         JLKILN_ACTION_SERVER: ${{ inputs.server }}
         JLKILN_ACTION_CA: ${{ inputs.ca }}

@@ -15,3 +15,5 @@ pub mod install;
 pub mod pipeline;
 
 pub mod queue;
+
+pub use jlkiln_image::workspace::shrink_caches;

@@ -71,14 +71,16 @@ pub fn build(job_context: JobContext<'_>, job: &BuildJob) -> Result<Image, Stop>
     log.add_findings(leaks::repaired(build, &linked.contents.leaks))?;
     log.add_findings(trace.warning.clone())?;
 
+    let loaded = &linked.contents.loaded;
+    let used = bundle::used_artifacts(build, &dependencies, loaded, trace.artifacts()?)?;
     let mut recipe = attempts.run(|attempt| recipe::of_image(build, attempt, &caches))?;
-    if let Some(recipe) = &mut recipe
-        && trace.gpu.is_none()
-        && !job.options.trim
-    {
-        recipe.trace = Some(trace.keep(build)?);
+    if let Some(recipe) = &mut recipe {
+        recipe.used_artifacts = used.clone();
+        if trace.gpu.is_none() && !job.options.trim {
+            recipe.trace = Some(trace.keep(build)?);
+        }
     }
-    let packed = pack::run(build, &dependencies, &linked)?;
+    let packed = pack::run(build, &dependencies, &linked, &used)?;
     // This runs the packages again, so it comes after all that they could change has been packed.
     let startup = time::run(build, &linked)?;
 
@@ -88,6 +90,7 @@ pub fn build(job_context: JobContext<'_>, job: &BuildJob) -> Result<Image, Stop>
         archive: packed.archive,
         glibc: packed.glibc,
         cpu_level: packed.cpu_level,
+        largest: packed.largest,
         startup,
         packages: job.packages.iter().filter(|it| is_loaded(&it.uuid)).cloned().collect(),
         repaired: linked.contents.repaired,

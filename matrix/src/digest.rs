@@ -87,4 +87,54 @@ pub struct Archive {
     pub unpacked_size: u64,
     /// Git's hash of the unpacked tree, by which Pkg names an artifact.
     pub tree_sha1: String,
+    /// What must be unpacked in the same folder, to make an image whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<Layer>,
+}
+
+impl Archive {
+    /// The parts of all of its layers.
+    pub fn parts(&self) -> impl Iterator<Item = Blob> {
+        self.layers.iter().flat_map(|layer| layer.parts.iter().copied())
+    }
+
+    /// With its layers.
+    pub fn download_size(&self) -> u64 {
+        self.blob.size + self.layers.iter().map(Layer::size).sum::<u64>()
+    }
+
+    /// With its layers.
+    pub fn installed_size(&self) -> u64 {
+        self.unpacked_size + self.layers.iter().map(|layer| layer.unpacked_size).sum::<u64>()
+    }
+}
+
+/// Files of an image that other images have too, such as a large artifact. They are a gzipped tar
+/// file of their own, which a store and a machine each keep once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layer {
+    /// For people.
+    pub name: String,
+    /// The hash of the artifact that it holds, by which a Julia depot may have the same files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifact: Option<String>,
+    /// The tar file is these, one after another.
+    pub parts: Vec<Blob>,
+    pub unpacked_size: u64,
+    pub tree_sha1: String,
+}
+
+impl Layer {
+    /// The most that one part has. GitHub takes no file of 2 GiB.
+    pub const PART_SIZE: u64 = 2_000_000_000;
+
+    /// It covers all that says which files the layer has, so that one publisher's layer cannot pass
+    /// for another's.
+    pub fn id(&self) -> Digest {
+        Digest::of_json(&(&self.parts, &self.tree_sha1))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.parts.iter().map(|part| part.size).sum()
+    }
 }

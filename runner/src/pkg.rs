@@ -42,14 +42,18 @@ const PKG_VARIABLES: &[&str] = &[
 const EMPTY_REGISTRY: &str =
     "name = \"JlkilnEmpty\"\nuuid = \"6a6c6b69-6c6e-4000-8000-000000000001\"\n\n[packages]\n";
 
-pub fn user_depots() -> Vec<PathBuf> {
+/// The depots that the user's own Julia would have, whether they exist or not.
+pub fn depot_path() -> Vec<PathBuf> {
     let default = std::env::home_dir().map(|home| home.join(".julia"));
-    let Some(list) = std::env::var_os("JULIA_DEPOT_PATH") else {
-        return default.into_iter().collect();
-    };
-    let depots = std::env::split_paths(&list)
-        .filter_map(|path| if path.as_os_str().is_empty() { default.clone() } else { Some(path) });
-    depots.filter_map(|path| path.real_path().ok()).collect()
+    let list = std::env::var_os("JULIA_DEPOT_PATH").unwrap_or_default();
+    let depots = std::env::split_paths(&list);
+    depots
+        .filter_map(|path| if path.as_os_str().is_empty() { default.clone() } else { Some(path) })
+        .collect()
+}
+
+pub fn user_depots() -> Vec<PathBuf> {
+    depot_path().iter().filter_map(|path| path.real_path().ok()).collect()
 }
 
 /// Copies the user's registries and server tokens where they are newer, since Pkg updates both in

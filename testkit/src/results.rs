@@ -8,7 +8,7 @@ use jlkiln_dist::publish::{CellResult, OrderInfo, Publication, Publisher};
 use jlkiln_dist::signing::keys::SecretKey;
 use jlkiln_dist::store::{Body, Store, layout};
 use jlkiln_matrix::config::{Artifact, CheckOptions, Kind};
-use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::digest::{Archive, Layer};
 use jlkiln_matrix::pkg::lock::{JuliaPin, JuliaSource};
 use jlkiln_matrix::pkg::manifest::Package;
 use jlkiln_matrix::plan::Cell;
@@ -84,6 +84,8 @@ pub struct Results {
     pub startup: Option<Startup>,
     /// The names of the next builds' source files.
     pub files: Vec<&'static str>,
+    /// The next images get a layer for each, in several parts. See [`artifact_file`].
+    pub layers: Vec<String>,
     /// What the next checks run the app with.
     pub arguments: Vec<String>,
     /// The driver of the next jobs' machines, in the place of the cell's own.
@@ -103,10 +105,16 @@ impl Default for Results {
             version: None,
             startup: None,
             files: Vec::new(),
+            layers: Vec::new(),
             arguments: Vec::new(),
             driver: None,
         }
     }
+}
+
+/// The one file of the layer that holds `text`, by its place in a depot.
+pub fn artifact_file(text: &str) -> String {
+    format!("artifacts/{}/text", Digest::of(text).short())
 }
 
 fn pin(cell: &Cell) -> JuliaPin {
@@ -128,6 +136,16 @@ impl Results {
         let archive = archive::pack(archive::Effort::Usual, listing, &file).expect("it packs");
         self.staging.put_moving(&key_of(archive.blob.sha256), &file).expect("it is staged");
         archive
+    }
+
+    fn pack_layer(&self, text: &str) -> Layer {
+        const PART_SIZE: u64 = 100;
+        let content = Content::Bytes(text.as_bytes().into());
+        let listing = Listing::from([(format!("depot/{}", artifact_file(text)), content)]);
+        let folder = self.folder.path().join(layout::LAYERS);
+        std::fs::create_dir_all(&folder).expect("a folder");
+        let layer = archive::pack_layer(text, archive::Effort::Usual, &listing, &folder, PART_SIZE);
+        Layer { artifact: Some(Digest::of(text).short()), ..layer.expect("it packs") }
     }
 
     fn stage(
@@ -177,9 +195,11 @@ impl Results {
     /// An app that prints `says`, then runs its arguments as a command. `extra` is packed with it.
     pub fn build_with(&self, cell: &Cell, says: &str, extra: Option<&Path>) -> Built {
         let name = &cell.artifact;
+        let layers: Vec<Layer> = self.layers.iter().map(|text| self.pack_layer(text)).collect();
         let bundle = Bundle {
             jlkiln: None,
             borrowed_image: None,
+            layers: layers.clone(),
             format: Bundle::FORMAT,
             name: name.clone(),
             kind: Kind::App,
@@ -201,7 +221,7 @@ impl Results {
             ),
         ]);
         listing.extend(extra.map(|file| ("extra".into(), Content::File(file.into()))));
-        self.build_of(cell, self.pack(&listing, layout::archive))
+        self.build_of(cell, Archive { layers, ..self.pack(&listing, layout::archive) })
     }
 
     pub fn build(&self, cell: &Cell, says: &str) -> Built {
@@ -265,6 +285,7 @@ impl Results {
             irreproducible_reason: None,
             gpu_trace: None,
             startup: self.startup,
+            largest: Vec::new(),
         };
         Built { record: self.stage(cell, job, None, Some(image)), archive }
     }

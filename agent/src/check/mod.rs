@@ -43,6 +43,7 @@ pub(crate) fn run(
         return Err(Error::Infrastructure(fault).into());
     }
     job_context.log.phase(context, "install");
+    jlkiln_image::workspace::trim_caches(context);
     let mut setup = Setup::new(job_context, |folder| files.unpack_image(&job.archive, folder))?;
     files.unpack_source(&job.files, &setup.own.join("files"))?;
     if job.options.network {

@@ -104,11 +104,11 @@ fn confine(job_context: JobContext<'_>, bundle: &Bundle, own: &Path) -> Result<S
     let mut sandbox = context.sandbox();
     sandbox.hide_download_credentials(&context.home);
     sandbox.close(host.root.as_deref())?;
-    for folder in
-        [context.home.workspaces(), context.home.depot(), bundle.build_root.clone().into()]
-    {
+    let home = &context.home;
+    for folder in [home.workspaces(), home.depot(), home.checked_layers(), home.packed_layers()] {
         sandbox.hide(folder);
     }
+    sandbox.hide(&bundle.build_root);
     for folder in source_folders.iter().chain(&pkg::user_depots()) {
         sandbox.hide(folder);
     }

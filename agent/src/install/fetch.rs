@@ -1,22 +1,25 @@
 //! Installing the download that fits this machine, with the Julia that it needs.
 
 use std::path::PathBuf;
+use std::sync::Once;
 
 use jlkiln_dist::Refusal;
 use jlkiln_dist::client::Client;
-use jlkiln_dist::client::install::{self, Installs, Place, Receipt};
+use jlkiln_dist::client::install::{self, Installer, Installs, Place, Receipt};
 use jlkiln_dist::index::choose::{Choice, ImageRequest, choose, choose_update};
 use jlkiln_dist::index::pin::Pin;
 use jlkiln_dist::index::table;
 use jlkiln_dist::store::layout;
 use jlkiln_dist::store::records::read_record;
 use jlkiln_matrix::config::Kind;
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::plan::Target;
 use jlkiln_matrix::text;
 use jlkiln_matrix::version::Version;
 use jlkiln_runner::host::{self, tree};
 use jlkiln_runner::{Context, Event, Result, toolchain};
 
-use super::{StablePaths, launcher, links};
+use super::{StablePaths, launcher, layers, links};
 
 pub struct Fetched {
     pub receipt: Receipt,
@@ -24,6 +27,8 @@ pub struct Fetched {
     /// How this machine differs from the one that was tested. `None` means that it does not.
     pub difference: Option<String>,
     pub was_installed: bool,
+    /// The bytes of the archive and its layers that came from the store this time.
+    pub downloaded: u64,
     /// The version of the install that this one has replaced.
     pub former_version: Option<Version>,
     /// What became of the newest image, if this is an earlier one.
@@ -72,24 +77,12 @@ pub fn fetch(
     let archive = image.archive.blob;
     let _lock = installs.lock()?;
     let folder = installs.folder(archive.sha256);
-    let was_installed =
-        install::read_bundle(&folder).is_ok() && tree::size(&folder) >= image.archive.unpacked_size;
-    if !was_installed {
-        context.start(
-            "Downloading",
-            format_args!("{} ({})", choice.build.target, text::size(archive.size)),
-        );
-        jlkiln_dist::files::remove_tree(&folder)?;
-        let progress = |done| context.emit(Event::Transfer { done, total: archive.size });
-        install::unpack_verified(
-            client.store,
-            &layout::archive(archive.sha256),
-            &image.archive,
-            &installs.downloads(),
-            &folder,
-            &progress,
-        )?;
-    }
+    let was_installed = install::read_bundle(&folder).is_ok()
+        && tree::size(&folder) >= image.archive.installed_size();
+    let downloaded = match was_installed {
+        true => 0,
+        false => download(context, client, &job.target, &image.archive, &installs)?,
+    };
     let bundle = install::read_bundle(&folder)?;
     let julia = match bundle.kind {
         Kind::Sysimage => toolchain::obtain_for(context, &bundle)?.verified(),
@@ -121,6 +114,7 @@ pub fn fetch(
         Place::Current => make_current(context, &installs, &receipt)?,
         Place::Beside => keep_beside(&installs, &receipt).map(|()| None)?,
     };
+    layers::remove_unused(context)?;
     let is_reproducible = image.recipe.is_some();
     let is_reproduced = choice.build.download.as_ref().is_some_and(|it| it.second_build.is_some());
     let Choice { difference, newer, is_untested, .. } = choice;
@@ -129,6 +123,7 @@ pub fn fetch(
         folder,
         difference,
         was_installed,
+        downloaded,
         former_version,
         newer,
         is_untested,
@@ -136,6 +131,36 @@ pub fn fetch(
         is_reproduced,
         launcher,
     })
+}
+
+/// Returns the bytes that it has taken from the store.
+fn download(
+    context: &Context,
+    client: &Client<'_>,
+    target: &Target,
+    archive: &Archive,
+    installs: &Installs,
+) -> Result<u64> {
+    let folder = installs.folder(archive.blob.sha256);
+    jlkiln_dist::files::remove_tree(&folder)?;
+    let start = Once::new();
+    let progress = |done, total| {
+        start.call_once(|| {
+            let rest = match archive.download_size() - total {
+                0 => String::new(),
+                present => format!(", and {} are on this machine", text::size(present)),
+            };
+            context.start("Downloading", format_args!("{target} ({}{rest})", text::size(total)));
+        });
+        context.emit(Event::Transfer { done, total });
+    };
+    let installer = Installer {
+        holder: &|_| Ok(client.store),
+        layers: &layers::cache(context),
+        downloads: &installs.downloads(),
+        progress: &progress,
+    };
+    Ok(installer.install(archive, &folder)?)
 }
 
 /// Returns the command that starts an app, if it got one.

@@ -3,6 +3,7 @@
 mod fetch;
 mod launch;
 mod launcher;
+mod layers;
 mod links;
 pub(crate) mod staleness;
 mod upkeep;

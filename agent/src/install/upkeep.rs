@@ -7,7 +7,7 @@ use jlkiln_dist::index::pin::Pin;
 use jlkiln_matrix::text::spelling;
 use jlkiln_runner::{Context, Error, Result};
 
-use super::{Fetched, fetch, launcher, links};
+use super::{Fetched, fetch, launcher, layers, links};
 
 pub fn names(context: &Context) -> Result<Vec<String>> {
     Ok(Installs::names(&context.home.installs())?)
@@ -77,7 +77,8 @@ pub fn uninstall_beside(context: &Context, name: &str, pin: &Pin) -> Result<()> 
     }
     let installs = Installs::new(&context.home.installs(), name)?;
     let _lock = installs.lock()?;
-    Ok(named.iter().try_for_each(|(_, receipt)| installs.release(receipt.archive))?)
+    named.iter().try_for_each(|(_, receipt)| installs.release(receipt.archive))?;
+    layers::remove_unused(context)
 }
 
 /// A sysimage's Julia stays, since others may use it. With `force`, a program that was started on
@@ -104,5 +105,6 @@ pub fn uninstall(context: &Context, name: &str, force: bool) -> Result<()> {
         Usage::Elsewhere(_) | Usage::Unused => installs.remove()?,
     }
     launcher::remove_all(context, name, &[])?;
-    links::remove(context, name)
+    links::remove(context, name)?;
+    layers::remove_unused(context)
 }

@@ -105,7 +105,7 @@ impl Executor<'_> {
                 stored
             }
         };
-        self.staging.receive(self.context, &files)?;
+        self.staging.receive(self.context, &files, &stored.record)?;
         Ok(stored)
     }
 
@@ -114,7 +114,7 @@ impl Executor<'_> {
         let files = self.staging.job_files(self.context)?;
         let stored = self.run(assignment, &files)?;
         self.context.emit(Event::Finished(&stored.record));
-        self.staging.receive(self.context, &files)?;
+        self.staging.receive(self.context, &files, &stored.record)?;
         Ok(stored)
     }
 

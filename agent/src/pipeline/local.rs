@@ -1,7 +1,7 @@
 //! The route of `jlkiln run`: every job that this machine can serve, one after another.
 
 use jlkiln_dist::index::Index;
-use jlkiln_dist::publish::Publisher;
+use jlkiln_dist::publish::{Publisher, check_names};
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
 use jlkiln_matrix::order::{Task, TaskKind, placement};
@@ -26,6 +26,7 @@ pub fn run(
 ) -> Result<(RunSummary, Index)> {
     project.check_files()?;
     let plan = project.plan()?;
+    project.check_store(context, publisher.store)?;
     publisher.check_store()?;
     let index = publisher.current()?.map(|signed| signed.index);
     let staging = Staging::temporary(context, Some(publisher.store))?;
@@ -37,10 +38,11 @@ pub fn run(
         publishes: true,
         machines: Some(&host::machines(hosts)),
         occasion: String::new(),
+        readable_store: None,
     };
     let mut run = LocalRun::new(context, &request, &staging, hosts)?;
     if let Some(index) = &index {
-        publisher.check_names(index, &publish::order_info(context, &run.staged)?)?;
+        check_names(publisher.store, index, &publish::order_info(context, &run.staged)?)?;
     }
     let index = run.run_and_publish(publisher).inspect_err(|_| run.say_what_is_kept())?;
     Ok((summary::summarise(&run.staged.order, &run.answers), index))
@@ -64,6 +66,7 @@ pub fn run_unpublished(
         publishes: false,
         machines: Some(&host::machines(hosts)),
         occasion: String::new(),
+        readable_store: None,
     };
     let mut run = LocalRun::new(context, &request, &staging, hosts)?;
     for build in run.builds() {
@@ -174,7 +177,9 @@ impl<'a> LocalRun<'a> {
             if let Some(AcceptedAnswer::Ran(built)) = self.answers.get(build)
                 && let Some(image) = &built.record.image
             {
-                self.staged.staging.store.delete(&layout::archive(image.archive.blob.sha256))?;
+                for (key, _) in layout::files_of(&image.archive) {
+                    self.staged.staging.store.delete(&key)?;
+                }
             }
         }
         Ok(index)

@@ -42,6 +42,7 @@ pub(super) struct OrderRequest<'a> {
     /// is then not even resolved.
     pub machines: Option<&'a [&'a Machine]>,
     pub occasion: String,
+    pub readable_store: Option<String>,
 }
 
 /// Resolves the project, and puts the files of its jobs in `staging`.
@@ -85,6 +86,8 @@ pub(super) fn write(
         known_sequence: request.index.map(|index| index.sequence),
         lists_systems: !project.config.matrix.os.is_empty(),
         builders: project.config.publish.builders.clone(),
+        has_private_packages: !project.config.files.private_packages.is_empty(),
+        readable_store: request.readable_store.clone(),
         ..Order::default()
     };
     let mut writer = ItemWriter {

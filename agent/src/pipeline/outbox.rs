@@ -9,9 +9,10 @@ use jlkiln_dist::files;
 use jlkiln_dist::store::layout;
 use jlkiln_dist::store::records::read_record;
 use jlkiln_image::programs;
-use jlkiln_matrix::Digest;
+use jlkiln_matrix::digest::Layer;
 use jlkiln_matrix::record::StoredRecord;
 use jlkiln_matrix::record::job::Job;
+use jlkiln_matrix::{Blob, Digest};
 use jlkiln_runner::host::eviction::{Entry, evict};
 use jlkiln_runner::host::tree;
 use jlkiln_runner::job::JobFiles;
@@ -71,7 +72,8 @@ impl OutboxEntry {
     /// newer work needs the room.
     fn remove_old_neighbours(&self) {
         let neighbours = tree::entries(&self.0.with_file_name("")).filter(|path| is_entry(path));
-        let entries = neighbours.map(|path| Entry::new(path.clone(), &path, tree::size(&path)));
+        let entry = |path: PathBuf| Entry::new(path.clone(), &path, tree::size_on_disk(&path));
+        let entries = neighbours.map(entry);
         let (expired, recent): (Vec<Entry>, Vec<Entry>) =
             entries.partition(|entry| entry.used.elapsed().is_ok_and(|age| age > LIFETIME));
         let remove = |path: &Path| files::remove_tree(path).is_ok();
@@ -98,6 +100,9 @@ fn whole_results(job_files: &JobFiles<'_>) -> Option<StoredRecord> {
     store.verify(&layout::log(record.log.sha256), record.log).ok()?;
     if let Some(image) = &record.image {
         store.verify(&layout::archive(image.archive.blob.sha256), image.archive.blob).ok()?;
+        let is_kept = |part: &Blob| store.verify(&layout::layer(part.sha256), *part).is_ok();
+        let is_at_hand = |it: &Layer| it.parts.iter().all(is_kept) || job_files.is_published(it);
+        image.archive.layers.iter().all(is_at_hand).then_some(())?;
     }
     Some(StoredRecord { digest, record })
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use jlkiln_dist::archive::{Content, Digests, Listing};
 use jlkiln_dist::files::is_executable;
+use jlkiln_dist::files::snapshot::Stamp;
 use jlkiln_matrix::Digest;
-use jlkiln_runner::host::snapshot::Stamp;
 use jlkiln_runner::{Error, Result};
 
 use crate::project::sources::{self, Files};

@@ -35,7 +35,7 @@ impl<'a> StagedOrder<'a> {
                 let files = staging.job_files(context)?;
                 let failure = Failure { status: *status, findings: findings.clone() };
                 let refused = job::refuse(job, failure, log, &files)?;
-                staging.receive(context, &files)?;
+                staging.receive(context, &files, &refused.record)?;
                 staging.put_answer(id, job.id(), &Answer::Ran(refused.digest))?;
                 context.emit(Event::Finished(&refused.record));
             }

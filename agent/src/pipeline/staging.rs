@@ -1,5 +1,6 @@
 //! The store in which jobs find their files and leave their results, unsigned.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,11 +10,11 @@ use jlkiln_dist::files::{self, Scratch, random_id};
 use jlkiln_dist::store::records::{MAX_RECORD_SIZE, read_record};
 use jlkiln_dist::store::{Body, Listed, Store, layout};
 use jlkiln_dist::{Error as StoreError, Refusal, index};
-use jlkiln_matrix::Digest;
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::order::{Answer, Order};
 use jlkiln_matrix::record::job::{Job, JobId};
 use jlkiln_matrix::record::{Record, StoredRecord};
+use jlkiln_matrix::{Blob, Digest};
 use jlkiln_runner::job::JobFiles;
 use jlkiln_runner::{Context, Error, Result};
 use serde::Serialize;
@@ -28,7 +29,7 @@ pub(crate) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 pub struct Staging<'a> {
     pub store: Store,
     /// Holds the results of earlier runs.
-    published: Option<&'a Store>,
+    pub published: Option<&'a Store>,
     pub scratch: Scratch,
     /// Gets a copy of each result and answer, for a staging folder that is carried from machine to
     /// machine.
@@ -80,13 +81,39 @@ impl<'a> Staging<'a> {
     }
 
     /// Moves a job's results here. A store that is away is waited for.
-    pub(super) fn receive(&self, context: &Context, files: &JobFiles<'_>) -> Result<()> {
-        for object in files.results.list("")? {
-            let file = files.results_folder().join(&object.key);
-            if let Some(copies) = &self.copies {
-                copies.put(&object.key, Body::File(&file))?;
+    pub(super) fn receive(
+        &self,
+        context: &Context,
+        files: &JobFiles<'_>,
+        record: &Record,
+    ) -> Result<()> {
+        let is_forced = record.build_job().is_some_and(|job| job.fresh);
+        let mut published = BTreeSet::new();
+        let mut staged = BTreeSet::new();
+        let layers = record.image.iter().flat_map(|image| &image.archive.layers);
+        for layer in layers.filter(|_| !is_forced && !self.is_temporary()) {
+            let parts = layer.parts.iter().map(|part| (layout::layer(part.sha256), *part));
+            if files.is_published(layer) {
+                published.extend(parts.map(|(key, _)| key));
+            } else {
+                let held =
+                    parts.filter(|(key, part)| self.store.holds(key, *part).unwrap_or(false));
+                staged.extend(held.map(|(key, _)| key));
             }
-            context.wait_out_outage(|| Ok(self.store.put_moving(&object.key, &file)?))?;
+        }
+        for Listed { key, .. } in files.results.list("")? {
+            let file = files.results_folder().join(&key);
+            if published.contains(&key) {
+                continue;
+            }
+            if let Some(copies) = &self.copies {
+                let twin = self.scratch.join(&random_id());
+                files::link_or_copy(&file, &twin)?;
+                copies.put_moving(&key, &twin)?;
+            }
+            if !staged.contains(&key) {
+                context.wait_out_outage(|| Ok(self.store.put_moving(&key, &file)?))?;
+            }
         }
         Ok(())
     }
@@ -104,22 +131,20 @@ impl<'a> Staging<'a> {
         Ok(StoredRecord { digest, record: self.record(digest)? })
     }
 
-    /// Whether the archive of `record` is still published. In a folder, where that is cheap to find
-    /// out, it must be whole too.
+    /// Whether the image of `record` is still published and, as far as the store tells, whole.
     pub(super) fn has_image(&self, record: &Record) -> bool {
         let (Some(image), Some(store)) = (&record.image, self.published) else { return false };
-        let key = layout::archive(image.archive.blob.sha256);
-        match store.local_path() {
-            Some(_) => store.verify(&key, image.archive.blob).is_ok(),
-            None => store.exists(&key).unwrap_or(false),
-        }
+        layout::files_of(&image.archive).all(|(key, blob)| store.holds(&key, blob).unwrap_or(false))
     }
 
     /// Copies a published record here, with its image, for machines that can read nothing else.
     pub(super) fn copy_published(&self, digest: Digest) -> Result<()> {
         let Some(published) = self.published else { return Ok(()) };
-        if let Some(image) = read_record(published, digest)?.image {
-            self.copy_archive(&layout::archive(image.archive.blob.sha256), &image.archive)?;
+        let image = read_record(published, digest)?.image;
+        for (key, blob) in image.iter().flat_map(|image| layout::files_of(&image.archive)) {
+            if !(key.starts_with(layout::LAYERS) && self.store.holds(&key, blob)?) {
+                self.copy_object(&key, blob)?;
+            }
         }
         let key = layout::record(digest);
         let bytes = published.get_exact(&key, digest, MAX_RECORD_SIZE)?;
@@ -133,25 +158,44 @@ impl<'a> Staging<'a> {
     }
 
     pub(super) fn copy_published_source(&self, source: &Archive) -> Result<()> {
-        self.copy_archive(&layout::source(source.blob.sha256), source)
+        self.copy_object(&layout::source(source.blob.sha256), source.blob)
     }
 
-    fn copy_archive(&self, key: &str, archive: &Archive) -> Result<()> {
+    fn copy_object(&self, key: &str, blob: Blob) -> Result<()> {
         let Some(published) = self.published else { return Ok(()) };
         let copy = self.scratch.join("copies").join(random_id());
-        published.download(key, archive.blob, &copy, &|_| {})?;
+        published.download(key, blob, &copy, &|_| {})?;
         Ok(self.store.put_moving(key, &copy)?)
     }
 
     /// Deletes what no order can still need.
     pub(super) fn sweep(&self) -> Result<()> {
         let oldest = index::now() - LIFETIME;
-        for object in self.store.list("")? {
-            if object.modified < oldest && self.is_own(&object)? {
+        let (old, recent): (Vec<Listed>, Vec<Listed>) =
+            self.store.list("")?.into_iter().partition(|object| object.modified < oldest);
+        let has_old_layers = old.iter().any(|object| object.key.starts_with(layout::LAYERS));
+        let shared = if has_old_layers { self.layers_of(&recent)? } else { BTreeSet::new() };
+        for object in old {
+            if !shared.contains(&object.key) && self.is_own(&object)? {
                 self.store.delete(&object.key)?;
             }
         }
         Ok(())
+    }
+
+    /// The keys of the layers of the records among `objects`. An earlier build may have staged them.
+    fn layers_of(&self, objects: &[Listed]) -> Result<BTreeSet<String>> {
+        let mut keys = BTreeSet::new();
+        let records = objects.iter().filter(|object| object.key.starts_with(layout::RECORDS));
+        for digest in records.filter_map(|object| layout::digest_in(&object.key)) {
+            let record = match read_record(&self.store, digest) {
+                Err(StoreError::Refused(_)) => continue,
+                other => other?,
+            };
+            let parts = record.image.iter().flat_map(|image| image.archive.parts());
+            keys.extend(parts.map(|part| layout::layer(part.sha256)));
+        }
+        Ok(keys)
     }
 
     /// Whether jlkiln staged `object`. Nearly all that it stages is named by its own digest.

@@ -5,7 +5,7 @@
 
 use jlkiln_dist::files;
 use jlkiln_dist::index::Index;
-use jlkiln_dist::publish::Publisher;
+use jlkiln_dist::publish::{Publisher, check_names};
 use jlkiln_dist::store::{Body, layout};
 use jlkiln_matrix::order::schedule::{self, Answers};
 use jlkiln_matrix::order::{Answer, BuildDecision, Task, TaskKind, placement};
@@ -28,13 +28,19 @@ impl<'a> StagedOrder<'a> {
         index: Option<Index>,
         options: Options,
         run: &str,
+        is_for_runners: bool,
     ) -> Result<Self> {
         project.check_files()?;
         let plan = project.plan()?;
+        if let Some(store) = staging.published {
+            project.check_store(context, store)?;
+        }
         // Resolving takes a while, and a store that cannot be written should say so first.
         staging.store.put(&format!("{}jlkiln-probe", layout::PENDING), Body::Bytes(b""))?;
         let sequence = index.as_ref().map_or(0, |index| index.sequence);
         let again = if options.force || options.recheck { files::random_id() } else { "".into() };
+        // Every runner of a workflow reaches GitHub.
+        let public = staging.published.filter(|store| store.is_always_public() && is_for_runners);
         let request = OrderRequest {
             project,
             plan: &plan,
@@ -43,9 +49,17 @@ impl<'a> StagedOrder<'a> {
             publishes: true,
             machines: None,
             occasion: format!("{sequence}/{run}/{again}"),
+            readable_store: public.map(ToString::to_string),
         };
         let staged = Self::write(context, &request, staging)?;
-        staged.copy_what_checks_need()?;
+        if let (Some(store), Some(index)) = (staging.published, &index)
+            && let Err(error) = check_names(store, index, &publish::order_info(context, &staged)?)
+        {
+            context.warn(format_args!("`publish` will refuse this order: {error}"));
+        }
+        if public.is_none() {
+            staged.copy_what_checks_need()?;
+        }
         Ok(staged)
     }
 

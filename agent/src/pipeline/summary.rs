@@ -7,8 +7,8 @@ use jlkiln_matrix::finding::first_error;
 use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
 use jlkiln_matrix::order::{BuildDecision, CheckItem, Order, Task};
 use jlkiln_matrix::plan::{Cell, Target};
-use jlkiln_matrix::record::{Observed, StoredRecord};
-use jlkiln_matrix::{Digest, Finding, Status};
+use jlkiln_matrix::record::{Observed, Share, StoredRecord};
+use jlkiln_matrix::{Blob, Digest, Finding, Status};
 use serde::Serialize;
 
 #[derive(Debug, Default, Serialize)]
@@ -44,6 +44,11 @@ pub struct JobSummary<T> {
     /// Paths in the store.
     pub log: Option<String>,
     pub archive: Option<String>,
+    /// The parts of each of the archive's layers.
+    pub layers: Vec<Vec<String>>,
+    /// The bytes of the archive and its layers.
+    pub size: Option<u64>,
+    pub largest: Vec<Share>,
     pub seconds: Option<f64>,
     pub peak_memory: Option<u64>,
     pub repaired: Vec<String>,
@@ -69,6 +74,9 @@ impl<T> JobSummary<T> {
             record: None,
             log: None,
             archive: None,
+            layers: Vec::new(),
+            size: None,
+            largest: Vec::new(),
             seconds: None,
             peak_memory: None,
             repaired: Vec::new(),
@@ -84,6 +92,8 @@ impl<T> JobSummary<T> {
     fn ran(subject: T, stored: &StoredRecord, cached: bool) -> Self {
         let record = &stored.record;
         let image = record.image.as_ref();
+        let layers = image.iter().flat_map(|image| &image.archive.layers);
+        let key_of = |part: &Blob| layout::layer(part.sha256);
         Self {
             subject,
             status: record.status,
@@ -93,6 +103,9 @@ impl<T> JobSummary<T> {
             record: Some(stored.digest),
             log: Some(layout::log(record.log.sha256)),
             archive: image.map(|image| layout::archive(image.archive.blob.sha256)),
+            layers: layers.map(|layer| layer.parts.iter().map(key_of).collect()).collect(),
+            size: image.map(|image| image.archive.download_size()),
+            largest: image.map(|image| image.largest.clone()).unwrap_or_default(),
             seconds: Some(record.seconds),
             peak_memory: Some(record.peak_memory),
             repaired: image.map(|image| image.repaired.clone()).unwrap_or_default(),

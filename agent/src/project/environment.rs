@@ -87,6 +87,7 @@ impl Environment {
             own.toml.extras.clone().into_iter().chain(own.toml.weakdeps.clone()).collect();
         if let Some(cuda) = cuda {
             for (name, uuid) in TOOLKIT_JLLS {
+                refuse_local_toolkit(&environment.preferences, name, cuda)?;
                 extras.insert(name.into(), uuid.into());
                 merge(&mut environment.preferences, toolkit_preference(name, cuda));
             }
@@ -307,6 +308,19 @@ impl Environment {
             .map(|(name, text)| (format!("project/{name}.toml"), Content::Bytes(text.into())))
             .collect()
     }
+}
+
+/// A cell stands for one toolkit, and an image that took the machine's own would not be of that one.
+fn refuse_local_toolkit(preferences: &Table, jll: &str, toolkit: Toolkit) -> Result<()> {
+    let local = preferences.get(jll).and_then(|own| own.get("local"));
+    if local.is_some_and(|value| value.as_bool() == Some(true) || value.as_str() == Some("true")) {
+        return Err(Error::Usage(format!(
+            "the project's preferences set `local = true` for {jll}, so each user's own toolkit \
+             would take the place of CUDA {toolkit}, which `cuda` under `[matrix]` asks for. \
+             Take out that preference, or keep its file out of git if it is only for your machine."
+        )));
+    }
+    Ok(())
 }
 
 fn toolkit_preference(jll: &str, toolkit: Toolkit) -> Table {

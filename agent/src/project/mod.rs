@@ -6,6 +6,7 @@ pub(crate) mod cuda;
 pub(crate) mod environment;
 mod folder;
 mod git;
+mod hosting;
 mod inventory;
 pub mod lock;
 mod preferences;
@@ -33,6 +34,7 @@ pub use self::folder::{Folder, MAX_PROJECT_FILE_SIZE};
 use self::folder::{check_package_name, read};
 pub use self::inventory::Inventory;
 pub use self::private::PrivatePackages;
+pub use self::registries::add_registry;
 pub use self::sources::LeftOut;
 
 pub const MAX_CONFIG_SIZE: u64 = 4 << 20;

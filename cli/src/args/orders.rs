@@ -108,11 +108,19 @@ impl NewOrderArgs {
         staging: &'a Staging<'a>,
         store: &Store,
         workflow: Option<&Workflow>,
+        is_for_runners: bool,
     ) -> Result<StagedOrder<'a>> {
         let index = self.index(context, project, store)?;
         let run = workflow.map(Workflow::run_name).unwrap_or_default();
-        let staged =
-            StagedOrder::new(context, project, staging, index, self.reuse.options(), &run)?;
+        let staged = StagedOrder::new(
+            context,
+            project,
+            staging,
+            index,
+            self.reuse.options(),
+            &run,
+            is_for_runners,
+        )?;
         context.start("Staged", format_args!("order {}", staged.id));
         if let Some(workflow) = workflow {
             workflow.set_output("order", &staged.id.to_string())?;

@@ -1,4 +1,5 @@
 use clap::Parser;
+use jlkiln_agent::project::add_registry;
 use jlkiln_matrix::text::spelling;
 use jlkiln_runner::{Error, Result};
 
@@ -13,8 +14,12 @@ pub struct Args {}
 /// Each command, with the inputs that it needs and then those that it may have.
 const COMMANDS: [(&str, &[&str], &[&str]); 6] = [
     ("run", &["store"], &["directory", "locked", "force", "recheck", "require-all", "patience"]),
-    ("stage", &["staging"], &["directory", "store", "key", "locked", "force", "recheck"]),
-    ("job", &["staging", "order", "tasks"], &["patience", "results"]),
+    (
+        "stage",
+        &["staging"],
+        &["directory", "store", "key", "locked", "force", "recheck", "prepare-cache"],
+    ),
+    ("job", &["staging", "order", "tasks"], &["patience", "results", "prepare-cache"]),
     (
         "submit",
         &["staging", "server"],
@@ -23,7 +28,7 @@ const COMMANDS: [(&str, &[&str], &[&str]); 6] = [
     ("publish", &["staging", "order", "store"], &["directory", "require-all", "patience"]),
     ("fetch", &["name", "store", "key"], &["julia", "cuda"]),
 ];
-const SWITCHES: [&str; 4] = ["locked", "force", "recheck", "require-all"];
+const SWITCHES: [&str; 5] = ["locked", "force", "recheck", "require-all", "prepare-cache"];
 
 fn input(name: &str) -> Option<String> {
     let value =
@@ -48,6 +53,7 @@ pub fn run(_: &Args, output: &Output) -> Result<ExitCode> {
             "`{command}` needs the input `{name}`, which is empty. {advice}"
         )));
     }
+    input("registries").unwrap_or_default().split_whitespace().try_for_each(add_registry)?;
     let mut options = vec!["jlkiln".into(), command, "--github".into()];
     let mut positional = vec!["--".to_owned()];
     for (name, value) in

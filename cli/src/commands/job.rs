@@ -4,7 +4,8 @@ use jlkiln_agent::pipeline::{StagedOrder, Staging};
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::Status;
 use jlkiln_matrix::order::{Answer, Task};
-use jlkiln_runner::{Result, host};
+use jlkiln_runner::host::{self, Host};
+use jlkiln_runner::{Context, Result};
 use serde_json::json;
 
 use crate::args::{PatienceArg, orders};
@@ -31,25 +32,45 @@ pub struct Args {
     patience: PatienceArg,
     #[command(flatten)]
     github: github::Flag,
+    #[command(flatten)]
+    cache: github::cache::Flag,
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let mut context = output.context()?;
     args.patience.apply(&mut context);
     let hosts = host::hosts(&args.root)?;
-    args.github.workflow_to_build()?;
+    let workflow = args.github.workflow_to_build()?;
+    let cache = args.cache.begin(&mut context);
     signals::cancel_on_interrupt(&context)?;
-    let mut staging = Staging::shared(&context, &args.order.staging.location, None)?;
+    let location = &args.order.staging.location;
+    let order = Staging::shared(&context, location, None)?.order(args.order.order)?;
+    let published = order.readable_store.as_ref().map(|it| context.open_store(it)).transpose()?;
+    let mut staging = Staging::shared(&context, location, published.as_ref())?;
     if let Some(folder) = &args.results {
         staging.copy_results_to(folder)?;
     }
-    let staged = StagedOrder::open(&staging, args.order.order)?;
+    let staged = StagedOrder { staging: &staging, id: args.order.order, order };
+    let code = work(&context, &staged, &args.tasks, &hosts, output);
+    if let Some(cache) = cache {
+        cache.finish(&context, workflow.as_ref(), &staged.order);
+    }
+    code
+}
 
+fn work(
+    context: &Context,
+    staged: &StagedOrder<'_>,
+    tasks: &[Task],
+    hosts: &[Host],
+    output: &Output,
+) -> Result<ExitCode> {
+    let staging = staged.staging;
     let mut code = ExitCode::Success;
     let mut jobs = Vec::new();
     let mut text = String::new();
-    for &task in &args.tasks {
-        let (status, findings, reason) = match staged.work(&context, task, &hosts)? {
+    for &task in tasks {
+        let (status, findings, reason) = match staged.work(context, task, hosts)? {
             Answer::Ran(digest) => {
                 let record = context.wait_out_outage(|| staging.record(digest))?;
                 code = code.max(ExitCode::negative_if(record.status.is_negative()));

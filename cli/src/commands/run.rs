@@ -45,8 +45,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let mut context = output.context()?;
     args.patience.apply(&mut context);
     context.takes_over_names = args.take_over;
-    // A runner builds for whichever repository asks.
-    context.shares_caches = !github::is_runner();
+    context.shares_caches = !github::is_shared_runner();
     signals::cancel_on_interrupt(&context)?;
     let hosts = host::hosts(&args.root)?;
     let options = args.reuse.options();

@@ -21,7 +21,7 @@ pub struct Args {
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let mut context = output.context()?;
-    context.shares_caches = !crate::github::is_runner();
+    context.shares_caches = !crate::github::is_shared_runner();
     signals::cancel_on_interrupt(&context)?;
     let (findings, glibc) = if Folder::find(&args.path)?.is_some() {
         (scan::project(&context, &Project::open(&args.path)?, args.deep)?, None)

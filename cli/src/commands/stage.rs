@@ -16,11 +16,14 @@ pub struct Args {
     order: orders::NewOrderArgs,
     #[command(flatten)]
     github: github::Flag,
+    #[command(flatten)]
+    cache: github::cache::Flag,
 }
 
 pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let project = Project::open(&args.order.dir)?;
-    let context = output.context()?;
+    let mut context = output.context()?;
+    let cache = args.cache.begin(&mut context);
     let workflow = args.github.workflow()?;
     signals::cancel_on_interrupt(&context)?;
     let store = args.order.store(&context, &project)?;
@@ -28,7 +31,12 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     if workflow.as_ref().is_some_and(github::Workflow::is_public) {
         refuse_private_artifacts(&project, &staging, &store)?;
     }
-    let staged = args.order.stage(&context, &project, &staging, &store, workflow.as_ref())?;
+    let workflow = workflow.as_ref();
+    let staged =
+        args.order.stage(&context, &project, &staging, &store, workflow, workflow.is_some())?;
+    if let Some(cache) = cache {
+        cache.finish(&context, workflow, &staged.order);
+    }
     if let Some(workflow) = workflow {
         let matrices = project
             .config

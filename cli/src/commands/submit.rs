@@ -31,7 +31,8 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     let (queue, options) = args.queue.open(&mut context)?;
     let store = args.order.store(&context, &project)?;
     let staging = Staging::shared(&context, &args.order.staging.location, Some(&store))?;
-    let staged = args.order.stage(&context, &project, &staging, &store, workflow.as_ref())?;
+    let staged =
+        args.order.stage(&context, &project, &staging, &store, workflow.as_ref(), false)?;
     let agents = submit(&context, &queue, &staged, &options)?;
 
     let summary = context.wait_out_outage(|| staged.summary())?;

@@ -1,6 +1,7 @@
 //! Running as a step of a GitHub workflow: its outputs and summary, and the verdict on its commit.
 
 mod annotations;
+pub mod cache;
 mod report;
 
 use std::io::Write;
@@ -34,6 +35,15 @@ pub fn is_runner() -> bool {
     variable("GITHUB_ACTIONS").is_some()
 }
 
+/// A self-hosted runner builds for whichever repository asks.
+pub fn is_shared_runner() -> bool {
+    is_runner() && !is_hosted()
+}
+
+fn is_hosted() -> bool {
+    variable("RUNNER_ENVIRONMENT").as_deref() == Some("github-hosted")
+}
+
 fn append(variable_name: &str, text: &str) -> std::io::Result<()> {
     let Some(path) = variable(variable_name) else { return Ok(()) };
     fs_err::OpenOptions::new().create(true).append(true).open(path)?.write_all(text.as_bytes())
@@ -56,7 +66,7 @@ impl Flag {
     /// For a step that runs the project's code on this machine.
     pub fn workflow_to_build(&self) -> Result<Option<Workflow>> {
         let workflow = self.workflow()?;
-        if variable("RUNNER_ENVIRONMENT").as_deref() != Some("github-hosted") {
+        if !is_hosted() {
             workflow.iter().try_for_each(Workflow::refuse_fork)?;
         }
         Ok(workflow)

@@ -56,6 +56,7 @@ pub fn to_json(name: &str, fetched: &Fetched) -> Value {
         "difference": fetched.difference,
         "newer": fetched.newer,
         "cached": fetched.was_installed,
+        "downloaded": fetched.downloaded,
         "sha256": receipt.archive,
         "julia": receipt.bundle.julia.version,
     })

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use console::{Color, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use jlkiln_matrix::record::Record;
+use jlkiln_matrix::record::{Image, Record};
 use jlkiln_matrix::{Status, text};
 use jlkiln_runner::Event;
 
@@ -40,6 +40,13 @@ pub fn colour(status: Status) -> Color {
         Status::Fail | Status::Revoked => Color::Red,
         _ => Color::Yellow,
     }
+}
+
+fn describe_size(image: &Image) -> String {
+    let [download, install] = [image.archive.download_size(), image.archive.installed_size()];
+    let shares = image.largest.iter().map(|it| format!("{} {}", it.name, text::size(it.size)));
+    let shares = shares.collect::<Vec<_>>().join(", ");
+    format!("{} to download, {} installed: {shares}", text::size(download), text::size(install))
 }
 
 /// A verb for how a job ended, and what the job cost.
@@ -159,6 +166,9 @@ impl Progress {
                 state.clear();
                 let (verb, cost) = describe_record(record);
                 state.verb(verb, colour(record.status), &cost);
+                if let Some(image) = &record.image {
+                    state.verb("Size", Color::Cyan, &describe_size(image));
+                }
                 let notes = [
                     ("a whole image", record.fallback_reason()),
                     ("not reproducible", record.irreproducible_reason()),

@@ -15,6 +15,8 @@
 #        --template-file .github/<< name >>-aws.json --parameter-overrides Bucket=NAME
 <% endif %>
 # 3. << machines >>
+# 4. Commit jlkiln.lock, so that each run has the same Julia and packages. For other registries than General, list
+#    their git addresses in the variable JLKILN_REGISTRIES.
 name: << name >>
 
 # No pull request starts this workflow: its code would run on your machines, and its images would be published.

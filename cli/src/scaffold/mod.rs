@@ -16,11 +16,13 @@ use minijinja::{Environment, Value, context};
 use serde_json::json;
 
 /// The systems that GitHub has machines of, under the same names.
-const HOSTED: [&str; 6] = [
+const HOSTED: [&str; 8] = [
     "ubuntu-22.04",
     "ubuntu-24.04",
+    "ubuntu-26.04",
     "ubuntu-22.04-arm",
     "ubuntu-24.04-arm",
+    "ubuntu-26.04-arm",
     "windows-2022",
     "windows-2025",
 ];
@@ -139,6 +141,7 @@ pub fn workflow(project: &Project, folder: &Path, route: Route, action: &str) ->
         format!("jlkiln-{}", folder.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
     };
     let template = [
+        include_str!("cache.yml"),
         include_str!("head.yml"),
         if is_queue { include_str!("queue.yml") } else { include_str!("runners.yml") },
         include_str!("publish.yml"),

@@ -22,6 +22,7 @@
           store: ${{ vars.JLKILN_STORE }}
           staging: ${{ vars.JLKILN_STAGING }}
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
+          registries: ${{ vars.JLKILN_REGISTRIES }}
           server: ${{ vars.JLKILN_NATS_SERVER }}
           credentials: ${{ secrets.JLKILN_NATS_CREDENTIALS }}
 

@@ -18,6 +18,7 @@
           # The tags say which commit is a release.
           fetch-depth: 0
           filter: blob:none
+<< restore_cache("jlkiln-plan-") >>
       - id: stage
         uses: << action >>
         with:
@@ -26,6 +27,9 @@
           store: << store >>
           staging: << staging >>
           aws-role: ${{ vars.JLKILN_BUILD_ROLE }}
+          registries: ${{ vars.JLKILN_REGISTRIES }}
+          prepare-cache: ${{ runner.environment != 'self-hosted' }}
+<< save_cache("jlkiln-plan-", "stage") >>
 <% if is_github %>
       - if: vars.JLKILN_STAGING == ''
         uses: actions/upload-artifact@v7
@@ -57,7 +61,9 @@
           merge-multiple: true
           path: ${{ runner.temp }}/staging
 <% endif %>
-      - uses: << action >>
+<< restore_cache("${{ matrix.job.cache }}") >>
+      - id: job
+        uses: << action >>
         with:
           command: job
           order: ${{ needs.plan.outputs.order }}
@@ -67,6 +73,9 @@
 <% if is_github %>
           results: ${{ runner.temp }}/results
 <% endif %>
+          registries: ${{ vars.JLKILN_REGISTRIES }}
+          prepare-cache: ${{ runner.environment != 'self-hosted' }}
+<< save_cache("${{ matrix.job.cache }}", "job") >>
 <% if is_github %>
       - if: ${{ !cancelled() && vars.JLKILN_STAGING == '' }}
         uses: actions/upload-artifact@v7
@@ -98,6 +107,7 @@
           merge-multiple: true
           path: ${{ runner.temp }}/staging
 <% endif %>
+<< restore_cache("${{ matrix.job.cache }}") >>
       - uses: << action >>
         with:
           command: job

@@ -31,9 +31,11 @@ fn build_loom(julia: &str, artifact: &str) -> (World, Value) {
 
 /// Unpacks the download with `tar`, and then moves it.
 fn unpack(world: &World, build: &Value) -> PathBuf {
-    let archive = build["archive"].as_str().unwrap();
-    world
-        .sh(&format!("mkdir first && tar -xzf store/{archive} -C first && mv first 'moved again'"));
+    let layers = build["layers"].as_array().unwrap().iter().map(|parts| &parts[0]);
+    for file in layers.chain([&build["archive"]]) {
+        world.sh(&format!("mkdir -p first && tar -xzf store/{file} -C first"));
+    }
+    world.sh("mv first 'moved again'");
     world.path("moved again")
 }
 

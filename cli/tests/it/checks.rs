@@ -180,7 +180,8 @@ fn without_a_gpu_a_cuda_cell_is_built_and_stays_untested() {
     );
     run("run Pinned --store store --require-all").exits(1).stdout_has("no NVIDIA GPU");
     run(&format!("fetch it {STORE}")).exits(1).stderr_has("untested");
-    assert_eq!(world.sh("mkdir out && tar xzf store/archives/* -C out && out/bin/it"), "12.9\n");
+    world.unpack_image("out");
+    assert_eq!(world.sh("out/bin/it"), "12.9\n");
     let mut julia =
         crate::harness::stock_julia(&world.julia(julias::version()), &world.path("depot"));
     Ran::of(julia.env("JULIA_PROJECT", world.path("out/project")).args(["-E", preference]))

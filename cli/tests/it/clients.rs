@@ -31,6 +31,7 @@ impl Scene {
         world.publish("store", &mut results);
         world.sh("cp store/index.json first-index.json");
         world.run_as("user", &format!("fetch it {STORE}")).exits(0);
+        results.layers = vec!["toolkit".into()];
         let two = results.pass(&cell, "two");
         world.publish("store", &mut results);
         Self { world, cell, two }
@@ -174,8 +175,12 @@ fn a_signed_archive_that_would_escape_is_refused() {
         }
         let bytes = tar.into_inner().unwrap().finish().unwrap();
         let mut results = Results::default();
-        let archive =
-            Archive { blob: Blob::of(&bytes), unpacked_size: 5, tree_sha1: String::new() };
+        let archive = Archive {
+            blob: Blob::of(&bytes),
+            unpacked_size: 5,
+            tree_sha1: String::new(),
+            layers: Vec::new(),
+        };
         results.staging.put(&layout::archive(archive.blob.sha256), Body::Bytes(&bytes)).unwrap();
         let built = results.build_of(&scene.cell, archive);
         results.check(&scene.cell, &built, None);
@@ -250,7 +255,7 @@ fn cosign_verifies_the_attestation_by_the_command_in_the_manual() {
         .find(|line| line.starts_with("cosign "))
         .unwrap()
         .replace("DIGEST", &two.archive.blob.sha256.to_string());
-    let cosign = || {
+    let cosign = |line: &str| {
         Ran::of(
             Command::new(program("cosign"))
                 .args(line.split(' ').skip(1))
@@ -258,9 +263,11 @@ fn cosign_verifies_the_attestation_by_the_command_in_the_manual() {
                 .env("HOME", world.path("")),
         )
     };
-    cosign().exits(0).stderr_has("Verified OK");
-    world.write(&format!("store/{}", layout::archive(two.archive.blob.sha256)), "other");
-    cosign().exits(1);
+    cosign(&line).exits(0).stderr_has("Verified OK");
+    let archive = layout::archive(two.archive.blob.sha256);
+    cosign(&line.replace(&archive, &layout::layer(two.archive.layers[0].parts[0].sha256))).exits(0);
+    world.write(&format!("store/{archive}"), "other");
+    cosign(&line).exits(1);
 }
 
 #[test]
@@ -268,7 +275,15 @@ fn pkg_installs_from_the_artifacts_toml() {
     let Scene { world, .. } = Scene::new();
     let server = Server::folder(&world.path("store"));
     world.run(&format!("renew --store store --url {}", server.url)).exits(0);
-    let code = "using Pkg.Artifacts; run(`$(ensure_artifact_installed(\"it-julia-1.12.4\", \"store/Artifacts.toml\"))/bin/it`)";
+    let code = &format!(
+        r#"using Pkg.Artifacts
+        folder = ensure_artifact_installed("it-julia-1.12.4", "store/Artifacts.toml")
+        run(`$folder/bin/it`)
+        include("store/install_image.jl")
+        foreach(_ -> @assert(install_image("it-julia-1.12.4", "store/Artifacts.toml") == folder), 1:2)
+        @assert read("$folder/depot/{}", String) == "toolkit""#,
+        jlkiln_testkit::results::artifact_file("toolkit")
+    );
     Ran::of(
         stock_julia(&world.julia("1.12.5"), &world.path("depot"))
             .current_dir(world.path(""))

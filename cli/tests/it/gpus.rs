@@ -98,7 +98,7 @@ fn a_package_with_its_back_end_in_an_extension_goes_from_init_to_exec() {
     world.config("Solver", "", "kind = 'app'");
     world.run("plan Solver").exits(0).stderr_has("CUDA is a weak dependency");
     world.sh("rm Solver/jlkiln.toml");
-    Ran::of(&mut without_gpu(world.command("home", "init Solver"))).exits(0);
+    Ran::of(&mut without_gpu(world.command("home", "init Solver --no-lock"))).exits(0);
     world.edit("Solver/jlkiln.toml", "\"1.12\"", "\"1.12.5\"");
     world.edit(
         "Solver/jlkiln.toml",

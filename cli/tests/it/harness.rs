@@ -328,6 +328,14 @@ impl World {
             .unwrap();
     }
 
+    /// Unpacks the one image in `store` with `tar`.
+    pub fn unpack_image(&self, folder: &str) {
+        let files = "$(find store/archives store/layers -type f 2> /dev/null)";
+        self.sh(&format!(
+            "mkdir -p {folder}; for file in {files}; do tar xzf $file -C {folder}; done"
+        ));
+    }
+
     pub fn key(&self) -> SecretKey {
         self.run("keygen");
         SecretKey::load(&self.path("home/keys/jlkiln.key")).unwrap()

@@ -22,11 +22,14 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
     world.write("Solver/Project.toml", world.read("Solver/Project.toml") + gpu);
     world.write("Solver/precompile.jl", "");
     world.write("plain env/Project.toml", "");
-    world.run("init Solver").exits(0).stdout_has("Created");
-    Ran::of(world.command("home", "init --queue").current_dir(world.path("plain env"))).exits(0);
+    // No registry has CUDA here.
+    world.run("init Solver").exits(0).stdout_has("Created").stderr_has("there is no lock yet");
+    Ran::of(world.command("home", "init --queue --no-lock").current_dir(world.path("plain env")))
+        .exits(0);
     world.write("bucket/Project.toml", "");
     world.sh("git remote add origin git@github.com:owner/Solver.jl.git");
-    world.run("init bucket --s3").exits(0);
+    world.run("init bucket --s3").exits(0).stdout_has("bucket/jlkiln.lock");
+    world.run("lock bucket --locked").exits(0);
     lint(&world.path(""));
     assert_only_the_publisher_writes(&world);
 
@@ -57,7 +60,10 @@ fn the_files_fit_the_project_and_nothing_is_overwritten() {
 
     world.write(".github/workflows/jlkiln-Solver.yml", "mine");
     world.edit("Solver/jlkiln.toml", "12.9", "12.8");
-    assert_eq!(world.run("init Solver --json").exits(0).json()["created"], serde_json::json!([]));
+    assert_eq!(
+        world.run("init Solver --no-lock --json").exits(0).json()["created"],
+        serde_json::json!([])
+    );
     assert!(
         world.read(".github/workflows/jlkiln-Solver.yml") == "mine"
             && world.read("Solver/jlkiln.toml").contains("12.8")
@@ -95,7 +101,7 @@ fn the_julia_is_the_newest_that_the_allowed_sources_have() {
     for (sources, series) in [("official", "1.13"), ("conda-forge", "1.12")] {
         world.write(&format!("{sources}/Project.toml"), "");
         world.sh(&format!("git init -q {sources}"));
-        let mut init = world.command("home", &format!("init {sources}"));
+        let mut init = world.command("home", &format!("init {sources} --no-lock"));
         Ran::of(init.env("JLKILN_JULIA_SOURCE", sources)).exits(0);
         let config = world.read(&format!("{sources}/jlkiln.toml"));
         assert!(config.contains(&format!("julia = [\"{series}\"]")), "{config}");

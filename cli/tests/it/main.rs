@@ -21,6 +21,7 @@ mod init;
 mod installs;
 mod julia_package;
 mod julias;
+mod layers;
 mod leaks;
 mod libraries;
 mod limits;

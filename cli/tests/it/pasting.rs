@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use jlkiln_testkit::program;
-use jlkiln_testkit::results::{Results, cell};
+use jlkiln_testkit::results::{Results, artifact_file, cell};
 use jlkiln_testkit::web::Server;
 
 use crate::action::{VERSION, release};
@@ -14,6 +14,7 @@ use crate::harness::{Ran, World};
 fn copy_from_site(world: &World, os: &str) -> ([String; 2], Server) {
     let mut results = Results::default();
     results.version = "1.2.0".parse().ok();
+    results.layers = vec!["toolkit".into(), "data".into()];
     for os in [&world.os(), "windows-2022"] {
         results.pass(&cell(&format!("solver {os} 1.12")), "solved");
     }
@@ -45,12 +46,23 @@ fn assert_commands_work(
     assert_eq!(world.sh("find visitor -name 'jlkiln*' -type f"), "");
     world.sh("cp -r whole/. releases");
     paste(command).exits(0).stdout_has("solved");
-    paste(steps).exits(0).stdout_has("solved");
+    for _ in 0..2 {
+        paste(steps).exits(0).stdout_has("solved");
+    }
+    let [toolkit, data] = ["toolkit", "data"].map(artifact_file);
+    assert_eq!(
+        world.sh(&format!("cd visitor/solver*/depot && cat {toolkit} {data}")),
+        "toolkitdata"
+    );
     let made = world.sh("ls visitor | sed 's/-[0-9a-f]\\{8\\}//'");
     assert_eq!(made, "solver-1.2.0\nsolver-1.2.0.tar.gz\n");
 
-    world.sh("rm -r releases visitor/solver* && echo more | tee -a store/archives/*");
-    assert!(!paste(steps).stdout.contains("solved"));
+    for damaged in ["layers", "archives"] {
+        world.sh(&format!(
+            "rm -rf releases visitor/solver* && echo more | tee -a store/{damaged}/*"
+        ));
+        assert!(!paste(steps).stdout.contains("solved"));
+    }
     world.edit("store/index.json", "\"payload\":\"", "\"payload\":\"AAAA");
     let refused = paste(command).stderr_has("signature");
     assert!(!refused.stdout.contains("solved"), "the old install is not started");

@@ -13,6 +13,8 @@ pub fn uuid(name: &str) -> String {
     match name {
         "CUDA" => "052768ef-5323-5732-b1bb-66c8b64840ba".into(),
         "CUDA_Runtime_jll" => "76a88914-d11a-5bdc-97e0-2f5a05c973a2".into(),
+        "Artifacts" => "56f22d72-fd6d-98f1-02f0-08ddc0907c33".into(),
+        "LazyArtifacts" => "4af54fe1-eca0-43a8-85a7-787d91b784e3".into(),
         _ => format!("6f1d3c52-8a0e-4b57-9c44-{}", &Digest::of(name).to_string()[..12]),
     }
 }
@@ -62,6 +64,15 @@ impl<'a> Registry<'a> {
         self.names.insert(name.into());
         self.publish();
         tree
+    }
+
+    /// Serves the folder `name` as an artifact, and returns its entry for an `Artifacts.toml`.
+    pub fn add_artifact(&self, name: &str, lazy: bool) -> String {
+        let (tree, sha256) = serve(self.world, name, "artifact");
+        let url = format!("{}/artifact/{tree}", self.server.url);
+        format!(
+            "[{name}]\ngit-tree-sha1 = '{tree}'\nlazy = {lazy}\ndownload = [{{ url = '{url}', sha256 = '{sha256}' }}]\n"
+        )
     }
 
     fn publish(&self) {

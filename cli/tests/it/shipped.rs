@@ -47,7 +47,7 @@ fn nothing_that_other_code_wrote_is_shipped(julia: &str) {
     world.write("Public/work.jl", writes.replace("\"canary\"", "\"can\" * \"ary\""));
     registry.run("home", "run Public --store store").exits(0);
 
-    world.sh("mkdir got && tar xzf store/archives/* -C got");
+    world.unpack_image("got");
     assert_eq!(world.sh("cd got && grep -rlx canary depot dev project || true"), "");
     let kept = "cd got && cat depot/packages/Memo/*/pinned.txt depot/packages/Memo/*/deps/made.txt dev/Public/table.txt dev/Public/data.txt";
     assert_eq!(world.sh(kept), "pinnedmine");

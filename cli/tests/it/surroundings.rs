@@ -15,6 +15,10 @@ fn an_app_starts_where_the_variables_name_another_julia() {
     let world = shell_app::published("", "true");
     let other = world.julia("1.10.4");
     world.sh("mkdir out broken && tar xzf store/archives/* -C out");
+    Ran::of(&mut std::process::Command::new(world.path("out/bin/it")))
+        .exits(1)
+        .stderr_has("lacks its layers");
+    world.unpack_image("out");
     world.sh("for file in out/lib/*.so* out/lib/julia/lib*; do echo > broken/${file##*/}; done");
     world.run_as("user", &format!("fetch it {STORE}")).exits(0);
     let script = "echo \"$LD_LIBRARY_PATH\"";
@@ -73,7 +77,7 @@ fn an_app_has_the_licences_of_what_it_carries() {
 #[test]
 fn of_an_apps_libraries_only_julias_runtime_has_debug_information() {
     let world = shell_app::published("", "true");
-    world.sh("tar xzf store/archives/* lib");
+    world.unpack_image(".");
     let has_lines = |library: &str| {
         let listing = format!("readelf --debug-dump=rawline lib/julia/{library} 2>&1 | head");
         world.sh(&listing).contains("DWARF Version")

@@ -77,7 +77,8 @@ fn an_app_is_built_checked_and_replaced_while_it_runs() {
     world.write("P/data/words.txt", "one");
     world.config("P", "", "kind = 'app'\nargs = ['check']\nexpect = '[check]'");
     run().exits(0).stderr_has("Installing Julia 1.12.5 from official");
-    let files = world.sh("tar tzf store/archives/*");
+    let files =
+        world.sh("for file in store/archives/* store/layers/*; do tar tzf $file || true; done");
     let expected = [
         "bin/it.cmd",
         "bin/julia.exe",

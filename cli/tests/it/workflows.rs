@@ -61,7 +61,7 @@ impl Repository {
     /// A push. The only runners are GitHub's own Ubuntu.
     fn act(&self, api: &str, token: &str) -> Command {
         let Self { world, releases, cache } = self;
-        world.sh("rm -rf artifacts");
+        world.sh("rm -rf artifacts && mkdir -p caches");
         let mut act = Command::new(program("bwrap"));
         act.args(["--dev-bind", "/", "/", "--ro-bind"]).arg(world.path("os-release"));
         act.arg(std::fs::canonicalize("/etc/os-release").unwrap()).arg(program("act"));
@@ -71,12 +71,12 @@ impl Repository {
         act.env("ACT_DISABLE_VERSION_CHECK", "1").env("JLKILN_RELEASES", &releases.url);
         act.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
         act.env("BASH_ENV", world.path("strict.sh")).env("DROPPED", world.path("dropped"));
-        act.env("ARTIFACTS", world.path("artifacts"));
+        act.env("ARTIFACTS", world.path("artifacts")).env("CACHES", world.path("caches"));
         act.args(
             "push --action-offline-mode --no-cache-server --container-daemon-socket -".split(' '),
         );
         act.args("--artifact-server-addr 127.0.0.1 --cache-server-addr 127.0.0.1".split(' '));
-        for (name, major) in [("upload-artifact", 7), ("download-artifact", 8)] {
+        for (name, major) in [("upload-artifact", 7), ("download-artifact", 8), ("cache", 6)] {
             let folder = repository().join("cli/tests/fixtures/actions").join(name);
             act.arg(format!("--local-repository=actions/{name}@v{major}={}", folder.display()));
         }
@@ -134,6 +134,14 @@ fn a_push_publishes_with_nothing_but_the_repository() {
     let again = push().stdout_has("Fresh hello");
     assert!(!again.stdout.contains("[jlkiln/build"), "with nothing changed, no runner is asked");
 
+    let caches = world.sh("ls caches");
+    world.edit("hello/src/Hello.jl", "module Hello", "module Hello # edited");
+    world.sh("cd hello && git commit -qam second");
+    push().stdout_has("Passed hello");
+    assert_eq!(world.sh("find artifacts -path '*/layers/*'"), "", "the store has Julia's layer");
+    assert_eq!(world.sh("ls caches"), caches, "an edit saves no new cache");
+    assert!(world.sh("cat caches/* | tar -tiP").contains("/layer.json"));
+
     let key = jlkiln_dist::signing::keys::PublicKey::load(&world.path("signing.pub")).unwrap();
     let consumer =
         CONSUMER.replace("VERSION", VERSION).replace("KEY", &key.fingerprint().to_string());
@@ -178,6 +186,44 @@ fn one_runner_publishes_to_github_and_hides_the_token_from_the_build() {
         .stdout_has("Table: https://owner.github.io/repo/jlkiln/");
     run("status --store github://owner/repo").exits(0).stdout_has("package-precompile-failure");
     run("stage P --staging github://owner/repo").exits(2).stderr_has("staging must be private");
+}
+
+#[test]
+fn what_would_stop_the_publisher_stops_the_staging() {
+    let world = World::new();
+    let github = GitHub::start();
+    world.locked_package("");
+    world.config("P", "", "kind = 'sysimage'");
+    world.sh("git init -q P");
+    let stage = || {
+        let mut command =
+            world.command("home", "stage P --staging staging --store github://owner/repo");
+        Ran::of(command.env("GITHUB_API_URL", &github.server.url).env("GITHUB_TOKEN", "read"))
+    };
+    github.state().is_private = true;
+    stage().exits(2).stderr_has("owner/repo is private");
+    github.state().is_private = false;
+    world.write("P/README.md", "[![DOI](https://zenodo.org/badge/1.svg)]");
+    stage().exits(2).stderr_has("gh release create jlkiln-files");
+    world.write("P/README.md", "");
+    world.write("P/docs/make.jl", "deploydocs(; versions = nothing)");
+    world.sh("git -C P add -A");
+    stage().exits(0).stderr_has("Documenter would delete the store");
+}
+
+#[test]
+fn a_registry_is_added_without_its_address() {
+    let world = World::new();
+    world.write("lab/Registry.toml", "name = 'Lab'");
+    world.sh("cd lab && git init -q && git add -A && git commit -qm first");
+    let action = |registries: &str| {
+        let mut command = world.command("home", "action");
+        let inputs = [("COMMAND", "stage"), ("STAGING", "staging"), ("REGISTRIES", registries)];
+        Ran::of(command.envs(inputs.map(|(name, value)| (format!("JLKILN_ACTION_{name}"), value))))
+    };
+    action("lab\n./lab").stderr_has("no Project.toml");
+    assert_eq!(world.sh("ls -A user-depot/registries/Lab"), ".added-by-jlkiln\nRegistry.toml\n");
+    action("missing").exits(2).stderr_has("cannot clone the registry missing");
 }
 
 /// Copies of a staging folder get new times, as a workflow's artifacts do.

@@ -1,13 +1,23 @@
 //! Gzipped tar files, the one format that every Julia's Pkg can install. Both directions stream.
 
+mod listing;
 mod pack;
+mod parts;
 mod tree_hash;
 mod unpack;
 
 use std::path::{Component, Path};
 
-pub use self::pack::{Content, Digests, Effort, Listing, list_folder, pack, pack_and_hash};
+use jlkiln_matrix::Digest;
+
+pub use self::listing::{Content, Listing, list_folder};
+pub use self::pack::{Digests, Effort, pack, pack_and_hash, pack_layer, tree_sha1};
 pub use self::unpack::{MAX_ENTRIES, unpack};
+
+/// The name of the file that holds a part of a layer.
+pub fn layer_file(part: Digest) -> String {
+    format!("{part}.tar.gz")
+}
 
 /// Whether a link at `path` stays inside the archive, whatever other such links it passes through.
 ///

@@ -1,19 +1,19 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use fs_err as fs;
 use gzp::ZWriter;
 use gzp::deflate::Gzip;
 use gzp::par::compress::{Compression, ParCompressBuilder};
 use jlkiln_matrix::Digest;
-use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::digest::{Archive, Layer};
 use tar::{EntryType, Header};
-use walkdir::WalkDir;
 
-use super::link_stays_inside;
+use super::listing::{Content, Listing};
+use super::parts::Parts;
 use super::tree_hash::{self, BlobReader, Tree};
-use crate::files::{self, Hashing, RealPath};
+use crate::files::{self, Hashing};
 
 const BLOCK: usize = 1 << 20;
 /// Each thread holds a few blocks, so this bounds the memory on a large machine.
@@ -28,92 +28,77 @@ pub enum Effort {
     Usual = 4,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Content {
-    File(PathBuf),
-    Bytes(Vec<u8>),
-    Script(String),
-    Link(String),
-    EmptyFolder,
-}
-
-impl Content {
-    pub fn file(&self) -> Option<&Path> {
-        if let Self::File(path) = self { Some(path) } else { None }
-    }
-}
-
-/// An archive's entries, by their path in it, with `/` between folders.
-pub type Listing = BTreeMap<String, Content>;
-
-/// Adds all of `folder` to `listing` under `prefix`.
-///
-/// A link is never followed: one that leads out of `folder` is left out, so that a build cannot get
-/// a file that it may not read into a download.
-pub fn list_folder(listing: &mut Listing, prefix: &str, folder: &Path) -> io::Result<()> {
-    let top = folder.real_path()?;
-    for entry in WalkDir::new(&top).min_depth(1) {
-        let entry = entry?;
-        let path = entry.path().strip_prefix(&top).unwrap_or(entry.path());
-        let kind = entry.file_type();
-        let content = if kind.is_file() {
-            Some(Content::File(entry.path().into()))
-        } else if kind.is_symlink() {
-            link_target(&top, path)?.map(|target| Content::Link(files::with_slashes(&target)))
-        } else if kind.is_dir() && fs::read_dir(entry.path())?.next().is_none() {
-            Some(Content::EmptyFolder)
-        } else {
-            None
-        };
-        if let Some(content) = content {
-            listing.insert(files::with_slashes(&Path::new(prefix).join(path)), content);
-        }
-    }
-    Ok(())
-}
-
-/// A relative target for the link at `path` under `top`, or `None` if the link leads out of `top`.
-fn link_target(top: &Path, path: &Path) -> io::Result<Option<PathBuf>> {
-    let target = fs::read_link(top.join(path))?;
-    if link_stays_inside(path, &target) {
-        return Ok(Some(target));
-    }
-    let up_to_top: PathBuf = path.components().skip(1).map(|_| "..").collect();
-    let real = top.join(path).real_path().ok();
-    Ok(real.and_then(|real| Some(up_to_top.join(real.strip_prefix(top).ok()?))))
-}
-
 /// The digest of each file in an archive, by its path there.
 pub type Digests = BTreeMap<String, Digest>;
 
 /// Writes `listing` to `output`. Equal listings give equal bytes: no order, time or owner gets in.
 pub fn pack(effort: Effort, listing: &Listing, output: &Path) -> io::Result<Archive> {
-    write(effort, listing, output, None)
+    write_file(effort, listing, output, None)
 }
 
 /// As [`pack`]. The digests are of the very bytes that were packed, whatever becomes of the files.
 pub fn pack_and_hash(listing: &Listing, output: &Path) -> io::Result<(Archive, Digests)> {
     let mut digests = Digests::new();
-    Ok((write(Effort::Usual, listing, output, Some(&mut digests))?, digests))
+    Ok((write_file(Effort::Usual, listing, output, Some(&mut digests))?, digests))
 }
 
-fn write(
+/// As [`pack`], in parts of at most `part_size` bytes. Each is a
+/// [`layer_file`](super::layer_file) in `folder`.
+pub fn pack_layer(
+    name: &str,
+    effort: Effort,
+    listing: &Listing,
+    folder: &Path,
+    part_size: u64,
+) -> io::Result<Layer> {
+    let (output, contents) = write(effort, listing, Parts::new(folder, part_size), None)?;
+    let Contents { unpacked_size, tree_sha1 } = contents;
+    Ok(Layer {
+        name: name.into(),
+        artifact: None,
+        parts: output.finish()?,
+        unpacked_size,
+        tree_sha1,
+    })
+}
+
+/// The `tree_sha1` that an archive of `listing` would have.
+pub fn tree_sha1(listing: &Listing) -> io::Result<String> {
+    Ok(append_all(&mut tar::Builder::new(io::sink()), listing, None)?.tree_sha1)
+}
+
+fn write_file(
     effort: Effort,
     listing: &Listing,
     output: &Path,
     digests: Option<&mut Digests>,
 ) -> io::Result<Archive> {
+    let output = Hashing::new(fs::File::create(output)?);
+    let (output, Contents { unpacked_size, tree_sha1 }) = write(effort, listing, output, digests)?;
+    Ok(Archive { blob: output.blob(), unpacked_size, tree_sha1, layers: Vec::new() })
+}
+
+struct Contents {
+    unpacked_size: u64,
+    tree_sha1: String,
+}
+
+fn write<W: Write + Send + 'static>(
+    effort: Effort,
+    listing: &Listing,
+    output: W,
+    digests: Option<&mut Digests>,
+) -> io::Result<(W, Contents)> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let mut gzip = ParCompressBuilder::<Gzip>::new()
         .compression_level(Compression::new(effort as u32))
         .buffer_size(BLOCK)
         .and_then(|builder| builder.num_threads(threads))
         .map_err(io::Error::other)?
-        .from_writer(Unfailing(Ok(Hashing::new(fs::File::create(output)?))));
-    let written = append_all(&mut tar::Builder::new(&mut gzip), listing, digests);
-    let file = gzip.finish().map_err(io::Error::other)?.0?;
-    let (unpacked_size, tree) = written?;
-    Ok(Archive { blob: file.blob(), unpacked_size, tree_sha1: hex::encode(tree.hash()) })
+        .from_writer(Unfailing(Ok(output)));
+    let contents = append_all(&mut tar::Builder::new(&mut gzip), listing, digests);
+    let output = gzip.finish().map_err(io::Error::other)?.0?;
+    Ok((output, contents?))
 }
 
 /// Keeps the first error for later, because the compressor panics if it is finished after a failed
@@ -137,7 +122,7 @@ fn append_all(
     tar: &mut tar::Builder<impl Write>,
     listing: &Listing,
     mut digests: Option<&mut Digests>,
-) -> io::Result<(u64, Tree)> {
+) -> io::Result<Contents> {
     let mut total = 0;
     let mut tree = Tree::default();
     for (path, content) in listing {
@@ -175,7 +160,7 @@ fn append_all(
         total += size;
     }
     tar.finish()?;
-    Ok((total, tree))
+    Ok(Contents { unpacked_size: total, tree_sha1: hex::encode(tree.hash()) })
 }
 
 fn header(kind: EntryType, mode: u32, size: u64) -> Header {

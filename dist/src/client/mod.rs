@@ -88,7 +88,9 @@ impl<'a> Client<'a> {
         match object {
             Object::Record(digest) => read_record(store, digest).map(drop),
             Object::Log(digest) => store.get_exact(&key, digest, MAX_LOG_SIZE).map(drop),
-            Object::Archive(blob) | Object::Source(blob) => store.verify(&key, blob),
+            Object::Archive(blob) | Object::Layer(blob) | Object::Source(blob) => {
+                store.verify(&key, blob)
+            }
             Object::Attestation(archive) => {
                 provenance::verify(store, archive, &self.keys[self.keys.len() - 1])
             }

@@ -4,6 +4,7 @@ mod claims;
 mod lock;
 mod portable;
 mod scratch;
+pub mod snapshot;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -58,6 +59,11 @@ pub fn fill_then_rename<E: From<io::Error>>(
     draft.parent().map_or(Ok(()), fs::create_dir_all)?;
     let placed = fill(draft).and_then(|()| Ok(rename(draft, target)?));
     placed.inspect_err(|_| _ = remove(draft))
+}
+
+/// Gives the new file `target` the content of `source`, without a copy where the disk allows that.
+pub fn link_or_copy(source: &Path, target: &Path) -> io::Result<()> {
+    fs::hard_link(source, target).or_else(|_| fs::copy(source, target).map(drop))
 }
 
 /// Removes a file or a folder, if it exists.

@@ -126,6 +126,8 @@ struct BuildDetails {
 struct Download {
     archive: Blob,
     tree_sha1: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    layers: Vec<Vec<Blob>>,
     source: Blob,
     #[serde(default, skip_serializing_if = "Not::not")]
     source_withheld: bool,

@@ -133,6 +133,8 @@ impl BuildEntry {
 pub struct Download {
     pub archive: Blob,
     pub tree_sha1: String,
+    /// The parts of each layer.
+    pub layers: Vec<Vec<Blob>>,
     pub source: Blob,
     /// Whether `source` is kept out of the store.
     pub source_withheld: bool,
@@ -147,12 +149,18 @@ pub struct Download {
 }
 
 impl Download {
+    /// With its layers.
+    pub fn size(&self) -> u64 {
+        self.archive.size + self.layers.iter().flatten().map(|part| part.size).sum::<u64>()
+    }
+
     /// `None` unless the record is of a build that passed.
     pub(crate) fn of(record: &Record) -> Option<Self> {
         let (job, image) = (record.build_job()?, record.image.as_ref()?);
         Some(Self {
             archive: image.archive.blob,
             tree_sha1: image.archive.tree_sha1.clone(),
+            layers: image.archive.layers.iter().map(|layer| layer.parts.clone()).collect(),
             source: job.source.blob,
             source_withheld: job.options.withhold_sources,
             trace: image.trace().map(|trace| trace.blob),

@@ -14,6 +14,8 @@ pub(crate) enum Object {
     Record(Digest),
     Log(Digest),
     Archive(Blob),
+    /// One part of a layer. Many images may have it.
+    Layer(Blob),
     Source(Blob),
     /// The provenance of the archive with this digest.
     Attestation(Digest),
@@ -25,6 +27,7 @@ impl Object {
             Self::Record(digest) => layout::record(digest),
             Self::Log(digest) => layout::log(digest),
             Self::Archive(blob) => layout::archive(blob.sha256),
+            Self::Layer(part) => layout::layer(part.sha256),
             Self::Source(blob) => layout::source(blob.sha256),
             Self::Attestation(archive) => layout::attestation(archive),
         }
@@ -34,6 +37,7 @@ impl Object {
 pub(crate) fn of_image(download: &Download) -> Vec<Object> {
     let mut objects =
         vec![Object::Archive(download.archive), Object::Attestation(download.archive.sha256)];
+    objects.extend(download.layers.iter().flatten().copied().map(Object::Layer));
     if !download.source_withheld {
         objects.push(Object::Source(download.source));
     }

@@ -36,7 +36,7 @@ impl<'a> Batch<'a> {
                 let blob = match object {
                     Object::Record(_) => *own_blob,
                     Object::Log(_) => record.log,
-                    Object::Archive(blob) | Object::Source(blob) => blob,
+                    Object::Archive(blob) | Object::Layer(blob) | Object::Source(blob) => blob,
                     Object::Attestation(_) => continue,
                 };
                 blobs.insert(object.key(), blob);

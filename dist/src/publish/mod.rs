@@ -7,24 +7,24 @@ mod merge;
 mod releases;
 pub mod revoke;
 pub mod upkeep;
+mod upload;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::{SignedDuration, Timestamp};
+use jlkiln_matrix::Digest;
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::text::urls::without_credentials;
-use jlkiln_matrix::{Blob, Digest};
 
 use self::batch::Batch;
 use self::garbage::Reservation;
 pub use self::merge::OrderInfo;
 use crate::index::{self, Identity, Index, Verdict};
 use crate::signing::keys::SecretKey;
-use crate::signing::provenance;
-use crate::store::{Body, Changes, Condition, Store, layout};
+use crate::store::{Body, Condition, Store, layout};
 use crate::{Error, Refusal, Result, files, site};
 
 pub const DEFAULT_VALID_DAYS: u32 = 90;
@@ -169,12 +169,6 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    /// Fails if `order` has an artifact that another project publishes in `index`. Worth calling
-    /// before a long build.
-    pub fn check_names(&self, index: &Index, order: &OrderInfo) -> Result<()> {
-        matrices::owners_after(self.store, index, order).map(drop)
-    }
-
     /// Whatever would make it refuse is found before anything is written.
     pub fn publish(&self, publication: Publication<'_>) -> Result<Index> {
         let Publication { order, .. } = publication;
@@ -186,7 +180,7 @@ impl Publisher<'_> {
             }
         };
         if let Some(order) = order {
-            self.check_names(&before, order)?;
+            check_names(self.store, &before, order)?;
         }
         let (batch, verdicts) = publication.read_admitted(self.store, &before, self.warn)?;
         drop(before);
@@ -216,68 +210,6 @@ impl Publisher<'_> {
             }
             Ok(has_changed)
         })
-    }
-
-    fn upload(
-        &self,
-        publication: Publication<'_>,
-        batch: &Batch<'_>,
-        objects: &HashMap<String, Blob>,
-    ) -> Result<()> {
-        let staging = publication.staging;
-        // If this publisher stops, its records show `gc` that the other objects are jlkiln's.
-        let (records, others): (Vec<_>, Vec<_>) =
-            objects.iter().partition(|(key, _)| key.starts_with(layout::RECORDS));
-        let changes = Changes::new(self.store);
-        for (key, blob) in records {
-            self.copy(publication, &changes, key, *blob)?;
-        }
-        changes.finish()?;
-
-        let changes = Changes::new(self.store);
-        if let Some(address) = self.store.downloads_address()? {
-            let downloads = serde_json::json!({ "format": 1, "address": address });
-            changes.put(layout::DOWNLOADS, Body::Bytes(downloads.to_string().as_bytes()))?;
-        }
-        for (key, blob) in others {
-            self.copy(publication, &changes, key, *blob)?;
-        }
-        for build in &batch.builds {
-            let record = &batch.records[&build.record].0;
-            let second = build.download.as_ref().and_then(|download| download.second_build);
-            let second = second.map(|second| (second.record, &batch.records[&second.record].0));
-            // It is being reused, and the provenance that it has names its second build.
-            let is_vouched_for = second.is_none() && record.seal.is_some();
-            if !is_vouched_for && staging.exists(&layout::record(build.record))? {
-                provenance::publish(&changes, record, second, self.key)?;
-            }
-        }
-        changes.finish()
-    }
-
-    /// Brings one object from staging to the store, and hashes it on its way.
-    fn copy(
-        &self,
-        Publication { staging, scratch, .. }: Publication<'_>,
-        changes: &Changes<'_>,
-        key: &str,
-        blob: Blob,
-    ) -> Result<()> {
-        if !staging.exists(key)? {
-            // A reused result is in the store already, unless `gc` has taken it since.
-            if !self.store.exists(key)? {
-                return Err(Refusal::Missing { key: key.into() }.into());
-            }
-        } else if let Some(folder) = staging.local_path() {
-            staging.verify(key, blob)?;
-            changes.put(key, Body::File(&folder.join(key)))?;
-        } else {
-            let copy = scratch.join(blob.sha256.to_string());
-            staging.download(key, blob, &copy, &|_| {})?;
-            changes.put(key, Body::File(&copy))?;
-            fs_err::remove_file(copy)?;
-        }
-        Ok(())
     }
 
     /// Applies `change`, which says whether it changed anything, and signs the result with
@@ -361,6 +293,12 @@ impl Publisher<'_> {
             newest_orders: Default::default(),
         }
     }
+}
+
+/// Fails if `order` has an artifact that another project publishes in `index`. Worth calling before
+/// a long build.
+pub fn check_names(store: &Store, index: &Index, order: &OrderInfo) -> Result<()> {
+    matrices::owners_after(store, index, order).map(drop)
 }
 
 fn days(count: u32) -> SignedDuration {

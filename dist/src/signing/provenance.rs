@@ -1,7 +1,7 @@
 //! SLSA provenance for an archive, as an in-toto statement in a DSSE envelope.
 
-use jlkiln_matrix::Digest;
 use jlkiln_matrix::record::Record;
+use jlkiln_matrix::{Blob, Digest};
 use serde_json::{Value, json};
 
 use super::dsse::Envelope;
@@ -66,12 +66,13 @@ pub(crate) fn publish(
             "annotations": { "builder": second.builder(), "machine": second.machine },
         })
     }));
+    let subject =
+        |name: String, blob: Blob| json!({ "name": name, "digest": { "sha256": blob.sha256 } });
+    let mut subjects = vec![subject(format!("{}.tar.gz", job.target.artifact), image.archive.blob)];
+    subjects.extend(image.archive.parts().map(|part| subject(layout::layer(part.sha256), part)));
     let statement = json!({
         "_type": "https://in-toto.io/Statement/v1",
-        "subject": [{
-            "name": format!("{}.tar.gz", job.target.artifact),
-            "digest": { "sha256": image.archive.blob.sha256 },
-        }],
+        "subject": subjects,
         "predicateType": "https://slsa.dev/provenance/v1",
         "predicate": {
             "buildDefinition": {

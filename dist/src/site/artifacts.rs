@@ -3,13 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jlkiln_matrix::system::os::Platform;
-use jlkiln_matrix::{Digest, Status};
+use jlkiln_matrix::{Blob, Digest, Status};
 use serde::Serialize;
 use url::Url;
 
 use super::Site;
 use crate::index::Download;
 use crate::store::layout;
+
+const PREFACE: &str = "\
+# Written by jlkiln. Each entry passed wherever it was checked.
+# An entry with `layers` is whole only once install_image.jl, beside this file, has added those.
+";
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,6 +25,14 @@ struct Binding<'a> {
     libc: Option<&'static str>,
     lazy: bool,
     download: [Source; 1],
+    /// Pkg passes over these. `install_image.jl` adds them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    layers: Vec<Layer>,
+}
+
+#[derive(Serialize)]
+struct Layer {
+    parts: Vec<Source>,
 }
 
 #[derive(Serialize)]
@@ -47,22 +60,38 @@ pub(super) fn render(site: &Site<'_>) -> String {
     }
     let base = Url::from_file_path(address).map_or_else(|()| address.to_owned(), String::from);
     let mut bindings: BTreeMap<String, Vec<Binding<'_>>> = BTreeMap::new();
+    let address_of = |key: String| site.remote_address(&key).unwrap_or(format!("{base}/{key}"));
     for ((name, platform), download) in newest {
-        let archive = download.archive.sha256;
-        let beside = || format!("{base}/{}", layout::archive(archive));
-        let url = site.remote_address(archive).unwrap_or_else(beside);
-        bindings.entry(name).or_default().push(binding(platform, download, url));
+        bindings.entry(name).or_default().push(binding(platform, download, &address_of));
     }
     let body = toml::to_string(&bindings).expect("plain data");
-    format!("# Written by jlkiln. Each entry passed wherever it was checked.\n\n{body}")
+    format!("{PREFACE}\n{body}")
 }
 
-fn binding(platform: Platform, download: &Download, url: String) -> Binding<'_> {
+fn binding<'a>(
+    platform: Platform,
+    download: &'a Download,
+    address_of: &dyn Fn(String) -> String,
+) -> Binding<'a> {
     let (os, arch, libc) = match platform {
         Platform::LinuxX64 => ("linux", "x86_64", Some("glibc")),
         Platform::LinuxArm64 => ("linux", "aarch64", Some("glibc")),
         Platform::WindowsX64 => ("windows", "x86_64", None),
     };
-    let source = Source { url, sha256: download.archive.sha256 };
-    Binding { git_tree_sha1: &download.tree_sha1, os, arch, libc, lazy: true, download: [source] }
+    let source = |key_of: fn(Digest) -> String, blob: &Blob| Source {
+        url: address_of(key_of(blob.sha256)),
+        sha256: blob.sha256,
+    };
+    let layer = |parts: &Vec<Blob>| Layer {
+        parts: parts.iter().map(|part| source(layout::layer, part)).collect(),
+    };
+    Binding {
+        git_tree_sha1: &download.tree_sha1,
+        os,
+        arch,
+        libc,
+        lazy: true,
+        download: [source(layout::archive, &download.archive)],
+        layers: download.layers.iter().map(layer).collect(),
+    }
 }

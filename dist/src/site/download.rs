@@ -1,6 +1,6 @@
 //! All that a page needs to offer an image.
 
-use jlkiln_matrix::text;
+use jlkiln_matrix::{Blob, text};
 use serde_json::{Value, json};
 
 use super::Site;
@@ -15,6 +15,12 @@ impl Site<'_> {
         let target = &build.target;
         let version = build.version().map(|version| format!("-{version}")).unwrap_or_default();
         let cuda = target.cuda.map(|cuda| format!(" --cuda {cuda}")).unwrap_or_default();
+        let describe_part = |part: &Blob| {
+            let key = layout::layer(part.sha256);
+            json!({ "remote": self.remote_address(&key), "key": key, "sha256": part.sha256 })
+        };
+        let layers =
+            download.layers.iter().map(|it| Value::from_iter(it.iter().map(describe_part)));
         Some(json!({
             "name": target.artifact,
             "kind": build.kind,
@@ -27,10 +33,11 @@ impl Site<'_> {
             "options": format!(" --julia {}{cuda}", target.julia),
             "folder": format!("{}{version}-{}", target.artifact, &archive.short()[..8]),
             "archive": layout::archive(archive),
-            "remote": self.remote_address(archive),
+            "remote": self.remote_address(&layout::archive(archive)),
+            "layers": layers.collect::<Vec<_>>(),
             "attestation": layout::attestation(archive),
             "sha256": archive,
-            "size": text::size(download.archive.size),
+            "size": text::size(download.size()),
             "glibc": download.glibc,
             "reproduced": download.second_build.is_some(),
             "figures": self.histories.figures(build),

@@ -27,7 +27,7 @@ const STARTUP: Measure = Measure {
 };
 const SIZE: Measure = Measure {
     label: "Download",
-    of: |build| Some(build.download.as_ref()?.archive.size as f64),
+    of: |build| Some(build.download.as_ref()?.size() as f64),
     show: |bytes| text::size(bytes as u64),
 };
 const BUILD_TIME: Measure = Measure {

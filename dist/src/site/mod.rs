@@ -41,11 +41,12 @@ const TEMPLATES: [(&str, &str); 6] = [
 ];
 
 /// The files that are the same in every store.
-const FIXED_FILES: [(&str, &str); 4] = [
+const FIXED_FILES: [(&str, &str); 5] = [
     ("site.css", include_str!("templates/site.css")),
     ("filters.js", include_str!("templates/filters.js")),
     ("install.sh", include_str!("../../../action/get.sh")),
     ("install.ps1", include_str!("../../../action/get.ps1")),
+    ("install_image.jl", include_str!("templates/install_image.jl")),
 ];
 
 /// Says which index the pages show.
@@ -267,10 +268,9 @@ impl<'a> Site<'a> {
         is_unprotected(&self.index.store.url)
     }
 
-    /// Where `archive` is, if it is not beside the pages.
-    fn remote_address(&self, archive: Digest) -> Option<String> {
-        let name = layout::flat_name(&layout::archive(archive));
-        Some(format!("{}/{name}", self.downloads.as_ref()?))
+    /// Where the large object `key` is, if it is not beside the pages.
+    fn remote_address(&self, key: &str) -> Option<String> {
+        Some(format!("{}/{}", self.downloads.as_ref()?, layout::flat_name(key)))
     }
 }
 

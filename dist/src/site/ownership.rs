@@ -8,7 +8,7 @@ use crate::store::{Store, layout};
 use crate::{Error, Refusal, Result};
 
 /// The files at the top of a store, each with a piece of text that every release has put in it.
-const TOP_FILES: [(&str, &str); 14] = [
+const TOP_FILES: [(&str, &str); 15] = [
     (layout::INDEX, "application/vnd.jlkiln.index"),
     (layout::ROTATIONS, "application/vnd.jlkiln.rotation"),
     (layout::DOWNLOADS, "/releases/download/"),
@@ -20,6 +20,7 @@ const TOP_FILES: [(&str, &str); 14] = [
     ("filters.js", "// The table's filters."),
     ("install.sh", "# Installs jlkiln for this user"),
     ("install.ps1", "# Installs jlkiln for this user"),
+    ("install_image.jl", "# Written by jlkiln."),
     ("table.json", r#"{"format":1,"sequence":"#),
     ("table.md", "| Artifact | System | Julia |"),
     ("Artifacts.toml", "# Written by jlkiln."),

@@ -1,5 +1,6 @@
 //! Downloading an object to a file, and resuming where that broke off.
 
+use std::cell::Cell;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
@@ -16,25 +17,28 @@ pub(crate) const DOWNLOAD_LOCK: &str = ".downloading";
 impl Store {
     /// Copies an object to `path`, which appears only once the object has proved to be `expected`.
     ///
-    /// A transfer that breaks off is resumed, here or by a later call. `progress` gets the bytes so
-    /// far.
+    /// A transfer that breaks off is resumed, here or by a later call. `progress` gets the bytes that
+    /// the file has so far. It returns the bytes that this call has transferred.
     pub fn download(
         &self,
         key: &str,
         expected: Blob,
         path: &Path,
         progress: &dyn Fn(u64),
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let _lock = FileLock::wait(&path.with_file_name(DOWNLOAD_LOCK))?;
         let partial = path.with_added_extension("part");
-        let transfer = Transfer { store: self, key, expected, partial: &partial, progress };
+        let received = &Cell::new(0);
+        let transfer =
+            Transfer { store: self, key, expected, partial: &partial, progress, received };
         let is_resumed = partial.exists();
         match transfer.complete() {
             // The fault may be in what an earlier process left, and not in the store.
             Err(Error::Refused(_)) if is_resumed => transfer.complete()?,
             other => other?,
         }
-        Ok(files::rename(&partial, path)?)
+        files::rename(&partial, path)?;
+        Ok(received.get())
     }
 }
 
@@ -44,6 +48,7 @@ struct Transfer<'a> {
     expected: Blob,
     partial: &'a Path,
     progress: &'a dyn Fn(u64),
+    received: &'a Cell<u64>,
 }
 
 impl Transfer<'_> {
@@ -71,7 +76,7 @@ impl Transfer<'_> {
     }
 
     fn resume(&self) -> Result<()> {
-        let Self { store, key, expected, partial, progress } = *self;
+        let Self { store, key, expected, partial, progress, received } = *self;
         let offset = Some(self.size_so_far()).filter(|size| *size < expected.size).unwrap_or(0);
         let opened = store.open_transfer(key, offset)?;
         let mut file = fs::OpenOptions::new().create(true).write(true).open(partial)?;
@@ -89,6 +94,7 @@ impl Transfer<'_> {
         while let count @ 1.. = reader.read(&mut buffer).map_err(broke_off)? {
             store.interrupt.check()?;
             output.write_all(&buffer[..count])?;
+            received.set(received.get() + count as u64);
             progress(output.size());
         }
         compare(key, expected, output.blob())

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use fs_err as fs;
 use jiff::Timestamp;
+use jlkiln_matrix::Blob;
 use walkdir::WalkDir;
 
 use super::network::Interrupt;
@@ -50,6 +51,10 @@ impl Storage for Folder {
             }
         }
         Ok(holds)
+    }
+
+    fn holds(&self, key: &str, blob: Blob) -> Result<bool> {
+        Ok(files::optional(files::hash_file(&self.0.join(key)))? == Some(blob))
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<Listed>> {

@@ -1,6 +1,7 @@
 //! The names of a store's objects. Those named by a digest never change.
 
-use jlkiln_matrix::Digest;
+use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::{Blob, Digest};
 
 /// Everything that a farm stages is under this folder, so that a sweep can reach nothing else.
 pub const STAGING: &str = "staging-v1";
@@ -16,10 +17,12 @@ pub const PENDING: &str = "pending/";
 /// Where `gc` says that it is deleting.
 pub const COLLECTING: &str = "collecting/";
 
+pub const LAYERS: &str = "layers/";
 pub const RECORDS: &str = "records/";
 
 /// The folders that `gc` sweeps. Records go last, since they show that the rest is jlkiln's.
-pub const OBJECT_FOLDERS: [&str; 5] = ["archives/", "sources/", "attestations/", "logs/", RECORDS];
+pub const OBJECT_FOLDERS: [&str; 6] =
+    ["archives/", LAYERS, "sources/", "attestations/", "logs/", RECORDS];
 
 /// The digest in a key of the form `FOLDER/DIGEST.ENDING`.
 pub fn digest_in(key: &str) -> Option<Digest> {
@@ -33,6 +36,17 @@ pub fn archive(digest: Digest) -> String {
 
 pub fn attestation(archive: Digest) -> String {
     format!("attestations/{archive}.json")
+}
+
+/// One part of a layer. Most layers have no other.
+pub fn layer(part: Digest) -> String {
+    format!("{LAYERS}{}", crate::archive::layer_file(part))
+}
+
+/// The key of an image's archive, and those of its layers' parts.
+pub fn files_of(image: &Archive) -> impl Iterator<Item = (String, Blob)> {
+    let parts = image.parts().map(|part| (layer(part.sha256), part));
+    [(archive(image.blob.sha256), image.blob)].into_iter().chain(parts)
 }
 
 pub fn log(digest: Digest) -> String {
@@ -53,7 +67,7 @@ pub fn public_key(fingerprint: Digest) -> String {
 }
 
 pub fn is_large(key: &str) -> bool {
-    key.starts_with("archives/") || key.starts_with("sources/")
+    ["archives/", LAYERS, "sources/"].iter().any(|folder| key.starts_with(folder))
 }
 
 /// Whether the object is there only while a publisher or `gc` is at work.
@@ -81,7 +95,9 @@ pub fn content_type(key: &str) -> &'static str {
 /// An attestation is named by a digest too, but is signed again when the key changes.
 pub fn cache_control(key: &str) -> &'static str {
     match key.split('/').next() {
-        Some("archives" | "logs" | "records" | "sources") => "public, max-age=31536000, immutable",
+        Some("archives" | "layers" | "logs" | "records" | "sources") => {
+            "public, max-age=31536000, immutable"
+        }
         _ => "no-cache",
     }
 }

@@ -10,6 +10,7 @@ pub mod network;
 pub mod records;
 mod s3;
 mod settings;
+mod storage;
 
 use std::fmt;
 use std::io::{self, Read};
@@ -28,6 +29,7 @@ pub(crate) use self::download::DOWNLOAD_LOCK;
 pub(crate) use self::http::is_unprotected;
 use self::network::Interrupt;
 pub use self::settings::{GitHubSettings, IdentityRequest, S3Credentials, S3Settings, Settings};
+use self::storage::{Lookup, Opened, Storage};
 use crate::{Error, Refusal, Result, files};
 
 /// A read that fails is tried three more times, within a second and a half. That gets past a
@@ -57,83 +59,6 @@ pub struct Listed {
     pub key: String,
     pub size: u64,
     pub modified: Timestamp,
-}
-
-struct Opened {
-    reader: Box<dyn Read + Send>,
-    /// Where `reader` starts. A server may ignore the offset that was asked for.
-    offset: u64,
-    /// Absent where the content itself is the revision.
-    etag: Option<String>,
-}
-
-enum Lookup {
-    Found(Opened),
-    Missing,
-    /// What the server said. S3 says the same of a missing key, to a caller who may not list.
-    Forbidden(String),
-}
-
-impl Lookup {
-    fn found(self) -> Option<Opened> {
-        match self {
-            Self::Found(opened) => Some(opened),
-            Self::Missing | Self::Forbidden(_) => None,
-        }
-    }
-}
-
-trait Storage: Send + Sync {
-    fn open(&self, key: &str, offset: u64, interrupt: &Interrupt) -> Result<Lookup>;
-    /// Returns `false` if `condition` did not hold. A reader never sees half an object.
-    fn put(
-        &self,
-        key: &str,
-        body: Body<'_>,
-        condition: Condition<'_>,
-        interrupt: &Interrupt,
-    ) -> Result<bool>;
-    fn list(&self, prefix: &str) -> Result<Vec<Listed>>;
-    fn delete(&self, key: &str) -> Result<()>;
-
-    fn exists(&self, key: &str) -> Result<bool> {
-        Ok(self.open(key, 0, &Interrupt::default())?.found().is_some())
-    }
-
-    /// Whether changes to `key` cost less if many are applied at once.
-    fn gathers(&self, _key: &str) -> bool {
-        false
-    }
-
-    fn apply(&self, changes: &[Change]) -> Result<()> {
-        changes.iter().try_for_each(|Change { key, content }| match content {
-            Some(bytes) => {
-                let interrupt = Interrupt::default();
-                self.put(key, Body::Bytes(bytes), Condition::Always, &interrupt).map(drop)
-            }
-            None => self.delete(key),
-        })
-    }
-
-    fn history_of(&self, _key: &str) -> Option<&'static str> {
-        None
-    }
-
-    fn public_address(&self) -> Option<String> {
-        None
-    }
-
-    fn downloads_address(&self) -> Result<Option<String>> {
-        Ok(None)
-    }
-
-    fn check_suitable(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn deploy(&self) -> Result<()> {
-        Ok(())
-    }
 }
 
 pub struct Store {
@@ -211,6 +136,16 @@ impl Store {
         self.storage.check_suitable()
     }
 
+    /// Fails if a publication is sure to be refused, as far as a reader can tell.
+    pub fn check_ready(&self) -> Result<()> {
+        self.check_suitable().and_then(|()| self.storage.check_room())
+    }
+
+    /// The tag of the release on GitHub that the next publication would create.
+    pub fn release_to_create(&self) -> Result<Option<String>> {
+        self.storage.release_to_create()
+    }
+
     /// Has the host serve what was written, where it does not do so by itself.
     pub fn deploy(&self) -> Result<()> {
         self.storage.deploy()
@@ -259,6 +194,11 @@ impl Store {
 
     pub fn exists(&self, key: &str) -> Result<bool> {
         retrying(|| self.storage.exists(key))
+    }
+
+    /// Whether `key` is there. Where that is cheap to find out, it must be `blob` too.
+    pub fn holds(&self, key: &str, blob: Blob) -> Result<bool> {
+        retrying(|| self.storage.holds(key, blob))
     }
 
     /// What the server says, if `key` seems to be missing only because it may not be read.

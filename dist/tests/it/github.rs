@@ -188,3 +188,17 @@ fn publications_succeed_though_reads_trail_writes() {
         assert_eq!(store.list("records/").unwrap().len(), 4);
     }
 }
+
+#[test]
+fn a_store_that_a_commit_has_deleted_is_not_started_anew() {
+    let github = GitHub::start();
+    let key = SecretKey::generate();
+    let store = github.store("jlkiln", "write");
+    assert_eq!(store.release_to_create().unwrap().as_deref(), Some("jlkiln-files"));
+    // A first publisher that was killed leaves a release, and no index.
+    store.put(&layout::archive(Digest::of("left")), Body::Bytes(b"left")).unwrap();
+    publish(&store, &key, "one").unwrap();
+    assert_eq!(store.release_to_create().unwrap(), None);
+    store.delete(layout::INDEX).unwrap();
+    assert_fails(github.store("jlkiln", "read").check_ready(), "~ -- jlkiln`, commit and push");
+}

@@ -3,6 +3,7 @@
 mod archives;
 mod choosing;
 mod github;
+mod layers;
 mod merging;
 mod model;
 mod newer;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
+use jlkiln_dist::Refusal;
 use jlkiln_dist::client::Client;
+use jlkiln_dist::client::install::{Installer, LayerCache};
 use jlkiln_dist::files::random_id;
 use jlkiln_dist::index::choose::{ImageRequest, choose, choose_update};
 use jlkiln_dist::index::table;
@@ -13,6 +15,7 @@ use jlkiln_dist::publish::{CellResult, OrderInfo};
 use jlkiln_dist::signing::keys::{PublicKey, SecretKey};
 use jlkiln_dist::store::{Body, Listed, Store, layout};
 use jlkiln_matrix::Digest;
+use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::version::Version;
 use jlkiln_testkit::results::{Results, cell, failure, machine, order, publisher};
@@ -56,6 +59,7 @@ enum Step {
     Gc {
         keep: Option<usize>,
     },
+    DamageLayer(Pick),
 }
 
 fn any_step() -> impl Strategy<Value = Step> {
@@ -72,6 +76,7 @@ fn any_step() -> impl Strategy<Value = Step> {
         1 => Just(Step::Revoke),
         2 => Just(Step::RemoveLeak),
         1 => Just(Step::Rotate),
+        1 => any::<Pick>().prop_map(Step::DamageLayer),
         2 => prop::option::of(0..3usize).prop_map(|keep| Step::Gc { keep }),
     ]
 }
@@ -151,6 +156,7 @@ struct World {
     first_key: PublicKey,
     results: Results,
     orders: Vec<Order>,
+    archives: BTreeMap<Digest, Archive>,
     model: Model,
     /// The version of each cell's user, who updates after every step.
     installed: BTreeMap<Cell, Version>,
@@ -167,6 +173,7 @@ impl World {
             key,
             results: Results::default(),
             orders: Vec::new(),
+            archives: BTreeMap::new(),
             model: Model::default(),
             installed: BTreeMap::new(),
         }
@@ -204,8 +211,61 @@ impl World {
                 for archive in &self.model.revoked {
                     assert!(!self.store.exists(&layout::archive(*archive)).unwrap());
                 }
+                self.assert_no_layer_is_left_over();
             }
+            Step::DamageLayer(pick) => self.damage_layer(pick),
         }
+    }
+
+    /// The keys of the layers of each image whose archive is in the store.
+    fn layers_in_use(&self) -> BTreeSet<String> {
+        let is_stored =
+            |it: &&Archive| self.store.exists(&layout::archive(it.blob.sha256)).unwrap();
+        let parts = self.archives.values().filter(is_stored).flat_map(Archive::parts);
+        parts.map(|part| layout::layer(part.sha256)).collect()
+    }
+
+    fn assert_no_layer_is_left_over(&self) {
+        if self.store.list(layout::PENDING).unwrap().is_empty() {
+            let stored = self.store.list(layout::LAYERS).unwrap().into_iter().map(|it| it.key);
+            assert_eq!(BTreeSet::from_iter(stored), self.layers_in_use());
+        }
+    }
+
+    /// `verify` names the part, and no image that has it can be installed. Then it is mended.
+    fn damage_layer(&self, pick: Pick) {
+        let client = self.client();
+        let images = Vec::from_iter(client.index.downloads());
+        if images.is_empty() {
+            return;
+        }
+        let image = &self.archives[&pick.get(&images).archive.sha256];
+        let key = layout::layer(pick.get(&Vec::from_iter(image.parts())).sha256);
+        let (whole, _) = self.store.get(&key, 1 << 20).unwrap().unwrap();
+        self.store.put(&key, Body::Bytes(&Vec::from_iter(whole.iter().map(|byte| !byte)))).unwrap();
+        let (_, faults) = client.verify_all().unwrap();
+        assert!(matches!(&faults[..], [Refusal::Changed { key: named, .. }] if *named == key));
+        assert!(self.install(image).is_err());
+        self.store.put(&key, Body::Bytes(&whole)).unwrap();
+        assert_eq!(self.install(image).unwrap(), image.download_size());
+    }
+
+    /// On a machine that has nothing.
+    fn install(&self, image: &Archive) -> jlkiln_dist::Result<u64> {
+        let machine = TempDir::new().unwrap();
+        let folder = machine.path().join("layers");
+        let installer = Installer {
+            holder: &|_| Ok(&self.store),
+            layers: &LayerCache { folder, own_depot: None, user_depots: Vec::new() },
+            downloads: machine.path(),
+            progress: &|_, _| {},
+        };
+        installer.install(image, &machine.path().join("install"))
+    }
+
+    fn client(&self) -> Client<'_> {
+        let memory = self.folder.path().join("seen.json");
+        Client::open(&self.store, &self.first_key, None, &memory).unwrap()
     }
 
     fn remove_leak(&mut self) {
@@ -248,7 +308,11 @@ impl World {
             flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_string(&mut tar).unwrap();
             tar.contains(LEAK)
         };
+        let layers = self.archives.values().flat_map(|archive| &archive.layers);
+        // The last part of a small layer may be only what ends any of them.
+        let mut parts = layers.filter(|layer| layer.name == LEAK).map(|layer| layer.parts[0]);
         archives.any(|key| self.store.exists(&key).unwrap())
+            || parts.any(|part| self.store.exists(&layout::layer(part.sha256)).unwrap())
             || self.store.list("sources/").unwrap().iter().any(has_file)
     }
 
@@ -281,6 +345,9 @@ impl World {
         let number = self.orders.len();
         self.results.version = Some(Version::new(version, 0, 0));
         self.results.files = if leaks { vec![LEAK] } else { Vec::new() };
+        // A layer comes back with its version, perhaps long after `gc` has taken it.
+        self.results.layers = vec!["toolkit".into(), format!("data {version}")];
+        self.results.layers.extend(leaks.then(|| LEAK.into()));
         let mut images = BTreeMap::new();
         for (cell, outcome) in CELLS.map(cell).into_iter().zip(cells) {
             let Some(outcome) = outcome else { continue };
@@ -292,6 +359,7 @@ impl World {
                 let built = self.results.build(&cell, &code);
                 self.results.check(&cell, &built, failure("runtime-crash").filter(|_| !passed));
                 image.archive = Some(built.archive.blob.sha256);
+                self.archives.insert(built.archive.blob.sha256, built.archive);
             }
             images.insert(cell, image);
         }

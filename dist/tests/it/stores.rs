@@ -318,7 +318,8 @@ fn a_transfer_to_or_from_a_silent_server_ends_when_it_is_interrupted() {
     let file = folder.path().join("file");
     std::fs::write(&file, "x").unwrap();
     let blob = files::hash_file(&file).unwrap();
-    let download = |store: &Store| store.download("a", blob, &folder.path().join("copy"), &|_| {});
+    let download =
+        |store: &Store| store.download("a", blob, &folder.path().join("copy"), &|_| {}).map(drop);
     let upload = |store: &Store| store.put("a", Body::File(&file));
     type Transfer<'a> = &'a dyn Fn(&Store) -> jlkiln_dist::Result<()>;
     let cases: [(&str, Transfer<'_>); 3] =

@@ -2,11 +2,13 @@
 
 mod edited;
 pub(crate) mod kind;
+pub(crate) mod layers;
 mod licences;
 mod packages;
 mod path_offsets;
 mod prefix;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use jlkiln_dist::archive::{Content, Listing};
@@ -19,8 +21,9 @@ use jlkiln_runner::host::PLATFORM;
 use jlkiln_runner::inspect::binary::code_digest;
 use jlkiln_runner::process::Stop;
 
+pub(crate) use self::packages::used_artifacts;
 use crate::environment::Build;
-use crate::protocol::image::Contents;
+use crate::protocol::image::{Contents, Donor};
 use crate::workspace::Dependency;
 
 /// An image that can be started. A chained one has its donors beside it.
@@ -30,13 +33,23 @@ pub(crate) struct Linked {
     pub contents: Contents,
 }
 
-pub(crate) fn listing(
+/// All that is shipped, but for the file that describes it.
+pub(crate) struct Files {
+    pub listing: Listing,
+    /// The paths of those that came with Julia.
+    julias_own: BTreeSet<String>,
+    pub description: Bundle,
+}
+
+/// `used` has the hashes of the lazy artifacts that were asked for.
+pub(crate) fn files(
     build: &Build<'_>,
     dependencies: &[Dependency],
     linked: &Linked,
-) -> Result<Listing, Stop> {
+    used: &BTreeSet<String>,
+) -> Result<Files, Stop> {
     let description = describe(build, linked);
-    let mut listing = packages::select(build, dependencies, &linked.contents.loaded)?;
+    let mut listing = packages::select(build, dependencies, &linked.contents.loaded, used)?;
     let code = machine_code(linked);
     for (name, file) in &code {
         listing.insert(name.clone(), Content::File(file.clone()));
@@ -45,11 +58,10 @@ pub(crate) fn listing(
         }
     }
     let code_files: Vec<&Path> = code.iter().map(|(_, file)| file.as_path()).collect();
-    kind::add_files(&mut listing, build, &description, &linked.contents, &code_files)?;
+    let julias_own =
+        kind::add_files(&mut listing, build, &description, &linked.contents, &code_files)?;
     prefix::remove(&mut listing, build)?;
-    let description = serde_json::to_vec_pretty(&description).expect("plain data");
-    listing.insert(Bundle::FILE_NAME.into(), Content::Bytes(description));
-    Ok(listing)
+    Ok(Files { listing, julias_own, description })
 }
 
 /// Whether a chained image has a copy of Julia's own sysimage. Only a Julia that jlkiln has downloaded
@@ -75,6 +87,7 @@ fn describe(build: &Build<'_>, linked: &Linked) -> Bundle {
         jlkiln: Some(env!("CARGO_PKG_VERSION").into()),
         executables: linked.contents.executables.clone(),
         borrowed_image: borrows.then(|| code_digest(&build.toolchain.stock_image())).flatten(),
+        layers: Vec::new(),
     }
 }
 
@@ -82,10 +95,13 @@ fn describe(build: &Build<'_>, linked: &Linked) -> Bundle {
 fn machine_code(linked: &Linked) -> Vec<(String, PathBuf)> {
     let mut files = vec![(PLATFORM.image_path().to_owned(), linked.image.clone())];
     for donor in &linked.contents.donors {
-        let name = with_slashes(&Path::new(PLATFORM.image_path()).with_file_name(&donor.copy));
-        files.push((name, linked.image.with_file_name(&donor.copy)));
+        files.push((path_of(donor), linked.image.with_file_name(&donor.copy)));
     }
     files
+}
+
+fn path_of(donor: &Donor) -> String {
+    with_slashes(&Path::new(PLATFORM.image_path()).with_file_name(&donor.copy))
 }
 
 /// Lists, beside the `library` of this `name`, where it holds the bundle's path and the home's.

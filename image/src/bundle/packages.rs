@@ -12,14 +12,16 @@ use jlkiln_runner::process::Stop;
 use jlkiln_triage::CauseId;
 
 use crate::environment::Build;
-use crate::workspace::Dependency;
+use crate::protocol::pkg::Artifact;
+use crate::workspace::{ArtifactUse, Dependency};
 
 /// The environment, and each package's files and artifacts. `loaded` has the UUIDs of those in the
-/// image.
+/// image, and `used` the hashes of the lazy artifacts that were asked for.
 pub(super) fn select(
     build: &Build<'_>,
     dependencies: &[Dependency],
     loaded: &BTreeSet<String>,
+    used: &BTreeSet<String>,
 ) -> Result<Listing, Stop> {
     let options = &build.job.options;
     let late = late_dependencies(build, loaded)?;
@@ -45,10 +47,36 @@ pub(super) fn select(
         }
         listing.extend(files);
         for artifact in &dependency.artifacts {
-            listing.extend(list(artifact)?);
+            let may_be_left = artifact.is_optional && options.omit_unused_artifacts;
+            if !may_be_left || used.contains(&artifact.hash()) {
+                listing.extend(list(&artifact.folder)?);
+            }
         }
     }
     Ok(listing)
+}
+
+/// The hashes of the lazy artifacts that the image is known to need, with those `of_workload`.
+pub(crate) fn used_artifacts(
+    build: &Build<'_>,
+    dependencies: &[Dependency],
+    loaded: &BTreeSet<String>,
+    of_workload: BTreeSet<String>,
+) -> Result<BTreeSet<String>> {
+    if let Some(original) = &build.job.repeats {
+        return Ok(original.recipe.used_artifacts.clone());
+    }
+    // A package that is not in the image may have been precompiled all the same, as MKL_jll is for
+    // FFTW.
+    let in_image = dependencies.iter().filter(|dependency| loaded.contains(&dependency.uuid));
+    let lazy = in_image.flat_map(|it| &it.artifacts).filter(|artifact| artifact.is_optional);
+    let mut used: BTreeSet<String> = lazy.map(Artifact::hash).collect();
+    let watcher = ArtifactUse::of(&build.workspace);
+    // A trimmed image has no workload, and cannot download.
+    if !build.job.options.trim && watcher.can_be_seen() {
+        used = &used & &watcher.by_packages()?;
+    }
+    Ok(&used | &of_workload)
 }
 
 /// Whether `path` is a Julia file, or may be a copy or a patch of one.

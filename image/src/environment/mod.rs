@@ -33,7 +33,7 @@ use crate::plan::{Attempt, Halt, Recording};
 use crate::programs;
 use crate::protocol::ProgramPath;
 use crate::protocol::precompile::IsolatedCaches;
-use crate::workspace::{Rules, Workspace};
+use crate::workspace::{ArtifactUse, Rules, Workspace};
 
 /// What a process is for.
 #[derive(Clone, Copy)]
@@ -168,6 +168,7 @@ impl<'a> Build<'a> {
             Role::PackageCompiler(_) => vec![pkg::empty_registry(&self.workspace.scratch())?],
             _ => self.mode.cache_depots(&self.workspace, role),
         };
+        depots.push(ArtifactUse::of(&self.workspace).depot());
         depots.extend([self.workspace.bundle_depot(), self.toolchain.own_depot()]);
         Ok(depots)
     }

@@ -39,7 +39,7 @@ pub(crate) fn recorded_caches(
     Ok(caches)
 }
 
-/// The recipe of the image that `attempt` has just written, but for its trace. `None` if the attempt
+/// The recipe of the image that `attempt` has just written, but for what its workload did. `None` if the attempt
 /// does not record.
 pub(crate) fn of_image(
     build: &Build<'_>,
@@ -60,6 +60,7 @@ pub(crate) fn of_image(
         folder: workspace_alias().to_string_lossy().into(),
         variables: VARIABLES.map(|(name, value)| (name.into(), value.into())).into(),
         trace: None,
+        used_artifacts: BTreeSet::new(),
         caches: recorded_caches(build, attempt, made)?,
     }))
 }

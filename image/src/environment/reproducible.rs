@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use fs_err as fs;
 use jlkiln_dist::files;
@@ -20,7 +20,7 @@ use super::{Build, Mode, Process, Role};
 use crate::plan::{self, Attempt, Halt, NotReproducible, Recording, Setback};
 use crate::programs;
 use crate::protocol::precompile::IsolatedCaches;
-use crate::workspace::{Rules, Workspace};
+use crate::workspace::{FILE_TIME, Rules, Workspace};
 
 /// What every cache and image is written under, in the place of the builder's own.
 pub(super) const VARIABLES: [(&str, &str); 7] = [
@@ -35,8 +35,6 @@ pub(super) const VARIABLES: [(&str, &str); 7] = [
     // CUDA_Driver_jll would probe the driver in two other processes, which end in either order.
     ("JULIA_CUDA_USE_COMPAT", "false"),
 ];
-/// 1 January 2000. Julia writes the time of each source file into its cache.
-const FILE_TIME: Duration = Duration::from_secs(946_684_800);
 
 /// In the scratch folder. The image process has left its conditions there once it has ended.
 pub(super) const CONDITIONS_FILE: &str = "conditions";

@@ -17,8 +17,10 @@ use jlkiln_triage::CauseId;
 
 use crate::environment::Build;
 use crate::protocol;
-use crate::protocol::pkg::{Download, Downloaded};
-use crate::workspace::{BuildScript, Dependency, Workspace, caches, keep_only};
+use crate::protocol::pkg::{Artifact, Download, Downloaded};
+use crate::workspace::{
+    ArtifactUse, BuildScript, Dependency, Workspace, caches, keep_only, shared_artifacts,
+};
 
 const LOST_ADVICE: &str = "List the lazy artifacts that are needed in `lazy_artifacts`. \
     A build then fails without one of those, and leaves out the rest.";
@@ -29,6 +31,7 @@ pub(crate) fn run(build: &Build<'_>) -> Result<Vec<Dependency>, Stop> {
     let workspace = &build.workspace;
     let dependencies = bring(build)?;
     require_toolkit(build, &dependencies)?;
+    ArtifactUse::of(workspace).watch(&dependencies)?;
     caches::refresh(workspace, build.job, &dependencies)?;
     let mut is_intact = true;
     for dependency in &dependencies {
@@ -60,7 +63,7 @@ pub(super) fn bring(build: &Build<'_>) -> Result<Vec<Dependency>, Stop> {
     let note = workspace.path().join("dependencies").join(Digest::of_json(&packages).short());
     let shipped = workspace.incoming().join("depot");
     for package in tree::entries(&shipped.join("packages")).flat_map(|it| tree::entries(&it)) {
-        copy_folder(workspace, &package, pkg::place_of_package)?;
+        copy_package(workspace, &package)?;
     }
     // Starting Pkg takes seconds. But only Pkg can choose among artifacts, and its choice may
     // depend on the machine.
@@ -73,6 +76,7 @@ pub(super) fn bring(build: &Build<'_>) -> Result<Vec<Dependency>, Stop> {
     }
 
     build.phase("download");
+    shared_artifacts::discard_changed(build.context)?;
     let call = PkgCall {
         toolchain: &build.toolchain,
         project: &workspace.project(),
@@ -82,7 +86,7 @@ pub(super) fn bring(build: &Build<'_>) -> Result<Vec<Dependency>, Stop> {
     let request = Download { packages: &packages, lazy: job.options.lazy_artifacts.as_deref() };
     let downloaded = protocol::pkg::ask(build.context, build.log, &call, &request)?;
     let downloaded = downloaded.ok_or_else(|| Error::Infrastructure("Pkg gave no reply".into()))?;
-    let copied = copy_into(workspace, downloaded)?;
+    let copied = copy_into(build, downloaded)?;
     files::replace(&note, &serde_json::to_vec(&copied).map_err(io::Error::other)?)?;
     Ok(copied)
 }
@@ -124,36 +128,53 @@ fn known_folders(packages: &[&Package], note: &Path) -> Option<Vec<Dependency>> 
 }
 
 /// Copies the folders that Pkg named into the bundle's depot, and returns their places there.
-fn copy_into(workspace: &Workspace, downloaded: Vec<Downloaded>) -> Result<Vec<Dependency>> {
+fn copy_into(build: &Build<'_>, downloaded: Vec<Downloaded>) -> Result<Vec<Dependency>> {
+    let workspace = &build.workspace;
     let bundle = &workspace.bundle();
     let mut dependencies = Vec::new();
     for Downloaded { uuid, folder, artifacts, lost } in downloaded {
         let folder = match folder.strip_prefix(bundle) {
             Ok(developed) => developed.into(),
-            Err(_) => copy_folder(workspace, &folder, pkg::place_of_package)?,
+            Err(_) => copy_package(workspace, &folder)?,
         };
-        let copy = |artifact: &PathBuf| copy_folder(workspace, artifact, pkg::place_of_artifact);
-        let artifacts = artifacts.iter().map(copy).collect::<Result<_>>()?;
+        let artifacts = artifacts.into_iter().map(|artifact| copy_artifact(build, artifact));
+        let artifacts = artifacts.collect::<Result<_>>()?;
         dependencies.push(Dependency { uuid, folder, artifacts, lost });
     }
     let places = dependencies.iter().flat_map(|dependency| &dependency.artifacts);
-    let artifacts: BTreeSet<PathBuf> = places.map(|place| bundle.join(place)).collect();
+    let artifacts: BTreeSet<PathBuf> = places.map(|it| bundle.join(&it.folder)).collect();
     // Artifacts can be huge. Other projects' packages stay, since Julia 1.10 judges a cache by
     // their files' times.
     keep_only(&bundle.join("depot/artifacts"), &|path| artifacts.contains(path))?;
     Ok(dependencies)
 }
 
-/// A place in a depot names its content, so a copy is stale only if it was written to.
-fn copy_folder(
+fn copy_package(workspace: &Workspace, source: &Path) -> Result<PathBuf> {
+    fill_place(workspace, &pkg::place_of_package(source), |copy| Ok(tree::replace(source, copy)?))
+}
+
+fn copy_artifact(build: &Build<'_>, artifact: Artifact) -> Result<Artifact> {
+    let source = &artifact.folder;
+    let folder = fill_place(&build.workspace, &pkg::place_of_artifact(source), |copy| {
+        match shared_artifacts::can_share(build.context, source) {
+            true => shared_artifacts::share(build.context, source, copy),
+            false => Ok(tree::replace(source, copy)?),
+        }
+    })?;
+    Ok(Artifact { folder, ..artifact })
+}
+
+/// A place in a depot names its content, so a copy is stale only if it was written to. It returns
+/// that place, relative to the bundle.
+fn fill_place(
     workspace: &Workspace,
-    source: &Path,
-    place_of: fn(&Path) -> PathBuf,
+    place: &Path,
+    fill: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let place = Path::new("depot").join(place_of(source));
+    let place = Path::new("depot").join(place);
     let copy = workspace.bundle().join(&place);
     if !workspace.restore(&copy)? || !copy.exists() {
-        tree::replace(source, &copy)?;
+        fill(&copy)?;
         workspace.pin(&copy)?;
     }
     Ok(place)

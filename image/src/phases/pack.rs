@@ -16,39 +16,65 @@ use jlkiln_runner::process::Stop;
 use jlkiln_runner::toolchain::{Toolchain, conda};
 
 use super::scripts;
+use crate::bundle::layers::Sorted;
 use crate::bundle::{self, Linked};
 use crate::environment::Build;
+use crate::workspace::packed_layers::{LayerFiles, Packer};
 use crate::workspace::{Dependency, Workspace};
+use jlkiln_matrix::record::{Bundle, Share};
 
 pub(crate) struct Packed {
     pub archive: Archive,
     /// The newest glibc that any of its binaries asks for.
     pub glibc: Option<Glibc>,
     pub cpu_level: Option<u8>,
+    pub largest: Vec<Share>,
 }
 
+/// `used` has the hashes of the lazy artifacts that were asked for.
 pub(crate) fn run(
     build: &Build<'_>,
     dependencies: &[Dependency],
     linked: &Linked,
+    used: &BTreeSet<String>,
 ) -> Result<Packed, Stop> {
     build.phase("pack");
     let options = &build.job.options;
     scripts::restore(build, dependencies)?;
-    let listing = bundle::listing(build, dependencies, linked)?;
+    let files = bundle::files(build, dependencies, linked, used)?;
+    let listing = &files.listing;
 
-    let secrets = secrets::scan_listing(&made_here(&listing, &build.workspace))?;
-    let binaries = scan_binaries(&listing, options.kind, &build.toolchain)?;
+    let secrets = secrets::scan_listing(&made_here(listing, &build.workspace))?;
+    let binaries = scan_binaries(listing, options.kind, &build.toolchain)?;
     for findings in [secrets, binaries.findings] {
         let findings = findings.into_iter().map(|finding| finding.unless_allowed(&options.allow));
         build.log.add_findings(findings)?;
     }
 
-    build.context.check_cancelled()?;
-    let effort = if options.optimize == 0 { Effort::Least } else { Effort::Usual };
-    let archive = build.files.put_image(&listing, effort)?;
-    let cpu_level = cpu_level_of_libraries(&listing, &build.toolchain);
-    Ok(Packed { archive, glibc: binaries.glibc, cpu_level })
+    let cpu_level = cpu_level_of_libraries(listing, &build.toolchain);
+    let sorted = Sorted::new(build, dependencies, linked, &files);
+    let largest = sorted.largest();
+    let (own, layers) = if options.layers { sorted.split() } else { (files.listing, Vec::new()) };
+    let archive = pack(build, own, layers, files.description)?;
+    Ok(Packed { archive, glibc: binaries.glibc, cpu_level, largest })
+}
+
+fn pack(
+    build: &Build<'_>,
+    mut own: Listing,
+    layers: Vec<LayerFiles>,
+    mut description: Bundle,
+) -> Result<Archive> {
+    let Build { context, files, workspace, job, .. } = build;
+    let effort = if job.options.optimize == 0 { Effort::Least } else { Effort::Usual };
+    let packer = Packer { context, job_files: files, workspace, effort, is_fresh: job.fresh };
+    for layer in layers {
+        description.layers.push(packer.pack(layer)?);
+    }
+    let text = serde_json::to_vec_pretty(&description).expect("plain data");
+    own.insert(Bundle::FILE_NAME.into(), Content::Bytes(text));
+    context.check_cancelled()?;
+    Ok(Archive { layers: description.layers, ..files.put_image(&own, effort)? })
 }
 
 /// The highest level of x86-64 that a shipped package of conda's needs.

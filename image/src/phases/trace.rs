@@ -19,11 +19,12 @@ use jlkiln_triage::CauseId;
 use super::{WHILE_LOADING, scripts};
 use crate::environment::{Build, Role};
 use crate::protocol::precompile::{KernelCapture, Workload};
-use crate::workspace::{Dependency, caches_in};
+use crate::workspace::{ArtifactUse, Dependency, caches_in};
 
 /// The names of a trace's files, in its folder and in its archive.
 const STATEMENTS: &str = "trace.jl";
 const KERNELS: &str = "kernels.jls";
+const ARTIFACTS: &str = "artifacts.txt";
 
 /// What a workload compiled.
 pub(crate) struct Trace {
@@ -45,11 +46,18 @@ impl Trace {
         Some(self.folder.join(KERNELS)).filter(|file| file.exists())
     }
 
+    /// The hashes of the lazy artifacts that it asked for.
+    pub fn artifacts(&self) -> Result<BTreeSet<String>> {
+        let text = files::optional(fs::read_to_string(self.folder.join(ARTIFACTS)))?;
+        Ok(text.unwrap_or_default().lines().map(String::from).collect())
+    }
+
     /// Packs it, so that another build can take it as an input.
     pub fn keep(&self, build: &Build<'_>) -> Result<Archive, Stop> {
-        let files = [(STATEMENTS, self.statements()), (KERNELS, self.kernels())].into_iter();
+        let files = [STATEMENTS, KERNELS, ARTIFACTS].map(|name| (name, self.folder.join(name)));
+        let written = files.into_iter().filter(|(_, file)| file.exists());
         let listing: Listing =
-            files.filter_map(|(name, file)| Some((name.into(), Content::File(file?)))).collect();
+            written.map(|(name, file)| (name.into(), Content::File(file))).collect();
         // A type's parameter may be any symbol, and the trace is published.
         let secrets = secrets::scan_listing(&listing)?;
         let allowed = &build.job.options.allow;
@@ -190,7 +198,7 @@ impl Tracer<'_> {
             }
         }
         let (process, loaded) = match request.workload {
-            Some(_) => self.leaving_no_writes(|| julia.ask(&request))?,
+            Some(_) => self.leaving_no_writes(|| self.noting_artifacts(|| julia.ask(&request)))?,
             None => julia.ask(&request)?,
         };
         // The program has made the copy itself if it went on to note the kernels.
@@ -204,6 +212,14 @@ impl Tracer<'_> {
             false => process.failure(WHILE_LOADING).map(Outcome::FailedToLoad),
         };
         Ok(failed.unwrap_or(Outcome::Passed))
+    }
+
+    fn noting_artifacts<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (result, used) = ArtifactUse::of(&self.build.workspace).during(work)?;
+        if !used.is_empty() {
+            fs::write(self.folder().join(ARTIFACTS), Vec::from_iter(used).join("\n"))?;
+        }
+        Ok(result)
     }
 
     /// Runs `work` on copies of the project's files, so that nothing which it writes is shipped.

@@ -116,6 +116,8 @@ pub(crate) struct Leak {
 #[derive(Debug, Deserialize)]
 pub(crate) struct Donor {
     pub file: ProgramPath,
+    /// The main file of its package. Julia's own sysimage has none.
+    pub source: Option<ProgramPath>,
     /// Relative to the image's folder.
     pub copy: String,
     /// It takes the place of the heap, and tells the stub that it has the right file.

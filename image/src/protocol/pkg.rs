@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use jlkiln_matrix::pkg::manifest::Package;
 use jlkiln_runner::Context;
+use jlkiln_runner::inspect::binary::file_name;
 use jlkiln_runner::pkg::PkgCall;
 use jlkiln_runner::process::{JobLog, Stop};
 use serde::{Deserialize, Serialize};
@@ -88,7 +89,21 @@ impl Request for Download<'_> {
 pub(crate) struct Downloaded {
     pub uuid: String,
     pub folder: PathBuf,
-    pub artifacts: Vec<PathBuf>,
+    pub artifacts: Vec<Artifact>,
     /// The lazy artifacts that could not be had.
     pub lost: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Artifact {
+    pub name: String,
+    pub folder: PathBuf,
+    /// Whether it is lazy, and no script has chosen it.
+    pub is_optional: bool,
+}
+
+impl Artifact {
+    pub fn hash(&self) -> String {
+        file_name(&self.folder)
+    }
 }

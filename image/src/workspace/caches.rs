@@ -5,7 +5,7 @@
 //! its files, its preferences and the keys of its dependencies. A cache that was made under another
 //! key is taken away.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
@@ -122,6 +122,18 @@ pub(crate) fn refresh(
         }
     }
     Ok(())
+}
+
+/// The key of each package in the workspace `folder` that has a cache with nothing of the user's.
+pub(super) fn published_keys(folder: &Path) -> BTreeSet<Digest> {
+    let series_folders: Vec<PathBuf> = tree::entries(&folder.join("depot/compiled")).collect();
+    let key = |stamp: PathBuf| {
+        let key: Key = serde_json::from_slice(&fs::read(&stamp).ok()?).ok()?;
+        let name = stamp.file_name()?;
+        let has_cache = series_folders.iter().any(|it| tree::size(&it.join(name)) > 0);
+        (key.is_published && has_cache).then_some(key.digest)
+    };
+    tree::entries(&folder.join("cache-keys")).filter_map(key).collect()
 }
 
 /// The caches of one package.

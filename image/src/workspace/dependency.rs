@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use toml::Table;
 
 use super::Workspace;
+use crate::protocol::pkg::Artifact;
 
 /// A package's folders, relative to the bundle.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Dependency {
     pub uuid: String,
     pub folder: PathBuf,
-    pub artifacts: Vec<PathBuf>,
+    pub artifacts: Vec<Artifact>,
     /// The lazy artifacts that could not be downloaded.
     pub lost: Vec<String>,
 }
@@ -49,7 +50,7 @@ impl Dependency {
     pub fn restore(&self, workspace: &Workspace) -> Result<bool> {
         let own = (!self.is_developed()).then_some(&self.folder);
         let mut is_intact = true;
-        for place in self.artifacts.iter().chain(own) {
+        for place in self.artifacts.iter().map(|artifact| &artifact.folder).chain(own) {
             is_intact &= workspace.restore(&workspace.bundle().join(place))?;
         }
         Ok(is_intact)

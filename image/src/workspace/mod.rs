@@ -1,14 +1,18 @@
 //! The folder that a build works in. It has the layout of the bundle, and is kept between builds,
 //! because Julia's precompile caches hold the paths of their sources.
 
+mod artifact_use;
 pub(crate) mod caches;
 mod dependency;
 mod eviction;
+pub(crate) mod packed_layers;
 mod pinned;
+pub(crate) mod shared_artifacts;
+mod shrinking;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use fs_err as fs;
 use jlkiln_dist::archive::{Listing, list_folder};
@@ -28,9 +32,15 @@ use jlkiln_runner::{Context, Error, Result};
 use serde_json::{Value, json};
 use toml::Table;
 
+pub(crate) use self::artifact_use::ArtifactUse;
 pub(crate) use self::dependency::{BuildScript, Dependency};
 pub use self::eviction::trim_caches;
+pub use self::shrinking::shrink_caches;
 use crate::programs;
+
+/// 1 January 2000, which a recorded build gives every file. Julia writes the time of each source
+/// file into its cache.
+pub(crate) const FILE_TIME: Duration = Duration::from_secs(946_684_800);
 
 pub(crate) struct Workspace {
     folder: PathBuf,
@@ -284,9 +294,12 @@ impl Workspace {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
+        let _ = ArtifactUse::of(self).stop();
         let _ = files::remove_tree(&self.scratch());
-        let _ =
-            fs::write(self.folder.join(eviction::SIZE_FILE), tree::size(&self.folder).to_string());
+        let _ = fs::write(
+            self.folder.join(eviction::SIZE_FILE),
+            tree::size_on_disk(&self.folder).to_string(),
+        );
     }
 }
 

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use jlkiln_dist::files;
+use jlkiln_dist::files::snapshot::Snapshot;
 use jlkiln_matrix::Digest;
 use jlkiln_runner::Result;
-use jlkiln_runner::host::snapshot::Snapshot;
 use jlkiln_runner::host::tree;
 
 use super::Workspace;
@@ -29,7 +29,7 @@ impl Workspace {
     }
 
     fn snapshot(&self, folder: &Path) -> Option<Snapshot> {
-        serde_json::from_slice(&fs::read(self.snapshot_file(folder)).ok()?).ok()
+        Snapshot::read(&self.snapshot_file(folder))
     }
 
     /// Gives the files under `folder` the time that the rules ask for, if they ask for one.
@@ -40,11 +40,7 @@ impl Workspace {
     /// Takes what `folder` holds now for what it should hold.
     pub fn pin(&self, folder: &Path) -> Result<()> {
         self.set_file_times(folder)?;
-        let snapshot = serde_json::to_vec(&Snapshot::of(folder)?).map_err(std::io::Error::other)?;
-        let file = self.snapshot_file(folder);
-        fs::create_dir_all(file.with_file_name(""))?;
-        // One that a kill cuts short does not parse, and so counts as none.
-        Ok(fs::write(file, snapshot)?)
+        Ok(Snapshot::of(folder)?.write(&self.snapshot_file(folder))?)
     }
 
     pub fn unpin(&self, folder: &Path) -> Result<()> {

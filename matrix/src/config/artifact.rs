@@ -37,8 +37,12 @@ pub struct Artifact {
     /// The workload runs on a machine that matches one of the build's GPU cells.
     #[serde(default)]
     pub workload_gpu: bool,
-    /// The lazy artifacts to ship: `true` for all, `false` for none, or their names. Default: true.
+    /// The lazy artifacts to ship: `true` for all, `false` for none, or their names. Default: those
+    /// that the build or the workload uses.
     pub lazy_artifacts: Option<LazyArtifacts>,
+    /// `false` makes the download one archive, of which no part is shared with other images.
+    /// Default: true.
+    pub layers: Option<bool>,
     /// What to do with GPU code that would abort the build.
     #[serde(default)]
     pub leaks: Leaks,
@@ -121,9 +125,14 @@ pub struct BuildOptions {
     pub workload: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub workload_gpu: bool,
-    /// The names of the lazy artifacts to ship. `None` means all.
+    /// The names of the lazy artifacts to download. `None` means all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lazy_artifacts: Option<Vec<String>>,
+    /// Whether a lazy artifact is shipped only if it is used.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub omit_unused_artifacts: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub layers: bool,
     pub leaks: Leaks,
     pub compile: Compile,
     #[serde(default, skip_serializing_if = "Backend::is_native")]
@@ -231,6 +240,8 @@ impl Artifact {
                 Some(LazyArtifacts::All(false)) => Some(Vec::new()),
                 Some(LazyArtifacts::Named(names)) => Some(names.clone()),
             },
+            omit_unused_artifacts: self.lazy_artifacts.is_none(),
+            layers: self.layers.unwrap_or(true),
             leaks: self.leaks,
             compile: self.compile,
             backend: self.backend(platform),

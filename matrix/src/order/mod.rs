@@ -53,6 +53,12 @@ pub struct Order {
     /// What the project's latest tags name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub releases: BTreeMap<Version, Revision>,
+    /// Whether any package comes from a repository that takes a login.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_private_packages: bool,
+    /// The published store, if every machine can read it. What it has need not go through staging.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub readable_store: Option<String>,
 }
 
 /// One build of an order, and the checks of its image.

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Order, Task, TaskKind};
+use super::{BuildDecision, BuildItem, Order, Task, TaskKind};
+use crate::Digest;
 use crate::config::Runners;
 use crate::plan::Cell;
+use crate::record::input::BuildInput;
 use crate::system::os::Os;
 use crate::version::Driver;
 
@@ -24,6 +26,8 @@ pub struct RunnerJob {
     pub id: String,
     /// The ids of the jobs that build its images, with commas between them.
     pub builds: String,
+    /// It begins the key of each cache that fits its first task. A check has that of its build.
+    pub cache: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -49,6 +53,14 @@ pub fn labels(os: &Os, gpu: Option<Option<&Driver>>) -> Vec<String> {
         labels.extend(driver.map(|driver| format!("driver-{driver}")));
     }
     labels
+}
+
+fn cache_name(item: &BuildItem) -> String {
+    let settings = match &item.build {
+        BuildDecision::Wanted(job) => Some((job.julia.runtime, job.input(BuildInput::Jlkiln))),
+        _ => None,
+    };
+    format!("jlkiln-{}-", Digest::of_json(&(&item.target, settings)).short())
 }
 
 impl Runners {
@@ -125,6 +137,7 @@ impl Runners {
                     tasks: tasks.iter().map(Task::to_string).collect::<Vec<_>>().join(" "),
                     id: id.clone(),
                     builds: Vec::from_iter(builds).join(","),
+                    cache: cache_name(order.build_item(tasks[0])),
                 });
                 job_ids.extend(tasks.iter().map(|task| (*task, id.clone())));
             }

@@ -14,7 +14,7 @@ use self::job::{BuildJob, CheckJob, GpuTrace, Job};
 use self::machine::Machine;
 use self::recipe::{Recipe, Seal};
 use crate::config::{Backend, BuilderId, Kind};
-use crate::digest::Archive;
+use crate::digest::{Archive, Layer};
 use crate::pkg::lock::JuliaPin;
 use crate::pkg::manifest::Package;
 use crate::system::os::Platform;
@@ -191,6 +191,16 @@ pub struct Image {
     pub irreproducible_reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub startup: Option<Startup>,
+    /// What takes the most room in an install, the largest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub largest: Vec<Share>,
+}
+
+/// Some of an image's files, such as one artifact's, and their size when they are unpacked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub name: String,
+    pub size: u64,
 }
 
 /// The seconds that Julia took to start and to load the packages, once, on the machine that built.
@@ -254,6 +264,9 @@ pub struct Bundle {
     /// The digest of the machine code in Julia's own sysimage, if this one uses it and has no copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub borrowed_image: Option<Digest>,
+    /// With these in the archive, its digest stands for the whole image.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<Layer>,
 }
 
 impl Bundle {

@@ -1,6 +1,6 @@
 //! What it takes to build an image again to the byte, and when two builds vouch for each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,9 @@ pub struct Recipe {
     /// sources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Archive>,
+    /// The hashes of the lazy artifacts that were seen in use, and so shipped.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub used_artifacts: BTreeSet<String>,
     /// Each cache comes after those that it depends on.
     pub caches: Vec<Cache>,
 }

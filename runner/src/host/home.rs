@@ -86,6 +86,11 @@ impl Home {
         self.0.join("installs")
     }
 
+    /// The layers that the installs share.
+    pub fn layers(&self) -> PathBuf {
+        self.0.join("layers")
+    }
+
     /// For each artifact, links that lead to whatever is installed now.
     pub fn links(&self) -> PathBuf {
         self.0.join("current")
@@ -138,6 +143,16 @@ impl Home {
 
     pub fn workspaces(&self) -> PathBuf {
         self.cache().join("work")
+    }
+
+    /// The layers that builds have packed.
+    pub fn packed_layers(&self) -> PathBuf {
+        self.cache().join("packed")
+    }
+
+    /// The layers that checks have unpacked.
+    pub fn checked_layers(&self) -> PathBuf {
+        self.cache().join("layers")
     }
 
     /// Where the Julia programs of each jlkiln are written out.

@@ -5,7 +5,6 @@ pub mod eviction;
 mod gpu;
 pub mod home;
 pub mod sandbox;
-pub mod snapshot;
 #[cfg_attr(unix, path = "linux.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;

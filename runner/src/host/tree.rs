@@ -44,8 +44,8 @@ pub fn link_files(source: &Path, target: &Path) -> io::Result<()> {
         let twin = target.join(entry.path().strip_prefix(source).unwrap_or(entry.path()));
         if entry.file_type().is_dir() {
             fs::create_dir_all(twin)?;
-        } else if fs::hard_link(entry.path(), &twin).is_err() {
-            fs::copy(entry.path(), twin)?;
+        } else {
+            files::link_or_copy(entry.path(), &twin)?;
         }
     }
     Ok(())
@@ -59,6 +59,16 @@ pub fn files_under(path: &Path) -> impl Iterator<Item = walkdir::DirEntry> {
 /// The bytes in the files under `path`.
 pub fn size(path: &Path) -> u64 {
     files_under(path).filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+}
+
+/// As [`size`], but a file that has several names counts only with its share.
+pub fn size_on_disk(path: &Path) -> u64 {
+    #[cfg(unix)]
+    let names = |file: &std::fs::Metadata| std::os::unix::fs::MetadataExt::nlink(file).max(1);
+    #[cfg(windows)]
+    let names = |_: &std::fs::Metadata| 1;
+    let files = files_under(path).filter_map(|file| file.metadata().ok());
+    files.map(|file| file.len() / names(&file)).sum()
 }
 
 /// What lies directly in `folder`. A folder that cannot be read has nothing.

@@ -5,17 +5,17 @@
 use std::path::{Path, PathBuf};
 
 use jlkiln_dist::archive::{self, Effort, Listing};
-use jlkiln_dist::client::install;
-use jlkiln_dist::files::Scratch;
+use jlkiln_dist::client::install::{self, Installer, LayerCache};
+use jlkiln_dist::files::{self, Scratch};
 use jlkiln_dist::signing::seal;
 use jlkiln_dist::store::records::read_record;
 use jlkiln_dist::store::{Body, Store, layout};
-use jlkiln_matrix::Digest;
-use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::digest::{Archive, Layer};
 use jlkiln_matrix::record::{Record, StoredRecord};
+use jlkiln_matrix::{Blob, Digest};
 
 use crate::inspect::secrets::Redactor;
-use crate::{Context, Result};
+use crate::{Context, Result, pkg};
 
 pub struct JobFiles<'a> {
     context: &'a Context,
@@ -42,25 +42,51 @@ impl<'a> JobFiles<'a> {
         self.scratch.join("results")
     }
 
+    /// Verifies and installs an image, by the code that `fetch` uses.
     pub fn unpack_image(&self, archive: &Archive, folder: &Path) -> Result<()> {
-        self.unpack(&layout::archive(archive.blob.sha256), archive, folder)
+        let home = &self.context.home;
+        let installer = Installer {
+            holder: &|key| self.holder(key),
+            layers: &LayerCache {
+                folder: home.checked_layers(),
+                own_depot: Some(home.depot()),
+                user_depots: pkg::user_depots(),
+            },
+            downloads: &self.scratch.join("downloads"),
+            progress: &|_, _| {},
+        };
+        self.context.wait_out_outage(|| Ok(installer.install(archive, folder).map(drop)?))
     }
 
     pub fn unpack_source(&self, archive: &Archive, folder: &Path) -> Result<()> {
-        self.unpack(&layout::source(archive.blob.sha256), archive, folder)
-    }
-
-    /// Verifies and unpacks an archive, by the code that `fetch` uses.
-    fn unpack(&self, key: &str, archive: &Archive, folder: &Path) -> Result<()> {
+        let key = layout::source(archive.blob.sha256);
         let downloads = self.scratch.join("downloads");
         self.context.wait_out_outage(|| {
-            let store = match self.published {
-                _ if self.results.exists(key)? => &self.results,
-                Some(published) if !self.staging.exists(key)? => published,
-                _ => self.staging,
-            };
-            Ok(install::unpack_verified(store, key, archive, &downloads, folder, &|_| {})?)
+            Ok(install::unpack_verified(self.holder(&key)?, &key, archive, &downloads, folder)?)
         })
+    }
+
+    fn holder(&self, key: &str) -> jlkiln_dist::Result<&Store> {
+        Ok(match self.published {
+            _ if self.results.exists(key)? => &self.results,
+            Some(published) if !self.staging.exists(key)? => published,
+            _ => self.staging,
+        })
+    }
+
+    /// Whether the published store has all of `layer`. One that cannot be asked does not.
+    pub fn is_published(&self, layer: &Layer) -> bool {
+        let has = |store: &Store, part: &Blob| store.holds(&layout::layer(part.sha256), *part);
+        self.published
+            .is_some_and(|store| layer.parts.iter().all(|it| has(store, it).unwrap_or(false)))
+    }
+
+    /// Adds a part of a layer to the results. `file` stays, and must never change.
+    pub fn put_part(&self, part: Blob, file: &Path) -> Result<()> {
+        let place = self.results_folder().join(layout::layer(part.sha256));
+        files::remove(&place)?;
+        fs_err::create_dir_all(place.with_file_name(""))?;
+        Ok(files::link_or_copy(file, &place)?)
     }
 
     pub fn put_image(&self, listing: &Listing, effort: Effort) -> Result<Archive> {

@@ -157,6 +157,10 @@ impl Git {
         let newest = call.parameter("sha")?;
         let is_same = |sha: &&str| self.file(sha, path) == self.file(newest, path);
         let changed = self.ancestry(newest).take_while(is_same).last()?;
-        Some(Reply::json(200, json!([{ "sha": changed, "commit": self.describe(changed) }])))
+        let parents = self.commits[changed].parent.iter().map(|sha| json!({ "sha": sha }));
+        let parents: Vec<Value> = parents.collect();
+        let logged =
+            json!({ "sha": changed, "commit": self.describe(changed), "parents": parents });
+        Some(Reply::json(200, json!([logged])))
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Call, Reply};
 
 const MAX_ASSETS: usize = 1000;
+const ASSET_SIZE_LIMIT: usize = 2 << 30;
 
 #[derive(Default)]
 pub struct Releases {
@@ -98,7 +99,9 @@ impl Releases {
     fn upload(&mut self, release: usize, call: &Call) -> Reply {
         let name = call.parameter("name").expect("a name");
         let is_taken = self.of(release).any(|asset| asset.description["name"] == name);
-        if is_taken || self.are_immutable || self.of(release).count() >= MAX_ASSETS {
+        let is_too_large = call.body.len() >= ASSET_SIZE_LIMIT;
+        if is_taken || is_too_large || self.are_immutable || self.of(release).count() >= MAX_ASSETS
+        {
             return Reply::error(422, "Validation Failed");
         }
         if self.failing_uploads > 0 {

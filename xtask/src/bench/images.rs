@@ -126,7 +126,6 @@ pub fn archives(bench: &Bench) -> Result<()> {
                 &packed,
                 &bench.path("downloads"),
                 &bench.path("install"),
-                &|_| {},
             )
         })
     })?;

@@ -1,5 +1,7 @@
-//! Installed images. A check and `fetch` both come through [`unpack_verified`].
+//! Installed images. A check and `fetch` both come through [`Installer`].
 
+mod installer;
+mod layers;
 mod usage;
 
 use std::cmp::Reverse;
@@ -7,20 +9,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use jlkiln_matrix::digest::Archive;
+use jlkiln_matrix::digest::Layer;
 use jlkiln_matrix::pkg::manifest::Package;
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::version::Version;
 use jlkiln_matrix::{Digest, config};
 
+pub use self::installer::{Installer, unpack_verified};
+pub use self::layers::{LayerCache, USED_FILE};
 pub use self::usage::{Hold, Usage};
 use crate::files::{self, FileLock};
 use crate::format::{self, Parsed, parse_versioned, read_own_file};
 use crate::index::choose::ImageRequest;
 use crate::signing::keys::PublicKey;
-use crate::store::{DOWNLOAD_LOCK, Store};
-use crate::{Error, Result, archive};
+use crate::store::DOWNLOAD_LOCK;
+use crate::{Error, Result};
 
 pub const FORMAT: u32 = 2;
 const RECEIPT: &str = "current.json";
@@ -43,26 +47,6 @@ pub fn padded_name(parent: &Path, name: &str) -> String {
         Some(room @ 1..) if cfg!(unix) => format!("{name}-{}", "0".repeat(room - 1)),
         _ => name.into(),
     }
-}
-
-/// Downloads `key` into `downloads`, verifies it, and only then unpacks it. `folder` appears whole
-/// or not at all.
-pub fn unpack_verified(
-    store: &Store,
-    key: &str,
-    archive: &Archive,
-    downloads: &Path,
-    folder: &Path,
-    progress: &dyn Fn(u64),
-) -> Result<()> {
-    let file = downloads.join(format!("{}.tar.gz", archive.blob.sha256));
-    store.download(key, archive.blob, &file, progress)?;
-    let unpacked =
-        files::fill_then_rename(&folder.with_added_extension(UNPACKING), folder, |draft| {
-            archive::unpack(fs::File::open(&file)?, draft, archive.unpacked_size)
-        });
-    fs::remove_file(&file)?;
-    unpacked
 }
 
 pub fn read_bundle(folder: &Path) -> Result<Bundle> {
@@ -135,6 +119,17 @@ impl Installs {
         }
         names.sort();
         Ok(names)
+    }
+
+    /// The layers of every install in `installs`, those that only a running program keeps too.
+    pub fn layers_in_use(installs: &Path) -> Result<Vec<Layer>> {
+        let mut layers = Vec::new();
+        for entry in files::optional(fs::read_dir(installs))?.into_iter().flatten() {
+            let folders = Self(entry?.path()).folders().unwrap_or_default();
+            let bundles = folders.iter().filter_map(|folder| read_bundle(folder).ok());
+            layers.extend(bundles.flat_map(|bundle| bundle.layers));
+        }
+        Ok(layers)
     }
 
     /// Keeps other installers of this artifact out. Fails if they could not keep all of the receipt.

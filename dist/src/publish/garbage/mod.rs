@@ -131,7 +131,7 @@ struct Sweep {
 }
 
 /// Those of a reservation's `keys` that its publisher can still get into `index`. It cannot list a
-/// revoked image, nor any sources if it has no other image.
+/// revoked image, nor any sources or layers if it has no other image.
 fn still_wanted<'a>(index: &Index, keys: &'a [String]) -> Vec<&'a String> {
     let is_revoked =
         |key: &str| layout::digest_in(key).is_some_and(|it| index.revocation(it).is_some());

@@ -82,6 +82,21 @@ struct Commit {
     committer: Committer,
 }
 
+/// A commit as the log of a path gives it.
+#[derive(Deserialize)]
+struct Logged {
+    #[serde(default)]
+    sha: String,
+    #[serde(default)]
+    parents: Vec<Object>,
+    commit: LoggedCommit,
+}
+
+#[derive(Deserialize)]
+struct LoggedCommit {
+    committer: Committer,
+}
+
 #[derive(Deserialize)]
 struct Committer {
     date: Timestamp,
@@ -132,7 +147,7 @@ impl Branch {
         let mut found = Vec::new();
         for (key, file) in head.files.iter().filter(|(key, _)| key.starts_with(prefix)) {
             let own = if layout::is_marker(key) { self.last_change(&head, key)? } else { None };
-            let modified = own.unwrap_or(head.commit.committer.date);
+            let modified = own.map_or(head.commit.committer.date, |it| it.commit.committer.date);
             found.push(Listed { key: key.clone(), size: file.size.unwrap_or(0), modified });
         }
         Ok(found)
@@ -293,18 +308,20 @@ impl Branch {
         Ok(files.map(|entry| (entry.path.clone(), entry)).collect())
     }
 
-    fn last_change(&self, head: &Head, key: &str) -> Result<Option<Timestamp>> {
-        #[derive(Deserialize)]
-        struct Logged {
-            commit: Details,
-        }
-        #[derive(Deserialize)]
-        struct Details {
-            committer: Committer,
-        }
+    /// The commit that has deleted `key`, which must not be there now. `None` if it never was.
+    pub fn deleter_of(&self, key: &str) -> Result<Option<String>> {
+        let Some(head) = self.head()? else { return Ok(None) };
+        let Some(Logged { sha, parents, .. }) = self.last_change(&head, key)? else {
+            return Ok(None);
+        };
+        let Some(parent) = parents.first() else { return Ok(None) };
+        let before: Commit = self.api.get(&format!("/git/commits/{}", parent.sha))?;
+        Ok(self.files_of(&before)?.contains_key(key).then_some(sha))
+    }
+
+    fn last_change(&self, head: &Head, key: &str) -> Result<Option<Logged>> {
         let path =
             format!("/commits?sha={}&path={}/{key}&per_page=1", head.commit.sha, self.folder);
-        let log: Vec<Logged> = self.api.get(&path)?;
-        Ok(log.first().map(|newest| newest.commit.committer.date))
+        Ok(self.api.get::<Vec<Logged>>(&path)?.into_iter().next())
     }
 }

@@ -1,6 +1,6 @@
 //! A public GitHub repository.
 //!
-//! Archives and sources are the assets of one release. All else is a folder on the branch that Pages
+//! Archives, layers and sources are the assets of one release. All else is a folder on the branch that Pages
 //! serves, which may hold a package's manual too.
 
 pub mod api;
@@ -11,6 +11,7 @@ mod release;
 
 use std::sync::{Arc, OnceLock};
 
+use jlkiln_matrix::Blob;
 use serde::Deserialize;
 
 use self::api::Api;
@@ -94,6 +95,21 @@ impl GitHub {
         }
     }
 
+    /// A new index would have another id, and every user's `fetch` would refuse it.
+    fn check_not_deleted(&self) -> Result<()> {
+        if self.site.has(layout::INDEX)? || !self.release.exists()? {
+            return Ok(());
+        }
+        let Some(commit) = self.site.deleter_of(layout::INDEX)? else { return Ok(()) };
+        let Self { folder, release, .. } = self;
+        Err(Error::Invalid(format!(
+            "the commit {commit} has deleted the store from the branch {PAGES_BRANCH}, as Documenter \
+             does with `versions = nothing`. On that branch, run `git checkout {commit}~ -- {folder}`, \
+             commit and push. To start a new store instead, delete the release {}.",
+            release.tag
+        )))
+    }
+
     fn assets_address(&self) -> Result<String> {
         Ok(format!("{}/releases/download/{}", self.repository()?.html_url, self.release.tag))
     }
@@ -113,6 +129,13 @@ impl Storage for GitHub {
         match self.branch_of(key) {
             Some(branch) => branch.has(key),
             None => self.release.has(key),
+        }
+    }
+
+    fn holds(&self, key: &str, blob: Blob) -> Result<bool> {
+        match self.branch_of(key) {
+            Some(branch) => branch.has(key),
+            None => self.release.holds(key, blob),
         }
     }
 
@@ -179,7 +202,16 @@ impl Storage for GitHub {
                 self.owner, self.name
             )));
         }
-        self.release.check_mutable()
+        self.release.check_mutable()?;
+        self.check_not_deleted()
+    }
+
+    fn check_room(&self) -> Result<()> {
+        self.release.check_room()
+    }
+
+    fn release_to_create(&self) -> Result<Option<String>> {
+        Ok((!self.release.exists()?).then(|| self.release.tag.clone()))
     }
 
     fn deploy(&self) -> Result<()> {

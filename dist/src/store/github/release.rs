@@ -83,9 +83,23 @@ impl Release {
         Ok(())
     }
 
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.details()?.is_some())
+    }
+
+    /// Any new image has an archive, its sources and a trace.
+    pub fn check_room(&self) -> Result<()> {
+        if self.assets()?.len() + 3 > MAX_ASSETS { Err(self.full()) } else { Ok(()) }
+    }
+
     pub fn has(&self, key: &str) -> Result<bool> {
         let name = layout::flat_name(key);
         Ok(self.assets()?.iter().any(|asset| asset.name == name && asset.is_whole()))
+    }
+
+    pub fn holds(&self, key: &str, blob: Blob) -> Result<bool> {
+        let name = layout::flat_name(key);
+        Ok(self.assets()?.iter().any(|asset| asset.name == name && asset.is(blob)))
     }
 
     pub fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
@@ -144,7 +158,7 @@ impl Release {
 
     fn full(&self) -> Error {
         Error::Invalid(format!(
-            "the release {} has {MAX_ASSETS} files, and GitHub allows no more. \
+            "the release {} has no room, since GitHub allows it {MAX_ASSETS} files. \
              Free some with `jlkiln gc --keep 3`, and run this again.",
             self.tag
         ))
@@ -219,7 +233,8 @@ fn measure(key: &str, body: Body<'_>) -> Result<Blob> {
     if size >= ASSET_SIZE_LIMIT {
         return Err(Error::Refused(Refusal::TooLarge(format!(
             "{key} has {}, and GitHub takes only files of under 2 GiB. \
-             Leave artifacts out with `lazy_artifacts = false`, or publish to S3.",
+             Only layers are cut into parts, so keep large data in an artifact, \
+             and leave `layers` on. Or publish to S3.",
             text::size(size)
         ))));
     }

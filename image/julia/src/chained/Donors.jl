@@ -23,6 +23,7 @@ const UNUSED, WRAPPER, SPECIALISED, BOXED, BOXED_WITH_STATIC_PARAMETERS, OPAQUE_
 "A donor that jlkiln must copy beside the image."
 struct Copy
     file::String
+    source::Union{String, Nothing}
     copy::String
     build_id::UInt64
 end
@@ -130,7 +131,8 @@ function describe_donors(layout::Layout, folder::String, copy_stock::Bool)
         offset = is_julias_own ? build_id_offset(library, build_id) : 0
         path = is_julias_own ? "julia/sys.so" : folder * "/" * copy_name(library)
         if !is_julias_own
-            push!(loan.copies, Copy(library.file, path, build_id))
+            source = library === stock ? nothing : pathof(library.owner)
+            push!(loan.copies, Copy(library.file, source, path, build_id))
         end
         description = (;
             path,

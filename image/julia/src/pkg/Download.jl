@@ -43,29 +43,37 @@ function install_artifact(name::String, entry::Table, file::String)::String
     return Artifacts.artifact_path(hash)
 end
 
-"""
-Gives the folders of the package's artifacts, and the names of the lazy ones that could not be had.
-"""
-function install_artifacts(folder::String, request::Request)::Tuple{Vector{String}, Vector{String}}
-    paths = String[]
+struct Artifact
+    name::String
+    folder::String
+    "Whether it is lazy, and no script has chosen it."
+    is_optional::Bool
+end
+
+"Gives the package's artifacts, and the names of the lazy ones that could not be had."
+function install_artifacts(folder::String, request::Request)::Tuple{
+    Vector{Artifact},
+    Vector{String},
+}
+    artifacts = Artifact[]
     lost = String[]
     selector = joinpath(folder, ".pkg", "select_artifacts.jl")
     for file in filter(isfile, joinpath.(folder, collect(Artifacts.artifact_names)))
-        for (name, entry) in (
-                isfile(selector) ? selected_artifacts(selector) : platform_artifacts(file)
-            )
+        entries = isfile(selector) ? selected_artifacts(selector) : platform_artifacts(file)
+        for name in sort!(collect(keys(entries)))
+            entry = entries[name]
             is_optional = get(entry, "lazy", false) && !isfile(selector)
             is_named = request.lazy !== nothing && name in request.lazy
             is_optional && request.lazy !== nothing && !is_named && continue
             try
-                push!(paths, install_artifact(name, entry, file))
+                push!(artifacts, Artifact(name, install_artifact(name, entry, file), is_optional))
             catch exception
                 (is_optional && !is_named && !(exception isa InterruptException)) || rethrow()
                 push!(lost, name)
             end
         end
     end
-    return sort!(paths), sort!(lost)
+    return artifacts, lost
 end
 
 function main(request::Request)

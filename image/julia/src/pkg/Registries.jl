@@ -6,16 +6,16 @@ import Pkg
 is_pkg_error(exception::Any)::Bool = exception isa
     Union{Pkg.Types.PkgError, Pkg.Resolve.ResolverError}
 
-"Update the registries. With none yet, take those of the package server, or else Pkg's default."
+"Update the registries, and add those of the package server. With none at all, take Pkg's default."
 function fetch_registries()
-    if length(Pkg.Registry.reachable_registries()) > 1
-        Pkg.Registry.update()
-    else
-        served = [
-            Pkg.RegistrySpec(; uuid)
-            for uuid in keys(Pkg.Registry.pkg_server_registry_urls())
-        ]
-        isempty(served) ? Pkg.Registry.add("General") : Pkg.Registry.add(served)
+    present = [registry.uuid for registry in Pkg.Registry.reachable_registries()]
+    has_own = length(present) > 1
+    has_own && Pkg.Registry.update()
+    served = setdiff(keys(Pkg.Registry.pkg_server_registry_urls()), present)
+    if !isempty(served)
+        Pkg.Registry.add([Pkg.RegistrySpec(; uuid) for uuid in served])
+    elseif !has_own
+        Pkg.Registry.add("General")
     end
 end
 

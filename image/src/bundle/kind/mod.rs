@@ -20,31 +20,30 @@ use super::licences;
 use crate::environment::Build;
 use crate::protocol::image::Contents;
 
-/// `code` is the image, and its donors if it has any.
+/// `code` is the image, and its donors if it has any. It returns the paths of Julia's own files.
 pub(super) fn add_files(
     listing: &mut Listing,
     build: &Build<'_>,
     bundle: &Bundle,
     contents: &Contents,
     code: &[&Path],
-) -> Result<(), Stop> {
-    match bundle.kind {
-        Kind::Sysimage => listing.extend(licences::texts(&build.toolchain, &Listing::new())?),
-        Kind::App => {
-            add_julia(listing, build, code)?;
-            app::add_launchers(listing, bundle)?;
-        }
-        Kind::Library => {
-            add_julia(listing, build, code)?;
-            private_names::give(listing, &build.workspace.file("private-names"))?;
-            library::add_files(listing, build, &contents.interface)?;
-        }
+) -> Result<BTreeSet<String>, Stop> {
+    if !bundle.kind.carries_julia() {
+        listing.extend(licences::texts(&build.toolchain, &Listing::new())?);
+        return Ok(BTreeSet::new());
     }
-    Ok(())
+    let julias_own = add_julia(listing, build, code)?;
+    if bundle.kind == Kind::App {
+        app::add_launchers(listing, bundle)?;
+    } else {
+        private_names::give(listing, &build.workspace.file("private-names"))?;
+        library::add_files(listing, build, &contents.interface)?;
+    }
+    Ok(julias_own)
 }
 
 /// Only an image that can still compile has a use for the standard library's sources.
-fn add_julia(listing: &mut Listing, build: &Build<'_>, code: &[&Path]) -> Result<()> {
+fn add_julia(listing: &mut Listing, build: &Build<'_>, code: &[&Path]) -> Result<BTreeSet<String>> {
     let Build { job, toolchain, .. } = build;
     let stdlib = if job.options.trim { Listing::new() } else { stdlib::select(toolchain)? };
     let wrappers = stdlib::wrappers(&stdlib, &job.packages);
@@ -54,9 +53,10 @@ fn add_julia(listing: &mut Listing, build: &Build<'_>, code: &[&Path]) -> Result
     if cfg!(unix) {
         runtime::adapt(&mut runtime, &build.workspace.file("runtime"))?;
     }
+    runtime.extend(stdlib);
+    let paths = runtime.keys().cloned().collect();
     listing.extend(runtime);
-    listing.extend(stdlib);
-    Ok(())
+    Ok(paths)
 }
 
 /// The libraries that an artifact gets from a Julia outside it.

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use fs_err as fs;
-use jlkiln_dist::files;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
+
+use crate::files;
 
 /// It changes whenever its file is written or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +35,16 @@ impl Snapshot {
     pub fn of(folder: &Path) -> io::Result<Self> {
         let entries = entries(folder)?.into_iter();
         Ok(Self(entries.map(|(name, _, stamp)| (name, stamp)).collect()))
+    }
+
+    /// `None` if `file` is missing, or was cut short.
+    pub fn read(file: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(file).ok()?).ok()
+    }
+
+    pub fn write(&self, file: &Path) -> io::Result<()> {
+        fs::create_dir_all(file.with_file_name(""))?;
+        fs::write(file, serde_json::to_vec(self)?)
     }
 
     /// Removes what was added to `folder` since. Says whether that has made it as it was.
