@@ -182,7 +182,9 @@ fn a_sysimage_borrows_code_and_is_interactive() {
 
     let counts = |mut julia: Command| {
         julia.arg("-O0").arg(repository().join("cli/tests/fixtures/julia_suite.jl"));
-        Ran::of(julia.args(["some", "goto", "error", "path", "strings/search"])).exits(0).stdout
+        // Stock 1.11 itself fails one of the tests in `error` at -O0.
+        let errors = if julias::is_before_1_12() { "exceptions" } else { "error" };
+        Ran::of(julia.args(["some", "goto", errors, "path", "strings/search"])).exits(0).stdout
     };
     let stock = counts(stock_julia(&prefix, &world.path("depot")));
     assert_eq!(stock.matches(" passed, 0 failed").count(), 5, "{stock}");

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use jlkiln_matrix::{Blob, Digest, Status};
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::record::Isolation;
 use jlkiln_matrix::record::job::JobId;
 use jlkiln_matrix::version::Version;
-use jlkiln_matrix::{Digest, Status};
 use serde::Serialize;
 
 use super::{BuildEntry, CheckEntry, Download, Index, Verdict};
@@ -60,7 +60,11 @@ pub struct CellSummary<'a> {
     pub record: Option<Digest>,
     /// The download's path in the store, for a cell that passes.
     pub archive: Option<String>,
+    /// The parts of each of its layers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<Vec<String>>,
     pub sha256: Option<Digest>,
+    /// With its layers.
     pub size: Option<u64>,
     /// The download that is on offer though the cell does not pass.
     pub last_good_archive: Option<String>,
@@ -120,7 +124,10 @@ impl<'a> Row<'a> {
 
     pub fn summary(&self) -> CellSummary<'a> {
         let TableEntry { verdict, status, build, note, .. } = self.current;
-        let archive = self.current.offered().map(|download| download.archive);
+        let offered = self.current.offered();
+        let archive = offered.map(|download| download.archive);
+        let layers = offered.iter().flat_map(|download| &download.layers);
+        let keys = |parts: &Vec<Blob>| parts.iter().map(|it| layout::layer(it.sha256)).collect();
         let last_good = self.last_good.and_then(|it| it.download()).filter(|_| archive.is_none());
         CellSummary {
             cell: self.cell,
@@ -131,7 +138,8 @@ impl<'a> Row<'a> {
             record: verdict.check.map(|check| check.record).or(verdict.build),
             archive: archive.map(|blob| layout::archive(blob.sha256)),
             sha256: archive.map(|blob| blob.sha256),
-            size: archive.map(|blob| blob.size),
+            layers: layers.map(keys).collect(),
+            size: offered.map(Download::size),
             last_good_archive: last_good.map(|download| layout::archive(download.archive.sha256)),
             version: build.and_then(BuildEntry::version),
             commit: build.and_then(BuildEntry::commit),

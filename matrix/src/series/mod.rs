@@ -20,6 +20,8 @@ pub struct Series {
     pub compiles_uncalled_methods: bool,
     /// It has `--compiled-modules=existing`.
     pub can_keep_to_existing_caches: bool,
+    /// Its LLVM has two kinds of pointer, and writes an image's bitcode only if told to use the new.
+    pub needs_opaque_pointers: bool,
     /// The first patch release with no library that asks for an executable stack.
     plain_stack_since: u32,
     /// The first patch release that looks for `Manifest-v1.N.toml`.
@@ -35,6 +37,7 @@ const UNKNOWN: Series = Series {
     can_be_reproducible: false,
     compiles_uncalled_methods: true,
     can_keep_to_existing_caches: true,
+    needs_opaque_pointers: false,
     plain_stack_since: 0,
     versioned_manifest_since: 0,
 };
@@ -54,6 +57,7 @@ pub const KNOWN: [Series; 4] = [
         minor: 11,
         can_chain: true,
         compiles_uncalled_methods: false,
+        needs_opaque_pointers: true,
         plain_stack_since: 4,
         ..UNKNOWN
     },

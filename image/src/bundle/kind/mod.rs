@@ -46,9 +46,8 @@ pub(super) fn add_files(
 fn add_julia(listing: &mut Listing, build: &Build<'_>, code: &[&Path]) -> Result<BTreeSet<String>> {
     let Build { job, toolchain, .. } = build;
     let stdlib = if job.options.trim { Listing::new() } else { stdlib::select(toolchain)? };
-    let wrappers = stdlib::wrappers(&stdlib, &job.packages);
-    let code: Vec<&Path> = code.iter().copied().chain(wrappers).collect();
-    let mut runtime = runtime::select(listing, toolchain, &code, job.options.trim)?;
+    let wrappers: Vec<&Path> = stdlib::wrappers(&stdlib, &job.packages).collect();
+    let mut runtime = runtime::select(listing, toolchain, code, &wrappers, job.options.trim)?;
     listing.extend(licences::texts(toolchain, &runtime)?);
     if cfg!(unix) {
         runtime::adapt(&mut runtime, &build.workspace.file("runtime"))?;

@@ -81,11 +81,12 @@ fn named_in(file: &Path, available: &BTreeMap<String, PathBuf>) -> Result<BTreeS
 }
 
 /// The files of the runtime by their path in the bundle, as they are in the toolchain. `code` is
-/// the files that may name a library.
+/// the image with its donors, and `wrappers` the standard library's files that open a library.
 pub(super) fn select(
     listing: &Listing,
     toolchain: &Toolchain,
     code: &[&Path],
+    wrappers: &[&Path],
     trim: bool,
 ) -> Result<Listing> {
     let mut runtime = Listing::new();
@@ -96,6 +97,10 @@ pub(super) fn select(
         wanted.extend(available.keys().cloned());
     } else {
         for file in code {
+            wanted.extend(named_in(file, &available)?);
+        }
+        drop_namesakes(&mut wanted, listing, toolchain);
+        for file in wrappers {
             wanted.extend(named_in(file, &available)?);
         }
     }
@@ -135,6 +140,21 @@ pub(super) fn select(
         }
     }
     Ok(runtime)
+}
+
+/// A Julia from conda shares its folder with many libraries. Code that names one of those means
+/// the one in its own artifact, or is LinearAlgebra, whose constants are called `libblas` and
+/// `liblapack`.
+fn drop_namesakes(wanted: &mut BTreeSet<String>, listing: &Listing, toolchain: &Toolchain) {
+    let stem = |name: &str| Some(name.split_once(".so")?.0.to_owned());
+    let in_artifacts = listing.keys().filter(|path| path.starts_with("depot/artifacts/"));
+    let mut taken: BTreeSet<String> =
+        in_artifacts.filter_map(|path| stem(&file_name(Path::new(path)))).collect();
+    taken.extend(["libblas", "liblapack"].map(String::from));
+    wanted.retain(|name| {
+        let is_julias_own = toolchain.prefix.join("lib/julia").join(name).exists();
+        is_julias_own || stem(name).is_none_or(|stem| !taken.contains(&stem))
+    });
 }
 
 /// Adds the objects and archives without which no package can be precompiled at run time. On

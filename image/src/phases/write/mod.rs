@@ -88,6 +88,9 @@ pub(crate) fn scan(build: &Build<'_>, inputs: &Inputs<'_>) -> Result<Vec<Leak>, 
     let mut julia =
         image_process(build, Role::Scan, Backend::Native, &build.toolchain.stock_image())?;
     julia.command.arg(if is_deep { "--output-unopt-bc" } else { "--output-o" }).arg(&file);
+    if is_deep && build.toolchain.series().needs_opaque_pointers {
+        julia.command.env(llvm_options::VARIABLE, "-opaque-pointers");
+    }
     let (process, progress) = julia.ask(&request(build, Backend::Native, inputs)?)?;
     process.require_success(DefaultCauses::JULIA)?;
     let contents = require_scanned(progress)?;
