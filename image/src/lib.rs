@@ -38,7 +38,7 @@ use self::attempts::{Attempts, image_threads};
 use self::backend::Prepared;
 use self::environment::{Build, recipe};
 use self::phases::write::leaks;
-use self::phases::{download, pack, scripts, self_test, time};
+use self::phases::{download, kernels, pack, scripts, self_test, time};
 use self::plan::Planner;
 use self::protocol::image::LeakPolicy;
 
@@ -85,6 +85,9 @@ pub fn build(job_context: JobContext<'_>, job: &BuildJob) -> Result<Image, Stop>
     let startup = time::run(build, &linked)?;
 
     let attempt = attempts.current;
+    let kernels = kernels::count(&trace, linked.contents.kernels);
+    let warn = |kernels| kernels::none_shipped(build, attempt.backend, &trace, kernels);
+    log.add_findings(kernels.as_ref().and_then(warn))?;
     let is_loaded = |uuid: &String| linked.contents.loaded.contains(uuid);
     Ok(Image {
         archive: packed.archive,
@@ -97,6 +100,7 @@ pub fn build(job_context: JobContext<'_>, job: &BuildJob) -> Result<Image, Stop>
         backend: Some(attempt.backend),
         fallback_reason: attempt.not_chained.as_ref().map(ToString::to_string),
         gpu_trace: trace.gpu,
+        kernels,
         recipe,
         irreproducible_reason: attempt.recording.obstacle().map(ToString::to_string),
     })

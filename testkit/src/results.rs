@@ -286,6 +286,7 @@ impl Results {
             gpu_trace: None,
             startup: self.startup,
             largest: Vec::new(),
+            kernels: None,
         };
         Built { record: self.stage(cell, job, None, Some(image)), archive }
     }

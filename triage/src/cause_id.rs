@@ -45,6 +45,7 @@ pub enum CauseId {
     UnsatisfiableRequirements,
     WorkloadFailed,
     WorkloadWithoutGpu,
+    KernelsNotShipped,
 }
 
 impl CauseId {

@@ -7,7 +7,7 @@ use jlkiln_matrix::finding::first_error;
 use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
 use jlkiln_matrix::order::{BuildDecision, CheckItem, Order, Task};
 use jlkiln_matrix::plan::{Cell, Target};
-use jlkiln_matrix::record::{Observed, Share, StoredRecord};
+use jlkiln_matrix::record::{Kernels, Observed, Share, StoredRecord};
 use jlkiln_matrix::{Blob, Digest, Finding, Status};
 use serde::Serialize;
 
@@ -49,6 +49,7 @@ pub struct JobSummary<T> {
     /// The bytes of the archive and its layers.
     pub size: Option<u64>,
     pub largest: Vec<Share>,
+    pub kernels: Option<Kernels>,
     pub seconds: Option<f64>,
     pub peak_memory: Option<u64>,
     pub repaired: Vec<String>,
@@ -77,6 +78,7 @@ impl<T> JobSummary<T> {
             layers: Vec::new(),
             size: None,
             largest: Vec::new(),
+            kernels: None,
             seconds: None,
             peak_memory: None,
             repaired: Vec::new(),
@@ -106,6 +108,7 @@ impl<T> JobSummary<T> {
             layers: layers.map(|layer| layer.parts.iter().map(key_of).collect()).collect(),
             size: image.map(|image| image.archive.download_size()),
             largest: image.map(|image| image.largest.clone()).unwrap_or_default(),
+            kernels: image.and_then(|image| image.kernels.clone()),
             seconds: Some(record.seconds),
             peak_memory: Some(record.peak_memory),
             repaired: image.map(|image| image.repaired.clone()).unwrap_or_default(),

@@ -7,6 +7,7 @@ use jlkiln_matrix::advisory::{RUNTIME_JLL, toolkits_in};
 use jlkiln_matrix::config::{Artifact, Backend};
 use jlkiln_matrix::pkg::manifest::Manifest;
 use jlkiln_matrix::series::Series;
+use jlkiln_matrix::system::cuda::PACKAGES;
 use jlkiln_matrix::version::Toolkit;
 use jlkiln_runner::host::home::Home;
 use jlkiln_runner::host::tree;
@@ -15,8 +16,6 @@ use jlkiln_runner::pkg;
 use super::environment::Environment;
 use super::{Folder, Project};
 
-/// CUDA.jl 6 can also be used through its core alone.
-pub(crate) const PACKAGES: [&str; 2] = ["CUDA", "CUDACore"];
 
 impl Project {
     /// The `[weakdeps]` that go into `artifact`, each with its UUID. They are those that `packages`

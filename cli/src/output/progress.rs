@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use console::{Color, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use jlkiln_matrix::record::{Image, Record};
+use jlkiln_matrix::record::{Image, Kernels, Record};
 use jlkiln_matrix::{Status, text};
 use jlkiln_runner::Event;
 
@@ -168,6 +168,10 @@ impl Progress {
                 state.verb(verb, colour(record.status), &cost);
                 if let Some(image) = &record.image {
                     state.verb("Size", Color::Cyan, &describe_size(image));
+                    if let Some(Kernels { launched, shipped, .. }) = image.kernels {
+                        let counts = format!("{launched} launched, {shipped} shipped");
+                        state.verb("Kernels", Color::Cyan, &counts);
+                    }
                 }
                 let notes = [
                     ("a whole image", record.fallback_reason()),

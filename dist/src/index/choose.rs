@@ -170,6 +170,7 @@ fn fit<'a>(
     let platform = machine.os.platform();
     let objections = [
         (cell.os.platform() != platform).then(|| format!("this machine is {platform}")),
+        cell.needs_gpu().then(|| machine.gpu_mismatch(cell.cuda)).flatten(),
         request
             .julia
             .as_ref()
@@ -191,7 +192,6 @@ fn fit<'a>(
                 )
             }),
         machine.cpu_mismatch(&download.cpu),
-        cell.needs_gpu().then(|| machine.gpu_mismatch(cell.cuda)).flatten(),
     ];
     match objections.into_iter().flatten().next() {
         Some(objection) => Err(objection),

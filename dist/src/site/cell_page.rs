@@ -135,6 +135,7 @@ fn run(record: &Record, digest: Digest) -> Value {
         "irreproducible_reason": record.irreproducible_reason(),
         "builder": record.builder(),
         "workload_gpu": record.image.as_ref().and_then(|it| Some(&it.gpu_trace.as_ref()?.gpu)),
+        "kernels": record.image.as_ref().map(|image| &image.kernels),
         "repaired": record.image.as_ref().map(|image| image.repaired.len()),
         "time": figures::duration(record.seconds),
         "memory": text::size(record.peak_memory),

@@ -1,43 +1,101 @@
 //! Shipping the kernels that a workload launched.
 
+use std::path::PathBuf;
+
 use jlkiln_dist::files;
+use jlkiln_matrix::{Finding, record};
+use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::pkg::manifest::Package;
+use jlkiln_matrix::record::job::GpuTrace;
+use jlkiln_matrix::system::cuda;
 use jlkiln_runner::Result;
 use jlkiln_runner::process::DefaultCauses;
+use jlkiln_triage::CauseId;
 
 use super::trace::Trace;
 use crate::environment::{Build, Role};
 use crate::plan::Attempt;
-use crate::protocol::precompile::{KERNELS_PACKAGE, Kernels};
+use crate::protocol::image::ShippedKernels;
+use crate::protocol::precompile::{CompileKernels, KERNELS_PACKAGE, Kernels};
 use crate::workspace::cache_folder;
 
 const UUID: &str = "6a6c6b69-6c6e-4000-8000-000000000002";
 
 /// Precompiles the package that holds the kernels, and returns it for the image to load after
-/// `packages`. An image is of use without it, so a failure is only logged.
+/// `packages`. An image is of use without it, so a failure does not end the build.
 pub(crate) fn run(
     build: &Build<'_>,
     attempt: &Attempt,
     packages: &[Package],
     trace: &Trace,
 ) -> Result<Option<Package>> {
-    let (Some(gpu), Some(file)) = (&trace.gpu, trace.kernels()) else { return Ok(None) };
-    // Kernels are machine code, which a second machine could only take on trust.
-    if build.job.options.second_opinion {
+    let has_kernels = trace.launched_kernels().or(trace.common_kernels()).is_some();
+    // Reading Julia's serialised form can run code, so a second builder takes none from the first.
+    let (Some(gpu), true) = (&trace.gpu, has_kernels && !build.job.options.second_opinion) else {
         return Ok(None);
-    }
+    };
     build.phase("kernels");
+    let Some(table) = compile(build, packages, trace, gpu)? else { return Ok(None) };
+
     let role = Role::Kernels(attempt);
     // Julia cannot tell that an earlier cache is of other kernels.
     let depot = &build.depots(role)?[0];
     files::remove_tree(&cache_folder(depot, build.toolchain.series(), KERNELS_PACKAGE))?;
-
-    let same_inputs = gpu.inputs == build.job.code_digest();
-    let request = Kernels { packages, file: build.program_path(&file), same_inputs };
+    let request = Kernels { packages, table: build.program_path(&table) };
     let (process, _) = build.julia(role, attempt.backend)?.on_baseline_cpu().ask(&request)?;
-    if process.failure(DefaultCauses::JULIA).is_some() {
-        build.log.line("The kernels are not shipped, and the build goes on.");
-        return Ok(None);
-    }
-    Ok(Some(Package::named(KERNELS_PACKAGE, UUID)))
+    let has_passed = process.failure(DefaultCauses::JULIA).is_none();
+    Ok(has_passed.then(|| Package::named(KERNELS_PACKAGE, UUID)))
+}
+
+/// Returns the file of the machine code, unless that failed.
+fn compile(
+    build: &Build<'_>,
+    packages: &[Package],
+    trace: &Trace,
+    gpu: &GpuTrace,
+) -> Result<Option<PathBuf>> {
+    let job = build.job;
+    let wanted = job.options.gpu_capabilities.as_deref();
+    let table = build.workspace.file("kernel-table.jls");
+    let request = CompileKernels {
+        packages,
+        launched: trace.launched_kernels().map(|file| build.program_path(&file)),
+        common: trace.common_kernels().map(|file| build.program_path(&file)),
+        capabilities: cuda::capabilities_to_compile_for(job.target.cuda, wanted, gpu.capability),
+        output: build.program_path(&table),
+    };
+    let mut julia = build.julia(Role::Run, Backend::Chained)?.on_baseline_cpu();
+    julia.sandbox.hide_gpus();
+    let (process, _) = julia.ask(&request)?;
+    Ok(process.failure(DefaultCauses::JULIA).is_none().then_some(table))
+}
+
+/// What the record says of the kernels. `None` if the workload launched none.
+pub(crate) fn count(trace: &Trace, in_image: ShippedKernels) -> Option<record::Kernels> {
+    let ShippedKernels { shipped, capabilities } = in_image;
+    let launched = trace.gpu.as_ref()?.kernels_launched.unwrap_or(shipped);
+    (launched > 0).then_some(record::Kernels { launched, shipped, capabilities })
+}
+
+/// The warning for an image that has none of the kernels that were launched.
+pub(crate) fn none_shipped(
+    build: &Build<'_>,
+    backend: Backend,
+    trace: &Trace,
+    kernels: &record::Kernels,
+) -> Option<Finding> {
+    let reason = if backend != Backend::Chained || build.toolchain.series().minor() < 12 {
+        "Only a chained image on Julia 1.12 or later can hold kernels."
+    } else if build.job.options.second_opinion {
+        "With `second_opinion`, an image holds no kernels."
+    } else if trace.common_kernels().is_none() && trace.launched_kernels().is_none() {
+        "jlkiln does not know how this version of CUDA.jl keeps its kernels."
+    } else if trace.launched_kernels().is_none() {
+        "The workload itself defines each of them, or one of its argument types."
+    } else {
+        "The phase `kernels` of the build's log says why."
+    };
+    let message = format!("Kernels launched: {}. None is shipped. {reason}", kernels.launched);
+    (kernels.shipped == 0)
+        .then(|| CauseId::KernelsNotShipped.finding().saying(message).into_warning())
 }

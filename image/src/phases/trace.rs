@@ -1,7 +1,7 @@
 //! Running the workload, whose trace says what an image must have compiled.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
@@ -9,6 +9,7 @@ use jlkiln_dist::files;
 use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::record::job::GpuTrace;
+use jlkiln_matrix::system::cuda;
 use jlkiln_matrix::{Finding, Status};
 use jlkiln_runner::Result;
 use jlkiln_runner::host::tree;
@@ -18,12 +19,13 @@ use jlkiln_triage::CauseId;
 
 use super::{WHILE_LOADING, scripts};
 use crate::environment::{Build, Role};
-use crate::protocol::precompile::{KernelCapture, Workload};
+use crate::protocol::precompile::{CudaWork, KernelFiles, Traced, Workload};
 use crate::workspace::{ArtifactUse, Dependency, caches_in};
 
 /// The names of a trace's files, in its folder and in its archive.
 const STATEMENTS: &str = "trace.jl";
 const KERNELS: &str = "kernels.jls";
+const COMMON_KERNELS: &str = "common-kernels.jls";
 const ARTIFACTS: &str = "artifacts.txt";
 
 /// What a workload compiled.
@@ -38,12 +40,21 @@ pub(crate) struct Trace {
 impl Trace {
     /// The file of `precompile` statements.
     pub fn statements(&self) -> Option<PathBuf> {
-        Some(self.folder.join(STATEMENTS)).filter(|file| file.exists())
+        self.file(STATEMENTS)
     }
 
-    /// The file of the kernels that were launched, if they can be shipped.
-    pub fn kernels(&self) -> Option<PathBuf> {
-        Some(self.folder.join(KERNELS)).filter(|file| file.exists())
+    /// The file of the kernels that the workload launched, if any can be shipped.
+    pub fn launched_kernels(&self) -> Option<PathBuf> {
+        self.file(KERNELS)
+    }
+
+    /// The file of the further kernels that the common operations on arrays launched.
+    pub fn common_kernels(&self) -> Option<PathBuf> {
+        self.file(COMMON_KERNELS)
+    }
+
+    fn file(&self, name: &str) -> Option<PathBuf> {
+        Some(self.folder.join(name)).filter(|file| file.exists())
     }
 
     /// The hashes of the lazy artifacts that it asked for.
@@ -54,10 +65,9 @@ impl Trace {
 
     /// Packs it, so that another build can take it as an input.
     pub fn keep(&self, build: &Build<'_>) -> Result<Archive, Stop> {
-        let files = [STATEMENTS, KERNELS, ARTIFACTS].map(|name| (name, self.folder.join(name)));
-        let written = files.into_iter().filter(|(_, file)| file.exists());
+        let names = [STATEMENTS, KERNELS, COMMON_KERNELS, ARTIFACTS].into_iter();
         let listing: Listing =
-            written.map(|(name, file)| (name.into(), Content::File(file))).collect();
+            names.filter_map(|name| Some((name.into(), Content::File(self.file(name)?)))).collect();
         // A type's parameter may be any symbol, and the trace is published.
         let secrets = secrets::scan_listing(&listing)?;
         let allowed = &build.job.options.allow;
@@ -78,7 +88,7 @@ enum Work {
 
 /// How one run of the packages went.
 enum Outcome {
-    Passed,
+    Passed(Traced),
     FailedToLoad(Failure),
     WorkloadFailed(Failure),
 }
@@ -101,17 +111,24 @@ pub(crate) fn run(
     if job.options.trim {
         tracer.run(Work::LoadOnly)?.require_pass()?;
     } else if has_gpu {
-        tracer.run(Work::OnGpu)?.require_pass()?;
-        let gpu = host.machine.gpus[0].name.clone();
-        trace.gpu = Some(GpuTrace { files: trace.keep(build)?, gpu, inputs: job.code_digest() });
+        let traced = tracer.run(Work::OnGpu)?.require_pass()?;
+        let gpu = &host.machine.gpus[0];
+        trace.gpu = Some(GpuTrace {
+            files: trace.keep(build)?,
+            gpu: gpu.name.clone(),
+            capability: Some(gpu.capability),
+            kernels_launched: Some(traced.launched),
+            inputs: job.code_digest(),
+        });
     } else if let Some(earlier) = &job.earlier_trace {
         tracer.take(&earlier.files)?;
         let age = match earlier.inputs == job.code_digest() {
             true => "for the same inputs",
-            false => "for an earlier build, so kernels and newer code are compiled on first use",
+            false => "for an earlier build, so newer code is compiled on first use",
         };
         let consequence = format!("The image has what it compiled on {} {age}.", earlier.gpu);
-        trace.warning = Some(without_gpu(&consequence));
+        // A repeat is meant to take the trace of the build that it repeats.
+        trace.warning = job.repeats.is_none().then(|| without_gpu(&consequence));
         trace.gpu = Some(earlier.clone());
     } else if let Some(repeated) = repeated {
         tracer.take(repeated)?;
@@ -121,7 +138,7 @@ pub(crate) fn run(
             Outcome::WorkloadFailed(Failure { status: Status::Fail, .. }) => {
                 build.log.line("The workload failed without a GPU, and the build goes on.");
             }
-            other => other.require_pass()?,
+            other => _ = other.require_pass()?,
         }
         let consequence = "No earlier trace exists, so GPU code is compiled at each start.";
         trace.warning = Some(without_gpu(consequence));
@@ -132,7 +149,8 @@ pub(crate) fn run(
 }
 
 pub(super) fn load_only(build: &Build<'_>, backend: Backend) -> Result<(), Stop> {
-    Tracer { build, backend, dependencies: &[] }.run_once(Work::LoadOnly)?.require_pass()
+    Tracer { build, backend, dependencies: &[] }.run_once(Work::LoadOnly)?.require_pass()?;
+    Ok(())
 }
 
 fn without_gpu(consequence: &str) -> Finding {
@@ -162,10 +180,17 @@ impl Tracer<'_> {
         let side_depot = self.build.workspace.side_depot();
         let caches = caches_in(&side_depot);
         let mut outcome = self.run_once(work)?;
-        if matches!(outcome, Outcome::Passed) && caches_in(&side_depot) != caches {
+        if matches!(outcome, Outcome::Passed(_)) && caches_in(&side_depot) != caches {
             outcome = self.run_once(work)?;
         }
-        sort_lines(&self.folder().join(STATEMENTS))?;
+        let own_parts = match &outcome {
+            Outcome::Passed(traced) => traced.own_parts.as_slice(),
+            _ => &[],
+        };
+        let file = self.folder().join(STATEMENTS);
+        if let Some(statements) = files::optional(fs::read(&file))? {
+            fs::write(file, sorted_lines(&statements, own_parts))?;
+        }
         Ok(outcome)
     }
 
@@ -174,44 +199,42 @@ impl Tracer<'_> {
         let folder = self.folder();
         files::remove_tree(&folder)?;
         fs::create_dir_all(&folder)?;
-        let live_trace = folder.join("live.jl");
         let mut julia = build.julia(Role::Run, self.backend)?.on_baseline_cpu();
-        julia.command.arg("--trace-compile").arg(&live_trace);
+        julia.command.arg("--trace-compile").arg(folder.join(STATEMENTS));
         julia.folder = build.project_folder();
 
-        let mut request = Workload { packages: &build.job.roots, workload: None, kernels: None };
-        if work != Work::LoadOnly
-            && let Some(script) = &build.job.options.workload
-        {
-            request.workload = Some(build.program_path(&julia.folder.join(script)));
+        let mut request = Workload { packages: &build.job.roots, workload: None, cuda: None };
+        if work != Work::LoadOnly {
+            let script = build.job.options.workload.as_ref();
+            request.workload = script.map(|script| build.program_path(&julia.folder.join(script)));
+            request.cuda = self.cuda_work(work);
         }
         match work {
             Work::LoadOnly | Work::Anywhere => {}
             Work::WithoutGpu => julia.sandbox.hide_gpus(),
-            Work::OnGpu => {
-                julia.sandbox.show_gpus(build.host, &build.workspace.file("gpu"))?;
-                request.kernels = Some(KernelCapture {
-                    file: build.program_path(&folder.join(KERNELS)),
-                    live_trace: build.program_path(&live_trace),
-                    trace: build.program_path(&folder.join(STATEMENTS)),
-                });
-            }
+            Work::OnGpu => julia.sandbox.show_gpus(build.host, &build.workspace.file("gpu"))?,
         }
-        let (process, loaded) = match request.workload {
+        let (process, traced) = match request.workload {
             Some(_) => self.leaving_no_writes(|| self.noting_artifacts(|| julia.ask(&request)))?,
             None => julia.ask(&request)?,
         };
-        // The program has made the copy itself if it went on to note the kernels.
-        if !folder.join(STATEMENTS).exists() {
-            files::optional(fs::rename(live_trace, folder.join(STATEMENTS)))?;
-        }
 
         let in_workload = DefaultCauses { exit: CauseId::WorkloadFailed, ..WHILE_LOADING };
-        let failed = match loaded.is_some() && request.workload.is_some() {
+        let failed = match traced.is_some() && request.workload.is_some() {
             true => process.failure(in_workload).map(Outcome::WorkloadFailed),
             false => process.failure(WHILE_LOADING).map(Outcome::FailedToLoad),
         };
-        Ok(failed.unwrap_or(Outcome::Passed))
+        Ok(failed.unwrap_or_else(|| Outcome::Passed(traced.unwrap_or_default())))
+    }
+
+    fn cuda_work(&self, work: Work) -> Option<CudaWork> {
+        let path = |name: &str| self.build.program_path(&self.folder().join(name));
+        let mut packages = self.build.job.packages.iter();
+        packages.any(|package| cuda::PACKAGES.contains(&package.name.as_str())).then(|| CudaWork {
+            trace: path(STATEMENTS),
+            kernels: (work == Work::OnGpu)
+                .then(|| KernelFiles { launched: path(KERNELS), common: path(COMMON_KERNELS) }),
+        })
     }
 
     fn noting_artifacts<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -244,9 +267,9 @@ impl Tracer<'_> {
 }
 
 impl Outcome {
-    fn require_pass(self) -> Result<(), Stop> {
+    fn require_pass(self) -> Result<Traced, Stop> {
         match self {
-            Self::Passed => Ok(()),
+            Self::Passed(traced) => Ok(traced),
             Self::FailedToLoad(failure) | Self::WorkloadFailed(failure) => {
                 Err(Stop::Failed(failure))
             }
@@ -254,10 +277,22 @@ impl Outcome {
     }
 }
 
-fn sort_lines(file: &Path) -> Result<()> {
-    if let Some(bytes) = files::optional(fs::read(file))? {
-        let lines: BTreeSet<&[u8]> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
-        fs::write(file, Vec::from_iter(lines).concat())?;
+/// The lines of `text`, sorted and each once, but for those that start in a range of `left_out`.
+fn sorted_lines(text: &[u8], left_out: &[(usize, usize)]) -> Vec<u8> {
+    let mut lines = BTreeSet::new();
+    let mut offset = 0;
+    for line in text.split_inclusive(|byte| *byte == b'\n') {
+        if !left_out.iter().any(|(start, end)| (*start..*end).contains(&offset)) {
+            lines.insert(line);
+        }
+        offset += line.len();
     }
-    Ok(())
+    Vec::from_iter(lines).concat()
+}
+
+#[cfg(test)]
+#[test]
+fn a_trace_keeps_what_ran_after_the_kernels_were_written_down() {
+    let trace = b"workload\ncapture\nat exit\nworkload\n";
+    assert_eq!(sorted_lines(trace, &[(9, 17)]), b"at exit\nworkload\n");
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jlkiln_layout::Layout;
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::pkg::manifest::Package;
+use jlkiln_matrix::version::Capability;
 use serde::{Deserialize, Serialize};
 
 use super::check::ComparedFiles;
@@ -96,6 +97,14 @@ pub(crate) struct Contents {
     /// An app's commands, each with its flags for Julia.
     pub executables: BTreeMap<String, Vec<String>>,
     pub interface: Interface,
+    pub kernels: ShippedKernels,
+}
+
+/// The workload's kernels that an image has machine code for.
+#[derive(Debug, Default, Deserialize)]
+pub(crate) struct ShippedKernels {
+    pub shipped: u32,
+    pub capabilities: Vec<Capability>,
 }
 
 /// Device code that the host's compiler or linker would meet.

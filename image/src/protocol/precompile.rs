@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jlkiln_layout::Layout;
 use jlkiln_matrix::pkg::manifest::Package;
+use jlkiln_matrix::version::Capability;
 use serde::{Deserialize, Serialize};
 
 use super::{ProgramPath, Request};
@@ -60,22 +61,53 @@ pub(crate) struct CacheFile {
 pub(crate) struct Workload<'a> {
     pub packages: &'a [Package],
     pub workload: Option<ProgramPath>,
-    pub kernels: Option<KernelCapture>,
+    /// Present if the project has CUDA.jl.
+    pub cuda: Option<CudaWork>,
 }
 
 impl Request for Workload<'_> {
     const PROGRAM: &'static str = "Workload";
-    /// It replies once the packages have loaded.
-    type Reply = ();
+    type Reply = Traced;
 }
 
-/// Where to note the kernels that the workload has launched.
+/// The program replies once the packages have loaded, and again after the work for CUDA.jl.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Traced {
+    /// How many different kernels the workload has launched.
+    pub launched: u32,
+    /// The ranges of bytes in the trace that only say what was compiled to write the kernels down.
+    pub own_parts: Vec<(usize, usize)>,
+}
+
+/// Runs CUDA.jl's compiler after the workload, so that the trace holds its code.
 #[derive(Serialize)]
-pub(crate) struct KernelCapture {
-    pub file: ProgramPath,
-    /// Noting them compiles more code, so the trace is first copied from here to `trace`.
-    pub live_trace: ProgramPath,
+pub(crate) struct CudaWork {
     pub trace: ProgramPath,
+    /// Present if there is a GPU. The common operations on arrays are then run too.
+    pub kernels: Option<KernelFiles>,
+}
+
+/// Where to write down the kernels of the workload, and those of the common operations.
+#[derive(Serialize)]
+pub(crate) struct KernelFiles {
+    pub launched: ProgramPath,
+    pub common: ProgramPath,
+}
+
+/// Compiles the kernels that were written down, each for all of `capabilities`.
+#[derive(Serialize)]
+pub(crate) struct CompileKernels<'a> {
+    pub packages: &'a [Package],
+    pub launched: Option<ProgramPath>,
+    pub common: Option<ProgramPath>,
+    pub capabilities: Vec<Capability>,
+    pub output: ProgramPath,
+}
+
+impl Request for CompileKernels<'_> {
+    const PROGRAM: &'static str = "CompileKernels";
+    type Reply = ();
 }
 
 /// It lies in `julia/packages`.
@@ -85,9 +117,8 @@ pub(crate) const KERNELS_PACKAGE: &str = "JlkilnKernels";
 #[derive(Serialize)]
 pub(crate) struct Kernels<'a> {
     pub packages: &'a [Package],
-    pub file: ProgramPath,
-    /// Whether the kernels were noted for the same code, so that their machine code is still right.
-    pub same_inputs: bool,
+    /// The output of [`CompileKernels`].
+    pub table: ProgramPath,
 }
 
 impl Request for Kernels<'_> {

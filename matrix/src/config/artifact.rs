@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
 use crate::system::os::Platform;
 use crate::system::processor::spell_out_levels;
+use crate::version::Capability;
 
 pub const CHECK_BOUNDS: &str = "--check-bounds=yes";
 
@@ -37,6 +38,10 @@ pub struct Artifact {
     /// The workload runs on a machine that matches one of the build's GPU cells.
     #[serde(default)]
     pub workload_gpu: bool,
+    /// The compute capabilities to compile the workload's kernels for, besides that of the GPU which
+    /// ran it. Default: the common ones that the toolkit supports.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub gpu_capabilities: Option<Vec<Capability>>,
     /// The lazy artifacts to ship: `true` for all, `false` for none, or their names. Default: those
     /// that the build or the workload uses.
     pub lazy_artifacts: Option<LazyArtifacts>,
@@ -125,6 +130,8 @@ pub struct BuildOptions {
     pub workload: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub workload_gpu: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_capabilities: Option<Vec<Capability>>,
     /// The names of the lazy artifacts to download. `None` means all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lazy_artifacts: Option<Vec<String>>,
@@ -235,6 +242,7 @@ impl Artifact {
             withhold_sources: self.sources == Some(false),
             workload: self.workload.as_deref().map(portable_path),
             workload_gpu: self.workload_gpu,
+            gpu_capabilities: self.gpu_capabilities.clone(),
             lazy_artifacts: match &self.lazy_artifacts {
                 None | Some(LazyArtifacts::All(true)) => None,
                 Some(LazyArtifacts::All(false)) => Some(Vec::new()),

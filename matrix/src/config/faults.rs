@@ -54,6 +54,11 @@ impl Artifact {
                 "there is no script to run. Name one in `workload`.",
             ),
             (
+                self.gpu_capabilities.is_some() && !self.workload_gpu,
+                "gpu_capabilities",
+                "only a workload on a GPU shows which kernels to compile. Set `workload_gpu = true`.",
+            ),
+            (
                 self.workload_gpu && self.trim,
                 "workload_gpu",
                 "a trimmed app has no workload. Remove `workload_gpu` or `trim`.",

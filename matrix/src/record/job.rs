@@ -13,7 +13,7 @@ use crate::digest::Archive;
 use crate::pkg::lock::JuliaPin;
 use crate::pkg::manifest::Package;
 use crate::plan::{Cell, Target};
-use crate::version::Version;
+use crate::version::{Capability, Version};
 use crate::{Digest, Finding};
 
 /// Equal ids mean equal inputs, so the result of one job stands for the other.
@@ -98,6 +98,12 @@ pub struct GpuTrace {
     pub files: Archive,
     /// The GPU's model.
     pub gpu: String,
+    /// The first release left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capability: Option<Capability>,
+    /// How many different kernels the workload launched. The first release left this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernels_launched: Option<u32>,
     /// The [`BuildJob::code_digest`] of the build whose workload ran.
     pub inputs: Digest,
 }

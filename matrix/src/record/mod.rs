@@ -19,7 +19,7 @@ use crate::pkg::lock::JuliaPin;
 use crate::pkg::manifest::Package;
 use crate::system::os::Platform;
 use crate::system::processor;
-use crate::version::{Glibc, Toolkit};
+use crate::version::{Capability, Glibc, Toolkit};
 use crate::{Blob, Digest, Finding};
 
 pub const FORMAT: u32 = 2;
@@ -183,6 +183,9 @@ pub struct Image {
     /// The trace that it was compiled from, which may be an earlier build's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_trace: Option<GpuTrace>,
+    /// Present if the workload launched a kernel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<Kernels>,
     /// Present if the image is reproducible.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recipe: Option<Recipe>,
@@ -194,6 +197,16 @@ pub struct Image {
     /// What takes the most room in an install, the largest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub largest: Vec<Share>,
+}
+
+/// The different kernels of a workload.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kernels {
+    pub launched: u32,
+    /// Those whose machine code is in the image.
+    pub shipped: u32,
+    /// The GPUs that each shipped kernel was compiled for. A check runs only those of its own GPU.
+    pub capabilities: Vec<Capability>,
 }
 
 /// Some of an image's files, such as one artifact's, and their size when they are unpacked.

@@ -1,6 +1,23 @@
 //! Which CUDA toolkits work with which drivers and GPUs.
 
+use std::collections::BTreeSet;
+
 use crate::version::{Capability, Driver, Toolkit};
+
+/// The packages that compile and launch kernels.
+pub const PACKAGES: [&str; 2] = ["CUDA", "CUDACore"];
+
+/// V100, T4, A100, A10 and RTX 30, L4 and RTX 40, H100, B200, and RTX 50.
+const COMMON_CAPABILITIES: [Capability; 8] = [
+    Capability(7, 0),
+    Capability(7, 5),
+    Capability(8, 0),
+    Capability(8, 6),
+    Capability(8, 9),
+    Capability(9, 0),
+    Capability(10, 0),
+    Capability(12, 0),
+];
 
 /// The oldest driver branch that runs `toolkit`, under NVIDIA's minor-version compatibility.
 ///
@@ -54,6 +71,31 @@ pub fn gpu_conflict(toolkit: Toolkit, capability: Capability) -> Option<String> 
             format!("compute capability {capability} needs CUDA {first} or later, not {toolkit}")
         })
     }
+}
+
+/// The GPUs that an image's kernels are for: the one that ran the workload, and those that are
+/// `wanted` or else the common ones, as far as `toolkit` supports them.
+pub fn capabilities_to_compile_for(
+    toolkit: Option<Toolkit>,
+    wanted: Option<&[Capability]>,
+    workload: Option<Capability>,
+) -> Vec<Capability> {
+    let is_supported =
+        |capability: &Capability| toolkit.and_then(|it| gpu_conflict(it, *capability)).is_none();
+    let others = wanted.unwrap_or(&COMMON_CAPABILITIES).iter().copied().filter(is_supported);
+    Vec::from_iter(others.chain(workload).collect::<BTreeSet<_>>())
+}
+
+#[cfg(test)]
+#[test]
+fn kernels_are_compiled_for_the_gpus_that_a_toolkit_supports() {
+    let listed = |toolkit, wanted| {
+        let all = capabilities_to_compile_for(Some(toolkit), wanted, Some(Capability(8, 7)));
+        all.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(listed(Toolkit(11, 8), None), "7.0 7.5 8.0 8.6 8.7 8.9 9.0");
+    assert_eq!(listed(Toolkit(13, 0), None), "7.5 8.0 8.6 8.7 8.9 9.0 10.0 12.0");
+    assert_eq!(listed(Toolkit(13, 0), Some(&[Capability(9, 0), Capability(8, 7)])), "8.7 9.0");
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ where the cell has a GPU, CUDA.jl runs a kernel.
 """
 module Smoke
 
-using ..CudaInternals: CUDA_PACKAGES
+using ..CudaPackages: cuda_module
 
 struct Request
     packages::Vector{Base.PkgId}
@@ -19,10 +19,10 @@ function main(request::Request)
         println("loaded ", id.name)
     end
     request.workload === nothing || Base.include(Main, request.workload)
-    cuda = findfirst(Base.root_module_exists, CUDA_PACKAGES)
+    cuda = cuda_module()
     if request.gpu && cuda !== nothing
         scope = Module(:JlkilnKernel)
-        Core.eval(scope, :(const CUDA = $(Base.root_module(CUDA_PACKAGES[cuda]))))
+        Core.eval(scope, :(const CUDA = $cuda))
         Base.include(scope, joinpath(@__DIR__, "kernel.jl"))
     end
 end

@@ -5,8 +5,8 @@ using ..Protocol: REQUEST_FILE
 
 struct Request
     packages::Vector{Base.PkgId}
-    file::String
-    same_inputs::Bool
+    "What `CompileKernels` has written."
+    table::String
 end
 
 function main(::Request)

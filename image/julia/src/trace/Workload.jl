@@ -9,16 +9,23 @@ Base.Experimental.@compiler_options compile = min optimize = 0 infer = false
 using ..Jlkiln: call, load
 using ..Protocol: announce, reply
 
-struct KernelCapture
-    file::String
-    live_trace::String
+"Where to write down the kernels of the workload, and those of the common operations."
+struct KernelFiles
+    launched::String
+    common::String
+end
+
+struct CudaRequest
+    "The file that Julia writes its trace to."
     trace::String
+    "Present if the workload has a GPU."
+    kernels::Union{KernelFiles, Nothing}
 end
 
 struct Request
     packages::Vector{Base.PkgId}
     workload::Union{String, Nothing}
-    kernels::Union{KernelCapture, Nothing}
+    cuda::Union{CudaRequest, Nothing}
 end
 
 "`--color=no` wraps the standard streams. A user's are bare, and code is compiled for their type."
@@ -29,29 +36,14 @@ end
 
 function main(request::Request)
     foreach(Base.require, request.packages)
-    reply(nothing)
-    request.workload === nothing && return
-    announce("workload")
-    empty!(ARGS)
-    unwrap_streams()
-    packages_world = Base.get_world_counter()
-    Base.include(Main, request.workload)
-    request.kernels === nothing || note_kernels(request.kernels, packages_world)
-end
-
-"An image is of use without its kernels, so a fault here does not fail the workload."
-function note_kernels(capture::KernelCapture, packages_world::UInt)
-    # What is compiled from here on is no part of the workload.
-    cp(capture.live_trace, capture.trace; force = true)
-    try
-        call(load(:Capture), :capture_kernels, capture.file, packages_world)
-    catch exception
-        println(
-            stderr,
-            "The kernels could not be noted: ",
-            first(split(sprint(showerror, exception), '\n')),
-        )
+    reply((;))
+    if request.workload !== nothing
+        announce("workload")
+        empty!(ARGS)
+        unwrap_streams()
+        Base.include(Main, request.workload)
     end
+    request.cuda === nothing || call(load(:AfterWorkload), :main, request.cuda)
 end
 
 end

@@ -62,6 +62,8 @@ function main(request::Request)
     invokelatest(leave_out)
 end
 
+holds_kernels(package::Module)::Bool = nameof(package) === :JlkilnKernels
+
 function load_packages(request::Request)
     settings = Runtime.SETTINGS
     settings.build_root = request.root
@@ -72,7 +74,7 @@ function load_packages(request::Request)
     settings.project_text = request.project_text
     packages = Module[Base.require(id) for id in request.packages]
     for package in packages
-        nameof(package) === :JlkilnKernels && call(package, :restore_inferred_code)
+        holds_kernels(package) && call(package, :restore_inferred_code)
     end
     return packages
 end
@@ -105,6 +107,9 @@ function report(request::Request, scanned::Scanned, contents::Dict{String, Any})
     contents["stage"] = "scanned"
     contents["loaded"] = String[string(id.uuid) for id in keys(Base.loaded_modules)]
     contents["donors"] = scanned.copies
+    for package in values(Base.loaded_modules)
+        holds_kernels(package) && (contents["kernels"] = call(package, :shipped_kernels))
+    end
     if has_leaks
         contents["leaks"] = when_needed(findings, scanned.scan, scanned.tainted)
         request.leaks === :repair &&

@@ -1,135 +1,127 @@
 """
-Brings the kernels that a workload launched into an image.
+Brings compiled kernels into an image.
 
-It infers them while it precompiles, so its cache holds GPUCompiler's inferred code. Julia drops
-that code if a method that it depends on changes. While it stands, CUDA.jl gets the kernel's machine
-code from here, and compiles nothing.
+It infers them while it precompiles, so its cache holds their inferred code. While that code stands,
+CUDA.jl gets a kernel's machine code from here, and compiles nothing.
 """
 module JlkilnKernels
 
 include("../../../src/Jlkiln.jl")
-foreach(Jlkiln.load, (:CudaInternals, :Facts, :Kernels))
+foreach(Jlkiln.load, (:CudaPackages, :Kernels))
 
-using .Jlkiln.CudaInternals: GPU_COMPILER, SERIALIZATION, code_options, cuda_module
-using .Jlkiln.Facts: verify_cached_code
-using .Jlkiln.Kernels: Request
-
-const REQUEST = Jlkiln.Protocol.read_request(Request, ENV["JLKILN_REQUEST"])
+const REQUEST = Jlkiln.Protocol.read_request(Jlkiln.Kernels.Request, ENV["JLKILN_REQUEST"])
 foreach(Base.require, REQUEST.packages)
 
-const CUDA = cuda_module()::Module
-const GPUCompiler = Base.root_module(GPU_COMPILER)
-const CudaJob = GPUCompiler.CompilerJob{GPUCompiler.PTXCompilerTarget, CUDA.CUDACompilerParams}
+const Cache = Jlkiln.load(Jlkiln.CudaPackages.cache_module())
+Cache.share_inferred_code()
+Jlkiln.load(:InferredCode)
+
+using .Jlkiln.Cuda: CUDA, CompilerConfig, CompilerJob, CudaJob, GPUCompiler, Serialization
+using .Jlkiln.Cuda: code_options, method_instance
+using .Jlkiln.InferredCode: infer, is_current, is_gpu_code, restore
+
+"A kernel's machine code for one kind of GPU."
+struct Variant
+    config::CompilerConfig
+    "What CUDA.jl's `compile` gave."
+    compiled::NamedTuple
+end
 
 struct Kernel
-    signature::Type
-    config::GPUCompiler.CompilerConfig
-    options::Tuple{Int, Int}
-    "What CUDA.jl's `compile` gave, or `nothing` if only the inferred code is shipped."
-    code::Any
+    instance::Core.MethodInstance
+    "The inferred code of all that was compiled into it."
+    sources::Vector{Core.CodeInstance}
+    variants::Vector{Variant}
+    options::NTuple{5, Int}
+    capabilities::Vector{String}
+    is_from_workload::Bool
 end
 
 const KERNELS = Kernel[]
 
-function infer(kernel::Kernel)
-    callee, arguments... = kernel.signature.parameters
-    instance = GPUCompiler.methodinstance(callee, Tuple{arguments...})
-    precompile(GPUCompiler.CompilerJob(instance, kernel.config))
+"Machine code that needs the addresses of symbols, and the variables that take them."
+const SYMBOLS = Pair{Vector{UInt8}, Vector{Pair{String, Symbol}}}[]
+
+function add_kernel(kernel::NamedTuple, table::NamedTuple, is_from_workload::Bool)
+    config = first(kernel.variants).config
+    signatures = unique([table.runtime; (variant.sources for variant in kernel.variants)...])
+    sources = Core.CodeInstance[infer(signature, config) for signature in signatures]
+    variants = Variant[]
+    for variant in kernel.variants
+        push!(variants, Variant(variant.config, variant.compiled))
+        isempty(variant.symbols) || push!(SYMBOLS, variant.compiled.image => variant.symbols)
+    end
+    instance = method_instance(kernel.signature)
+    push!(
+        KERNELS,
+        Kernel(instance, sources, variants, table.options, kernel.capabilities, is_from_workload),
+    )
 end
 
-function add_kernels(request::Request)
-    deserialize = Base.root_module(SERIALIZATION).deserialize
-    inferred = 0
-    for bytes in deserialize(request.file)
-        try
-            kernel = Kernel(deserialize(IOBuffer(bytes))...)
-            infer(kernel)
-            inferred += 1
-            request.same_inputs && kernel.code !== nothing && push!(KERNELS, kernel)
-        catch exception
-            println(stderr, "A kernel of the trace no longer applies: ", typeof(exception))
+function is_usable(kernel::Kernel, world::UInt)::Bool
+    return kernel.options == code_options() && all(entry -> is_current(entry, world), kernel.sources)
+end
+
+function shipped_code(job::CudaJob)::Union{NamedTuple, Nothing}
+    for kernel in KERNELS
+        kernel.instance === job.source || continue
+        index = findfirst(variant -> variant.config === job.config, kernel.variants)
+        index !== nothing && is_usable(kernel, job.world) && return kernel.variants[index].compiled
+    end
+    return nothing
+end
+
+"It is more specific than CUDA.jl's own method. Macros such as `@device_code_ptx` set the hook."
+function CUDA.compile(job::CudaJob)
+    compiled = GPUCompiler.compile_hook[] === nothing ? shipped_code(job) : nothing
+    return @something compiled invoke(CUDA.compile, Tuple{CompilerJob}, job)
+end
+
+function set_symbols(kernel::CUDA.CuFunction, image::Vector{UInt8})
+    for (known, symbols) in SYMBOLS
+        known === image || continue
+        for (name, symbol) in symbols
+            variable = CUDA.CuGlobal{Ptr{Cvoid}}(kernel.mod, name)
+            variable[] = ccall(:jl_value_ptr, Ptr{Cvoid}, (Any,), symbol)
         end
     end
-    println(stderr, "Kernels inferred: $inferred. Those with machine code: $(length(KERNELS)).")
 end
 
-"Whether the inferred code that `job` would use is the image's own."
-function is_unchanged(@nospecialize(job::GPUCompiler.CompilerJob))::Bool
-    entry = GPUCompiler.ci_cache_lookup(GPUCompiler.ci_cache(job), job.source, job.world, job.world)
-    return entry !== nothing && Base.object_build_id(entry) !== nothing
+let table = Serialization.deserialize(REQUEST.table)
+    foreach(kernel -> add_kernel(kernel, table, true), table.launched)
+    foreach(kernel -> add_kernel(kernel, table, false), table.common)
 end
 
-"""
-It is more specific than CUDA.jl's own method. The hook is set by macros such as `@device_code_ptx`.
-"""
-function CUDA.compile(job::CudaJob)
-    for kernel in KERNELS
-        (kernel.signature === job.source.specTypes && kernel.config === job.config) || continue
-        is_wanted = kernel.options == code_options() && GPUCompiler.compile_hook[] === nothing
-        is_wanted && is_unchanged(job) && return kernel.code
-    end
-    return invoke(CUDA.compile, Tuple{GPUCompiler.CompilerJob}, job)
+if !isempty(SYMBOLS)
+    Cache.intercept_loading(set_symbols)
 end
 
-function is_gpu_code(entry::Core.CodeInstance)::Bool
-    is_valid = entry.max_world == typemax(UInt) && isdefined(entry, :inferred)
-    return is_valid && entry.owner isa GPUCompiler.GPUCompilerCacheToken
+# The self-test: CUDA.jl's own way to a kernel must lead to the table.
+for kernel in first(KERNELS, 1), variant in kernel.variants
+    image = Cache.look_up(CompilerJob(kernel.instance, variant.config))
+    image === variant.compiled.image || error("this CUDA.jl does not use a shipped kernel")
 end
 
-add_kernels(REQUEST)
-
-"""
-Julia keeps a GPU's inferred code of other modules' methods in a cache only if something refers to
-it.
-"""
+"Julia keeps a GPU's inferred code of other modules' methods in a cache only if something refers to it."
 const INFERRED = Any[entry for entry in Base.newly_inferred if is_gpu_code(entry)]
 
 "The packages whose methods that code was inferred against."
 const PACKAGES = Set{Base.PkgId}(keys(Base.loaded_modules))
 
-"""
-Make the inferred code current again. The image process calls this.
-
-Julia does so for the code that it can verify, but its check knows no overlay tables. The rest is
-right if the same packages are loaded. From here on Julia drops it as usual, when a method that it
-calls changes.
-"""
+"The image process calls this, once it has loaded every package."
 function restore_inferred_code()
-    verify_cached_code(INFERRED)
     others = setdiff(keys(Base.loaded_modules), PACKAGES, [Base.PkgId(@__MODULE__)])
-    if isempty(others)
-        refused = filter(entry -> entry.max_world < typemax(UInt), INFERRED)
-        foreach(make_current, refused)
-        for entry in filter(!is_cached, refused)
-            ccall(:jl_mi_cache_insert, Cvoid, (Any, Any), entry.def, entry)
-        end
-    else
-        println(
-            stderr,
-            "The kernels are not shipped, since they were inferred without ",
-            first(others).name,
-        )
-    end
+    isempty(others) || println(stderr, "The kernels were inferred without ", first(others).name)
+    restore(INFERRED, isempty(others))
     empty!(INFERRED)
 end
 
-"Its edges also lead to code that is in no cache, such as a call's with constant arguments."
-function make_current(entry::Core.CodeInstance)
-    entry.max_world == typemax(UInt) && return
-    @atomic entry.min_world = Base.get_world_counter()
-    @atomic entry.max_world = typemax(UInt)
-    Core.Compiler.store_backedges(entry, entry.edges)
-    for edge in entry.edges
-        edge isa Core.CodeInstance && make_current(edge)
-    end
-end
-
-function is_cached(entry::Core.CodeInstance)::Bool
-    cached = isdefined(entry.def, :cache) ? entry.def.cache : nothing
-    while cached !== nothing && cached !== entry
-        cached = isdefined(cached, :next) ? cached.next : nothing
-    end
-    return cached === entry
+"How many of the workload's kernels the image has, and the capabilities that all of them are for."
+function shipped_kernels()::NamedTuple
+    world = Base.get_world_counter()
+    shipped = filter(kernel -> kernel.is_from_workload && is_usable(kernel, world), KERNELS)
+    each = [kernel.capabilities for kernel in shipped]
+    return (; shipped = length(shipped), capabilities = isempty(each) ? String[] : reduce(intersect, each))
 end
 
 end
