@@ -16,7 +16,6 @@ use jlkiln_runner::pkg;
 use super::environment::Environment;
 use super::{Folder, Project};
 
-
 impl Project {
     /// The `[weakdeps]` that go into `artifact`, each with its UUID. They are those that `packages`
     /// names or, without that key and with a toolkit, CUDA.

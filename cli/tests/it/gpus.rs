@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use jlkiln_testkit::nats::NatsServer;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::{QUICK, Ran, STORE, World, verdict};
 use crate::registry::Registry;
@@ -138,6 +138,13 @@ fn a_package_with_its_back_end_in_an_extension_goes_from_init_to_exec() {
     assert_eq!(report["checks"][0]["observed"]["kernel_launches"], 3);
     assert_eq!(warning(&report, "workload-without-gpu"), "");
     assert_eq!(warning(&report, "artifact-missing"), "");
+    let kernels = json!({ "launched": 1, "shipped": 0, "capabilities": [] });
+    assert_eq!(report["builds"][0]["kernels"], kernels);
+    assert!(warning(&report, "kernels-not-shipped").contains("this version of CUDA.jl"));
+    assert!(world.sh("cat store/cells/*.html").contains("1 launched, 0 shipped"));
+    let mut fetch =
+        without_gpu(world.command("other", &format!("fetch Solver {STORE} --cuda 13.0")));
+    Ran::of(&mut fetch).exits(1).stderr_has("this machine has no NVIDIA GPU");
     user(&format!("exec Solver {STORE}")).exits(0).stdout_has("solved");
 
     world.run("gc --store store").exits(0);
@@ -170,7 +177,7 @@ fn through_agents(world: &World, registry: &Registry<'_>) -> Value {
 }
 
 #[test]
-#[ignore = "needs a GPU, and JLKILN_TEST_CUDA_DEPOT: a depot with a registry, CUDACore 6.1 and toolkit 12.9"]
+#[ignore = "needs a GPU, and JLKILN_TEST_CUDA_DEPOT: a depot with a registry, CUDACore 6 and toolkit 13.0"]
 fn real_kernels_are_shipped_until_their_code_changes() {
     let depot = std::env::var("JLKILN_TEST_CUDA_DEPOT").expect("JLKILN_TEST_CUDA_DEPOT is set");
     let world = World::new();
@@ -178,9 +185,9 @@ fn real_kernels_are_shipped_until_their_code_changes() {
     let scripts = "workload = 'workload.jl'\nworkload_gpu = true\nsmoke = 'test/smoke.jl'";
     let options =
         format!("kind = 'sysimage'\ninteractive = false\ncpu_target = 'generic'\n{scripts}");
-    world.config("Waves", "cuda = '12.9'", &options);
+    world.config("Waves", "cuda = '13.0'", &options);
     let mut run = world.command("home", "run Waves --store store --require-all --verbose");
-    Ran::of(run.env("JULIA_DEPOT_PATH", depot))
-        .exits(0)
-        .stderr_has("Kernels inferred: 3. Those with machine code: 2.");
+    Ran::of(run.env("JULIA_DEPOT_PATH", depot)).exits(0).stderr_has("3 launched, 3 shipped");
+    let page = world.sh("cat store/cells/*.html");
+    assert_eq!(page.matches("(not run)").count(), 6, "all but this machine's GPU");
 }

@@ -29,6 +29,8 @@ fn is_cut_off(test: &str) -> bool {
     std::env::var_os(MARK).is_some()
 }
 
+const WORDS: &str = "0b6c1f0e-5d0a-4a53-8f3e-7a1c9e2d4b11";
+
 /// A repository in which a maintainer has done the README's steps.
 struct Repository {
     world: World,
@@ -42,6 +44,11 @@ impl Repository {
         let world = World::new();
         world.copy("examples/hello");
         world.sh("mkdir source && cp -r \"$REPOSITORY\"/action* \"$REPOSITORY\"/Cargo.toml source && rm hello/jlkiln.toml");
+        world.write("hello/Words/Project.toml", format!("name = 'Words'\nuuid = '{WORDS}'"));
+        world.write("hello/Words/src/Words.jl", "module Words end");
+        let dependency = format!("[deps]\nWords = '{WORDS}'\n[sources]\nWords.path = 'Words'");
+        world.write("hello/Project.toml", world.read("hello/Project.toml") + &dependency);
+        world.edit("hello/src/Hello.jl", "module Hello", "module Hello\nimport Words");
         world.sh("cd hello && git init -q -b main && git remote add origin https://github.com/owner/repo");
         world.run("init hello").exits(0);
         world.edit("hello/jlkiln.toml", "# trim", "trim");
@@ -123,6 +130,8 @@ fn a_push_publishes_with_nothing_but_the_repository() {
         .stdout_has("Built hello")
         .stdout_has("Passed hello")
         .stdout_has(&format!("Table: {site}"));
+    let precompiled = || world.sh("grep -rhoE 'Precompiled (Hello|Words)' artifacts | sort -u");
+    assert_eq!(precompiled(), "Precompiled Hello\nPrecompiled Words\n");
     let images = world.sh("cd artifacts && ls && find . -path '*/archives/*' | cut -d/ -f2");
     assert_eq!(
         images, "jlkiln-1\njlkiln-1.1\njlkiln-order\njlkiln-1\n",
@@ -137,7 +146,9 @@ fn a_push_publishes_with_nothing_but_the_repository() {
     let caches = world.sh("ls caches");
     world.edit("hello/src/Hello.jl", "module Hello", "module Hello # edited");
     world.sh("cd hello && git commit -qam second");
+    // Julia is in the cache too, since no network is there to download it from.
     push().stdout_has("Passed hello");
+    assert_eq!(precompiled(), "Precompiled Hello\n");
     assert_eq!(world.sh("find artifacts -path '*/layers/*'"), "", "the store has Julia's layer");
     assert_eq!(world.sh("ls caches"), caches, "an edit saves no new cache");
     assert!(world.sh("cat caches/* | tar -tiP").contains("/layer.json"));

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use jlkiln_matrix::{Blob, Digest, Status};
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::record::Isolation;
 use jlkiln_matrix::record::job::JobId;
 use jlkiln_matrix::version::Version;
+use jlkiln_matrix::{Blob, Digest, Status};
 use serde::Serialize;
 
 use super::{BuildEntry, CheckEntry, Download, Index, Verdict};

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use jlkiln_dist::files;
-use jlkiln_matrix::{Finding, record};
 use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::pkg::manifest::Package;
 use jlkiln_matrix::record::job::GpuTrace;
 use jlkiln_matrix::system::cuda;
+use jlkiln_matrix::{Finding, record};
 use jlkiln_runner::Result;
 use jlkiln_runner::process::DefaultCauses;
 use jlkiln_triage::CauseId;

@@ -18,6 +18,11 @@ pub const LOGS: &[(&str, &str, &str)] = &[
         "LLVM ERROR: Cannot select: intrinsic %llvm.amdgcn.s.barrier\nError during loading of extension WavesExt of Waves, use",
     ),
     (
+        "cuda-gpu-arch-unsupported",
+        "CUDA",
+        "ERROR: Failed to compile to PTX with external llc:\nLLVM ERROR: Cannot select: intrinsic %llvm.nvvm.redux.sync.add",
+    ),
+    (
         "frozen-clock",
         "",
         "ERROR: jlkiln-preload: a package waits for the clock, which stands still",

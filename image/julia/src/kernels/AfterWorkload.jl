@@ -28,7 +28,10 @@ end
 "Write down the launched kernels that are not among `known`, and return all that were launched."
 function capture(file::String, known::Vector)::Vector
     jobs = call(load(cache_module()), :launched_jobs)
-    is_new(job::Any) = !any(other -> other.source === job.source && other.config === job.config, known)
+    is_new(job::Any) = !any(
+        other -> other.source === job.source && other.config === job.config,
+        known,
+    )
     call(load(:Capture), :write_kernels, file, filter(is_new, jobs))
     return jobs
 end
@@ -41,7 +44,9 @@ end
 
 function launched_count()::Int
     cuda = cuda_module()
-    return cuda !== nothing && isdefined(cuda, :_kernel_instances) ? length(cuda._kernel_instances) : 0
+    return cuda !== nothing && isdefined(cuda, :_kernel_instances) ?
+        length(cuda._kernel_instances) :
+        0
 end
 
 function main(request::CudaRequest)

@@ -27,7 +27,10 @@ function infer(@nospecialize(signature::Type), config::CompilerConfig)::Core.Cod
     instance = method_instance(signature)
     precompile(CompilerJob(instance, config))
     owner = shared_owner(config.always_inline)
-    return first(filter(entry -> is_gpu_code(entry) && entry.owner === owner, cached_entries(instance)))
+    return first(filter(
+        entry -> is_gpu_code(entry) && entry.owner === owner,
+        cached_entries(instance),
+    ))
 end
 
 "Whether a call in `world` would reach the method of `entry`, and all that it calls is unchanged."

@@ -39,7 +39,13 @@ end
 const FileType = LLVM.API.LLVMCodeGenFileType
 
 function GPUCompiler.emit_asm(job::CudaJob, code::LLVM.Module, format::FileType)
-    result = invoke(GPUCompiler.emit_asm, Tuple{CompilerJob, LLVM.Module, FileType}, job, code, format)
+    result = invoke(
+        GPUCompiler.emit_asm,
+        Tuple{CompilerJob, LLVM.Module, FileType},
+        job,
+        code,
+        format,
+    )
     WATCH[].holds_address |= holds_address(first(result))
     return result
 end

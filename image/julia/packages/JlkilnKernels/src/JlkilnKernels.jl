@@ -59,7 +59,8 @@ function add_kernel(kernel::NamedTuple, table::NamedTuple, is_from_workload::Boo
 end
 
 function is_usable(kernel::Kernel, world::UInt)::Bool
-    return kernel.options == code_options() && all(entry -> is_current(entry, world), kernel.sources)
+    return kernel.options == code_options() &&
+        all(entry -> is_current(entry, world), kernel.sources)
 end
 
 function shipped_code(job::CudaJob)::Union{NamedTuple, Nothing}
@@ -121,7 +122,9 @@ function shipped_kernels()::NamedTuple
     world = Base.get_world_counter()
     shipped = filter(kernel -> kernel.is_from_workload && is_usable(kernel, world), KERNELS)
     each = [kernel.capabilities for kernel in shipped]
-    return (; shipped = length(shipped), capabilities = isempty(each) ? String[] : reduce(intersect, each))
+    return (; shipped = length(shipped), capabilities = isempty(each) ?
+        String[] :
+        reduce(intersect, each))
 end
 
 end
