@@ -48,7 +48,7 @@ pub(crate) enum Role<'a> {
     Run,
     /// It is the image process, but writes no image.
     Scan,
-    /// It makes the cache that holds the kernels.
+    /// It compiles the kernels, or makes the cache that holds them.
     Kernels(&'a Attempt),
     Writer(&'a Attempt),
     /// It starts the writer.

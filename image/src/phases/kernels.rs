@@ -35,7 +35,7 @@ pub(crate) fn run(
         return Ok(None);
     };
     build.phase("kernels");
-    let Some(table) = compile(build, packages, trace, gpu)? else { return Ok(None) };
+    let Some(table) = compile(build, attempt, packages, trace, gpu)? else { return Ok(None) };
 
     let role = Role::Kernels(attempt);
     // Julia cannot tell that an earlier cache is of other kernels.
@@ -50,6 +50,7 @@ pub(crate) fn run(
 /// Returns the file of the machine code, unless that failed.
 fn compile(
     build: &Build<'_>,
+    attempt: &Attempt,
     packages: &[Package],
     trace: &Trace,
     gpu: &GpuTrace,
@@ -64,7 +65,7 @@ fn compile(
         capabilities: cuda::capabilities_to_compile_for(job.target.cuda, wanted, gpu.capability),
         output: build.program_path(&table),
     };
-    let mut julia = build.julia(Role::Run, Backend::Chained)?.on_baseline_cpu();
+    let mut julia = build.julia(Role::Kernels(attempt), attempt.backend)?.on_baseline_cpu();
     julia.sandbox.hide_gpus();
     let (process, _) = julia.ask(&request)?;
     Ok(process.failure(DefaultCauses::JULIA).is_none().then_some(table))

@@ -1,7 +1,7 @@
 "What all known versions of CUDA.jl and GPUCompiler have in common. Load the packages first."
 module Cuda
 
-using ..CudaPackages: GPU_COMPILER, SERIALIZATION, cuda_module
+using ..CudaPackages: GPU_COMPILER, SERIALIZATION, cuda_module, renew_generators
 
 const CUDA = cuda_module()::Module
 const GPUCompiler = Base.root_module(GPU_COMPILER)
@@ -29,12 +29,15 @@ function code_options()::NTuple{5, Int}
 end
 
 function method_instance(@nospecialize(signature::Type))::Core.MethodInstance
-    callee, arguments... = signature.parameters
-    return GPUCompiler.methodinstance(callee, Tuple{arguments...})
+    return Core.Compiler.specialize_method(Base._which(signature))
 end
 
-"From 6.3, CUDA.jl's compiler sees no method that came after it had started. In an image it sees all."
+"""
+Have the compiler see all methods, as it does in an image. From 6.3, CUDA.jl hides those from it that
+came after it had started.
+"""
 function unfreeze_compiler()
+    renew_generators(CUDA)
     isdefined(CUDA, :_initialization_world) || return
     CUDA._initialization_world[] = Base.get_world_counter()
 end

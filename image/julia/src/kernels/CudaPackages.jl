@@ -15,6 +15,24 @@ function cuda_module()::Union{Module, Nothing}
 end
 
 """
+Have the `@generated` functions of CUDA.jl and its compiler run with today's methods.
+
+Julia runs a generator with the methods that there were at its definition, and an image has no code
+for those. These generators only build LLVM's IR, which later methods do not change.
+"""
+function renew_generators(cuda::Module)
+    compiler = Base.root_module(GPU_COMPILER)
+    packages = (cuda, compiler, compiler.LLVM)
+    world = Base.get_world_counter()
+    for table in (Core.methodtable, cuda.method_table)
+        Base.visit(table) do method::Method
+            is_wanted = Base.hasgenerator(method) && Base.moduleroot(method.module) in packages
+            is_wanted && @atomic method.primary_world = world
+        end
+    end
+end
+
+"""
 The name of the module that knows how the loaded CUDA.jl keeps its kernels, or `nothing` if none does.
 
 Each such module has these functions:

@@ -13,7 +13,8 @@ module WriteImage
 
 import ..JlkilnRuntime as Runtime
 using ..Constants: plan_corrections
-using ..Facts: CAN_LEAVE_OUT_STOCK_CODE
+using ..CudaPackages: cache_module, cuda_module, renew_generators
+using ..Facts: CACHES_GPU_CODE, CAN_LEAVE_OUT_STOCK_CODE
 using ..Findings: findings, method_names
 using ..Jlkiln: call, load
 using ..OnDemand: when_needed
@@ -93,6 +94,7 @@ end
 
 "Precompile what is known to be called, and return the signatures."
 function known_calls(request::Request)::Vector{Type}
+    CACHES_GPU_CODE && cache_module() !== nothing && renew_generators(cuda_module())
     signatures = request.trace === nothing ? Type[] : call(load(:Replay), :replay, request.trace)
     if request.kind === :app
         precompile(Runtime.run_app, ())
