@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 /// All that can shape an archive or a verdict, apart from the Julia programs.
-const SOURCES: [&str; 14] = [
+const SOURCES: [&str; 15] = [
     "../Cargo.lock",
     "../agent/src/check",
     "../agent/src/job.rs",
@@ -22,6 +22,7 @@ const SOURCES: [&str; 14] = [
     "../dist/src/client/install",
     "../embedded",
     "../matrix/src",
+    "../prelink/src",
     "../runner/src",
     "../supervise/src",
     "../triage/rules",
@@ -115,12 +116,15 @@ fn main() -> io::Result<()> {
     }
     if is_linux && variable("CARGO_CFG_TARGET_ARCH") == "x86_64" {
         run(rustc("layout", &out).arg("--crate-type=rlib"));
-        compile_stub(&out);
+        for folder in ["stub", "heap"] {
+            run(object(folder, &out).args(["--extern=jlkiln_layout", "-L"]).arg(&out));
+        }
         compile_preload(&out);
         run(&mut object("library", &out));
         return Ok(());
     }
     fs::write(out.join("libjlkiln_preload.so"), [])?;
+    fs::write(out.join("jlkiln_heap.o"), [])?;
     fs::write(out.join("jlkiln_library.o"), [])?;
     fs::write(out.join("jlkiln_stub.o"), [])
 }
@@ -130,10 +134,6 @@ fn object(folder: &str, out: &Path) -> Command {
     let mut command = rustc(folder, out);
     command.args(["--crate-type=staticlib", "--emit=obj,link", "-Clto"]);
     command
-}
-
-fn compile_stub(out: &Path) {
-    run(object("stub", out).args(["--extern=jlkiln_layout", "-L"]).arg(out));
 }
 
 fn library(folder: &str, out: &Path) -> Command {

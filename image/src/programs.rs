@@ -28,6 +28,9 @@ static FILES: LazyLock<Vec<(&str, Cow<'_, str>)>> = LazyLock::new(|| {
 /// chained.
 pub(crate) const STUB: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jlkiln_stub.o"));
 
+/// The code that hands a prelinked heap to Julia, as an object file.
+pub(crate) const HEAP: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jlkiln_heap.o"));
+
 /// The code of a shared library's own file, and of the program that calls it, as an object file.
 pub(crate) const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/jlkiln_library.o"));
 

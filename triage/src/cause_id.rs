@@ -12,6 +12,7 @@ pub enum CauseId {
     BuildsDisagree,
     BundleFileMissing,
     CannotChain,
+    CannotPrelink,
     CompilerCrash,
     DetachedProcess,
     ExecutableUnchecked,

@@ -6,6 +6,7 @@
 //! number. All sizes and offsets are in bytes.
 #![no_std]
 
+pub mod heap;
 pub mod structs;
 mod v1_10;
 mod v1_11;

@@ -30,6 +30,20 @@ pub struct OffsetList {
     pub list: FunctionList<u32>,
 }
 
+/// `arraylist_t`.
+#[repr(C)]
+pub struct ArrayList {
+    pub length: usize,
+    pub capacity: usize,
+    pub items: *mut *mut u8,
+}
+
+/// A node of the table of symbols. Its hash and its name follow.
+#[repr(C)]
+pub struct Symbol {
+    pub children: [*mut Symbol; 2],
+}
+
 pub const PAGE_SIZE: usize = 1 << 14;
 pub const PAGES_IN_BLOCK: usize = 4096;
 /// What a page has for its first free cell, if it has none.

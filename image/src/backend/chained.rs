@@ -18,6 +18,6 @@ pub(super) fn make(
     let parent = link::chain_parent(build)?;
     let Written { file, contents } = write::run(build, attempt, &parent, &inputs)?;
     let image = link::chained(build, &file, &contents.donors)?;
-    probe::run(build, &image)?;
+    probe::chain(build, &image)?;
     Ok(Linked { backend: attempt.backend, image, contents })
 }

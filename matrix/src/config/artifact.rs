@@ -67,6 +67,9 @@ pub struct Artifact {
     /// On Linux, make strings that come from `@__DIR__` lead into the installed bundle. Default:
     /// true.
     pub relocate: Option<bool>,
+    /// `false` leaves the image's objects for Julia to relocate, which makes each start slower.
+    /// Default: true.
+    pub prelink: Option<bool>,
     /// `true` gives equal bytes for equal inputs, or fails. `false` records nothing. Default: record
     /// what a rebuild needs, wherever that can be done.
     pub reproducible: Option<bool>,
@@ -152,6 +155,8 @@ pub struct BuildOptions {
     pub cpu_target: String,
     pub optimize: u8,
     pub relocate: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prelink: bool,
     #[serde(default, skip_serializing_if = "Reproducible::is_no")]
     pub reproducible: Reproducible,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -259,6 +264,7 @@ impl Artifact {
                 self.cpu_target.as_deref().unwrap_or(platform.portable_cpu_target()),
             ),
             optimize: self.optimize.unwrap_or(2),
+            prelink: self.prelink.unwrap_or(true),
             // Windows has no short name for every folder. Without one, a check could pass where a
             // user's longer path fails.
             relocate: self.relocate.unwrap_or(true) && !platform.is_windows(),

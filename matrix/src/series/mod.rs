@@ -14,6 +14,7 @@ use crate::version::Version;
 pub struct Series {
     minor: u32,
     pub can_chain: bool,
+    pub can_prelink: bool,
     pub can_trim: bool,
     pub can_be_reproducible: bool,
     /// Its image writer compiles a method for its signature alone, though nothing calls it.
@@ -33,6 +34,7 @@ pub struct Series {
 const UNKNOWN: Series = Series {
     minor: 0,
     can_chain: false,
+    can_prelink: false,
     can_trim: false,
     can_be_reproducible: false,
     compiles_uncalled_methods: true,
@@ -61,7 +63,7 @@ pub const KNOWN: [Series; 4] = [
         plain_stack_since: 4,
         ..UNKNOWN
     },
-    Series { minor: 12, can_chain: true, can_trim: true, can_be_reproducible: true, ..UNKNOWN },
+    Series { minor: 12, can_chain: true, can_prelink: true, can_trim: true, can_be_reproducible: true, ..UNKNOWN },
     Series { minor: 13, can_chain: true, can_trim: true, can_be_reproducible: true, ..UNKNOWN },
 ];
 

@@ -12,12 +12,14 @@ use super::files;
 use crate::{cargo, output};
 
 /// Each crate that ships may use only those before it.
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 15] = [
     "jlkiln-layout",
     "jlkiln-counter",
+    "jlkiln-heap",
     "jlkiln-library",
     "jlkiln-preload",
     "jlkiln-stub",
+    "jlkiln-prelink",
     "jlkiln-supervise",
     "jlkiln-matrix",
     "jlkiln-triage",

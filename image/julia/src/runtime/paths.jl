@@ -112,10 +112,12 @@ Put `new` in each place of the loaded `library` that `list` names, and that begi
 """
 function overwrite_listed(library::String, list::String, expected::String, new::String)
     isfile(list) || return
-    data = find_symbol(library, "jl_system_image_data")
-    data == C_NULL && return
-    for offset in read_offsets(list)
-        place = data + offset
+    heap = find_symbol(library, "jl_system_image_data")
+    tables = find_symbol(library, "jl_image_pointers")
+    heap == C_NULL && return
+    # `image/src/bundle/path_offsets.rs` writes the entries.
+    for entry in read_offsets(list)
+        place = (isodd(entry) ? heap : tables) + (entry >> 1)
         if has_prefix(place, expected) && make_writable(place, sizeof(new))
             ccall(:memcpy, Ptr{Cvoid}, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), place, new, sizeof(new))
         end

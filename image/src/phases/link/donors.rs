@@ -12,6 +12,7 @@ use object::elf::{PT_LOAD, ProgramHeader64};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, U64};
 
+use super::heap::JULIAS_HEAP_SYMBOL;
 use crate::protocol::image::Donor;
 
 /// Beside the image. Its name begins as the image's does, because it belongs to that one file.
@@ -41,7 +42,7 @@ pub(super) fn copy(donor: &Donor, file: &Path, image_folder: &Path) -> Result<()
 fn read(file: fs::File) -> Option<(Headers, Range<u64>)> {
     let cache = ReadCache::new(file);
     let elf = ElfFile64::<LittleEndian, _>::parse(&cache).ok()?;
-    let heap = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok("jl_system_image_data"))?;
+    let heap = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok(JULIAS_HEAP_SYMBOL))?;
     let section = elf.section_by_index(heap.section_index()?).ok()?;
     let start = section.file_range()?.0 + (heap.address() - section.address());
     let end = start + heap.size();
