@@ -8,7 +8,7 @@ use jlkiln_testkit::repository;
 use serde_json::{Value, json};
 
 use crate::harness::{Ran, STORE, World, stock_julia, verdict};
-use crate::julias;
+use crate::{julias, prelinked};
 
 /// Builds the `Loom` fixture, and takes its sources and caches away.
 fn build_loom(julia: &str, artifact: &str) -> (World, Value) {
@@ -159,6 +159,7 @@ fn a_sysimage_borrows_code_and_is_interactive() {
     assert_eq!(kernel.unwrap()["method"], "LoomKernels.kernel(::Vector{Float32})");
     let prefix = world.julia(julias::version());
 
+    prelinked::heap_stays_shared_or_moves(&world, &build, || julia_with(&world, &prefix, &image));
     // An image that is built on an installed Julia has a copy of that one's sysimage.
     if julias::is_condas() {
         refuses_another_stock_image(&world, &prefix, &image);
@@ -188,9 +189,11 @@ fn a_sysimage_borrows_code_and_is_interactive() {
     };
     let stock = counts(stock_julia(&prefix, &world.path("depot")));
     assert_eq!(stock.matches(" passed, 0 failed").count(), 5, "{stock}");
-    let mut chained = julia_with(&world, &prefix, &image);
-    chained.arg("--compiled-modules=existing");
-    assert_eq!(counts(chained), stock);
+    for variables in [None, Some(("JLKILN_RANDOM_HEAP", "1"))] {
+        let mut chained = julia_with(&world, &prefix, &image);
+        chained.arg("--compiled-modules=existing").envs(variables);
+        assert_eq!(counts(chained), stock);
+    }
 }
 
 #[test]

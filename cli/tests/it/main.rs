@@ -30,6 +30,7 @@ mod outages;
 mod package_server;
 mod parity;
 mod pasting;
+mod prelinked;
 mod programs;
 mod queue;
 mod rebuilds;

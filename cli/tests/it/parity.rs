@@ -19,19 +19,22 @@ enum Form {
     /// A sysimage of Julia 1.10.
     Older,
     App,
-    /// A copy of the app, at a path of another length.
+    /// A copy of the app, at a path of another length, and with its heap at another address.
     MovedApp,
     Trimmed,
     MovedTrimmed,
     Library,
+    /// The library, with its heap at another address.
+    MovedLibrary,
 }
 
-const FORMS: [Form; 8] = [Stock, Sysimage, Older, App, MovedApp, Trimmed, MovedTrimmed, Library];
+const FORMS: [Form; 9] =
+    [Stock, Sysimage, Older, App, MovedApp, Trimmed, MovedTrimmed, Library, MovedLibrary];
 const TRIMMED: &[Form] = &[Trimmed, MovedTrimmed];
 
 /// Each case, with its output, its exit code, and the forms that cannot run it.
 const CASES: &[(&str, &str, i32, &[Form])] = &[
-    ("arguments", "arguments,--verbose true\n", 0, &[Library]),
+    ("arguments", "arguments,--verbose true\n", 0, &[Library, MovedLibrary]),
     ("idioms", "14 3 1\ntrue 2 12\n1 1.5 word 1180591620717411303424\n", 0, &[]),
     ("garbage", "21777792 x1 x2 x3 x4\n", 0, &[]),
     ("exit_hooks", "hook x1\n", 7, &[]),
@@ -89,7 +92,8 @@ impl Images {
             (MovedApp, vec![world.path("moved-app/bin/app")]),
             (Trimmed, vec![trimmed.join("bin/trimmed")]),
             (MovedTrimmed, vec![world.path("moved-trimmed/bin/trimmed")]),
-            (Library, host.into()),
+            (Library, host.to_vec()),
+            (MovedLibrary, host.into()),
         ];
         Self { world, starts }
     }
@@ -104,6 +108,9 @@ impl Images {
         }
         command.arg(case).env_clear().env("PATH", "/usr/bin:/bin").env("LANG", "C.UTF-8");
         command.env("HOME", self.world.path("me")).env("TMPDIR", self.world.path("tmp"));
+        if [MovedApp, MovedLibrary].contains(&form) {
+            command.env("JLKILN_RANDOM_HEAP", "1");
+        }
         // No builder has so many.
         command.env("JULIA_CPU_THREADS", "7").env("OPENBLAS_NUM_THREADS", "1");
         command

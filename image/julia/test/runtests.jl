@@ -11,6 +11,7 @@ include("../src/Jlkiln.jl")
             "leaks",
             "interface",
             "runtime",
+            "smoke",
         )
         Base.include(Module(), joinpath(@__DIR__, name * ".jl"))
     end

@@ -56,7 +56,7 @@ pub(crate) enum Role<'a> {
 }
 
 /// The part of an environment that differs between an ordinary build and a reproducible one.
-trait Mode {
+trait Mode: Sync {
     fn workspace_rules(&self, job: &BuildJob) -> Rules;
 
     /// Lets every process reach the workspace, its Julia and jlkiln's programs.

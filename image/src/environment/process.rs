@@ -1,6 +1,6 @@
 //! One process of a build, from its command to its end.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -60,8 +60,14 @@ impl<'a> Process<'a> {
     }
 
     /// Runs the program of `request`, and returns its last reply if it gave any.
-    pub fn ask<R: Request>(mut self, request: &R) -> Result<(Ended, Option<R::Reply>)> {
-        let exchange = Exchange::new(&self.build.workspace.scratch(), request)?;
+    pub fn ask<R: Request>(self, request: &R) -> Result<(Ended, Option<R::Reply>)> {
+        let scratch = self.build.workspace.scratch();
+        self.ask_in(&scratch, request)
+    }
+
+    /// As [`Self::ask`], with the request in `folder`. Processes that run at once each need their own.
+    pub fn ask_in<R: Request>(mut self, folder: &Path, request: &R) -> Result<(Ended, Option<R::Reply>)> {
+        let exchange = Exchange::new(folder, request)?;
         exchange.add_to(&mut self.command, &self.build.programs);
         Ok((self.run()?, exchange.reply()?))
     }

@@ -1,7 +1,8 @@
 //! Shipping the kernels that a workload launched.
 
-use std::path::PathBuf;
+use std::io;
 
+use fs_err as fs;
 use jlkiln_dist::files;
 use jlkiln_matrix::config::Backend;
 use jlkiln_matrix::pkg::manifest::Package;
@@ -11,10 +12,13 @@ use jlkiln_matrix::{Finding, record};
 use jlkiln_runner::Result;
 use jlkiln_runner::process::DefaultCauses;
 use jlkiln_triage::CauseId;
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use super::trace::Trace;
 use crate::environment::{Build, Role};
 use crate::plan::Attempt;
+use crate::protocol::ProgramPath;
 use crate::protocol::image::ShippedKernels;
 use crate::protocol::precompile::{CompileKernels, KERNELS_PACKAGE, Kernels};
 use crate::workspace::cache_folder;
@@ -35,40 +39,65 @@ pub(crate) fn run(
         return Ok(None);
     };
     build.phase("kernels");
-    let Some(table) = compile(build, attempt, packages, trace, gpu)? else { return Ok(None) };
+    let Some(tables) = compile(build, attempt, packages, trace, gpu)? else { return Ok(None) };
 
     let role = Role::Kernels(attempt);
     // Julia cannot tell that an earlier cache is of other kernels.
     let depot = &build.depots(role)?[0];
     files::remove_tree(&cache_folder(depot, build.toolchain.series(), KERNELS_PACKAGE))?;
-    let request = Kernels { packages, table: build.program_path(&table) };
+    let request = Kernels { packages, tables };
     let (process, _) = build.julia(role, attempt.backend)?.on_baseline_cpu().ask(&request)?;
     let has_passed = process.failure(DefaultCauses::JULIA).is_none();
     Ok(has_passed.then(|| Package::named(KERNELS_PACKAGE, UUID)))
 }
 
-/// Returns the file of the machine code, unless that failed.
+/// Returns the files of the machine code, unless that failed. Each is from a process of its own.
 fn compile(
     build: &Build<'_>,
     attempt: &Attempt,
     packages: &[Package],
     trace: &Trace,
     gpu: &GpuTrace,
-) -> Result<Option<PathBuf>> {
+) -> Result<Option<Vec<ProgramPath>>> {
     let job = build.job;
     let wanted = job.options.gpu_capabilities.as_deref();
-    let table = build.workspace.file("kernel-table.jls");
-    let request = CompileKernels {
-        packages,
-        launched: trace.launched_kernels().map(|file| build.program_path(&file)),
-        common: trace.common_kernels().map(|file| build.program_path(&file)),
-        capabilities: cuda::capabilities_to_compile_for(job.target.cuda, wanted, gpu.capability),
-        output: build.program_path(&table),
-    };
-    let mut julia = build.julia(Role::Kernels(attempt), attempt.backend)?.on_baseline_cpu();
-    julia.sandbox.hide_gpus();
-    let (process, _) = julia.ask(&request)?;
-    Ok(process.failure(DefaultCauses::JULIA).is_none().then_some(table))
+    let shares = share_count(gpu.kernels_launched.unwrap_or(0) as usize);
+    let mut work = Vec::new();
+    for share in 1..=shares {
+        let folder = build.workspace.file(&format!("kernels-{share}"));
+        fs::create_dir_all(&folder)?;
+        let request = CompileKernels {
+            packages,
+            launched: trace.launched_kernels().map(|file| build.program_path(&file)),
+            common: trace.common_kernels().map(|file| build.program_path(&file)),
+            capabilities: cuda::capabilities_to_compile_for(job.target.cuda, wanted, gpu.capability),
+            share,
+            shares,
+            output: build.program_path(&folder.join("table.jls")),
+        };
+        let mut julia = build.julia(Role::Kernels(attempt), attempt.backend)?.on_baseline_cpu();
+        julia.sandbox.hide_gpus();
+        // In a recorded build they all draw the same names for temporary files.
+        julia.sandbox.set_temporary(&folder);
+        work.push((julia, folder, request));
+    }
+
+    let pool = ThreadPoolBuilder::new().num_threads(attempt.threads).build();
+    pool.map_err(io::Error::other)?.install(|| {
+        let tables = work.into_par_iter().map(|(julia, folder, request)| {
+            let (process, _) = julia.ask_in(&folder, &request)?;
+            Ok(process.failure(DefaultCauses::JULIA).is_none().then_some(request.output))
+        });
+        tables.collect()
+    })
+}
+
+/// How many processes compile the kernels. A recorded build's bytes may depend on that, so the machine
+/// has no say. Each takes as long to start as to compile some ten kernels.
+fn share_count(launched: usize) -> usize {
+    const FOR_COMMON_OPERATIONS: usize = 4;
+    const KERNELS_IN_SHARE: usize = 32;
+    (FOR_COMMON_OPERATIONS + launched / KERNELS_IN_SHARE).min(8)
 }
 
 /// What the record says of the kernels. `None` if the workload launched none.

@@ -102,6 +102,9 @@ pub(crate) struct CompileKernels<'a> {
     pub launched: Option<ProgramPath>,
     pub common: Option<ProgramPath>,
     pub capabilities: Vec<Capability>,
+    /// It takes the kernel of this number, which counts from 1, and each that is `shares` further.
+    pub share: usize,
+    pub shares: usize,
     pub output: ProgramPath,
 }
 
@@ -117,8 +120,8 @@ pub(crate) const KERNELS_PACKAGE: &str = "JlkilnKernels";
 #[derive(Serialize)]
 pub(crate) struct Kernels<'a> {
     pub packages: &'a [Package],
-    /// The output of [`CompileKernels`].
-    pub table: ProgramPath,
+    /// The outputs of [`CompileKernels`].
+    pub tables: Vec<ProgramPath>,
 }
 
 impl Request for Kernels<'_> {

@@ -5,6 +5,7 @@ function add_index!(values::AbstractVector{Int32})
     i = CUDA.threadIdx().x
     CUDA.sync_threads()
     @inbounds values[i] += i
+    return nothing
 end
 
 CUDA.functional(true)

@@ -15,13 +15,13 @@ const OWN_PARTS = Vector{Int}[]
 
 "Julia traces a method once. So no finalizer may run meanwhile, or its methods would be left out too."
 function outside_the_trace(work::Function, trace::String)
-    start = filesize(trace)
     was_enabled = GC.enable(false)
+    start = filesize(trace)
     try
         return invokelatest(work)
     finally
-        GC.enable(was_enabled)
         push!(OWN_PARTS, [start, filesize(trace)])
+        GC.enable(was_enabled)
     end
 end
 

@@ -13,6 +13,8 @@ struct Request
     launched::Union{String, Nothing}
     common::Union{String, Nothing}
     capabilities::Vector{String}
+    share::Int
+    shares::Int
     output::String
 end
 

@@ -67,10 +67,15 @@ function compile_kernel(bytes::Vector{UInt8}, targets::Vector{Target}, can_set_s
     return (; signature, variants, capabilities)
 end
 
-function compile_file(file::Union{String, Nothing}, targets::Vector{Target}, can_set_symbols::Bool)
+"This process's share of the kernels in `file`."
+function own_share(request::Request, file::Union{String, Nothing})::Vector{Vector{UInt8}}
+    file === nothing && return []
+    return Serialization.deserialize(file)[request.share:request.shares:end]
+end
+
+function compile_all(share::Vector{Vector{UInt8}}, targets::Vector{Target}, can_set_symbols::Bool)
     kernels = NamedTuple[]
-    file === nothing && return kernels
-    for bytes in Serialization.deserialize(file)
+    for bytes in share
         try
             push!(kernels, compile_kernel(bytes, targets, can_set_symbols))
         catch exception
@@ -85,8 +90,8 @@ function write_table(request::Request, can_set_symbols::Bool)
     table = (;
         options = code_options(),
         runtime = runtime_sources(),
-        launched = compile_file(request.launched, targets, can_set_symbols),
-        common = compile_file(request.common, targets, can_set_symbols),
+        launched = compile_all(own_share(request, request.launched), targets, can_set_symbols),
+        common = compile_all(own_share(request, request.common), targets, can_set_symbols),
     )
     Serialization.serialize(request.output, table)
 end

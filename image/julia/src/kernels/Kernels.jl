@@ -6,7 +6,7 @@ using ..Protocol: REQUEST_FILE
 struct Request
     packages::Vector{Base.PkgId}
     "What `CompileKernels` has written."
-    table::String
+    tables::Vector{String}
 end
 
 function main(::Request)

@@ -88,7 +88,7 @@ function set_symbols(kernel::CUDA.CuFunction, image::Vector{UInt8})
     end
 end
 
-let table = Serialization.deserialize(REQUEST.table)
+for table in map(Serialization.deserialize, REQUEST.tables)
     foreach(kernel -> add_kernel(kernel, table, true), table.launched)
     foreach(kernel -> add_kernel(kernel, table, false), table.common)
 end
