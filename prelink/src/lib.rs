@@ -55,8 +55,13 @@ pub fn prelink(heap: &[u8], layout: &Layout) -> Result<Prelinked> {
     let objects = gathering.arrange(stream.objects);
     let functions = relocating::moved_functions(&stream, &gathering);
     let remaining = relocating::remaining_lists(&stream, &lists, &gathering)?.bytes();
-    let shortened =
-        Stream { objects: &objects, symbols: &[], lists: &remaining, functions: &functions, ..stream };
+    let shortened = Stream {
+        objects: &objects,
+        symbols: &[],
+        lists: &remaining,
+        functions: &functions,
+        ..stream
+    };
     let places = shortened.write(&mut block, layout);
     drop(objects);
     let heap = HEAP_OFFSET..block.len();

@@ -15,10 +15,18 @@ use crate::{Result, Unexpected};
 /// What a word of a serialised heap stands for.
 #[derive(PartialEq)]
 enum Reference {
-    Object { offset: usize },
-    Constant { offset: usize },
-    RuntimeValue { index: usize },
-    Symbol { index: usize },
+    Object {
+        offset: usize,
+    },
+    Constant {
+        offset: usize,
+    },
+    RuntimeValue {
+        index: usize,
+    },
+    Symbol {
+        index: usize,
+    },
     /// The root task, or one of libjulia's functions. Only the running Julia knows its address.
     Late,
 }

@@ -108,7 +108,8 @@ impl<'a> Node<'a> {
 
 /// What `objectid` gives for a symbol.
 pub fn symbol_hash(mut name: &[u8]) -> u64 {
-    let murmur = murmur3::murmur3_x64_128(&mut name, SYMBOL_HASH_SEED).expect("a slice is readable");
+    let murmur =
+        murmur3::murmur3_x64_128(&mut name, SYMBOL_HASH_SEED).expect("a slice is readable");
     // The rest is Thomas Wang's mixing of 64 bits.
     let mut key = ((murmur >> 64) as u64 ^ (u64::MAX / 3 * 2)).wrapping_neg();
     key = (!key).wrapping_add(key << 21);

@@ -19,8 +19,11 @@ const OTHER_OFFSET: Alteration =
     ("chained/Assumptions.jl", "CodeInstance, :specptr,", "CodeInstance, :rettype,");
 const OTHER_TABLES: Alteration =
     ("chained/Libraries.jl", "int32_at(header) == layout", "int32_at(header) != layout");
-const PRELINKED_IS_REFUSED: Alteration =
-    ("../bin/heap_probe.jl", "const PLANTED", "Symbol(\"#jlkiln_root\") === ccall(:jl_get_root_symbol, Any, ()) && exit(1)\nconst PLANTED");
+const PRELINKED_IS_REFUSED: Alteration = (
+    "../bin/heap_probe.jl",
+    "const PLANTED",
+    "Symbol(\"#jlkiln_root\") === ccall(:jl_get_root_symbol, Any, ()) && exit(1)\nconst PLANTED",
+);
 
 /// Runs an altered jlkiln on a package that stops the build as soon as a whole image is begun.
 fn run_altered(fault: Alteration) -> (Ran, Value) {
@@ -69,7 +72,9 @@ fn a_heap_that_fails_its_probe_is_linked_as_julia_wrote_it() {
     world.config("P", "julia = '1.12.5'", &options);
     world.alter_jlkiln(PRELINKED_IS_REFUSED);
     let ran = world.run("run P --store store --require-all").exits(0);
-    ran.stdout_has("warning[cannot-prelink]: The image is not prelinked, because it fails its probe.");
+    ran.stdout_has(
+        "warning[cannot-prelink]: The image is not prelinked, because it fails its probe.",
+    );
 }
 
 #[test]

@@ -28,7 +28,8 @@ fn start(julia: &mut Command) -> Start {
 fn take_address(world: &World, julia: &mut Command, address: &str) {
     let page = format!("(void *)({address} & -4096L)");
     let take = format!("mmap({page}, 1, PROT_NONE, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);");
-    let code = format!("#include <sys/mman.h>\n__attribute__((constructor)) void take() {{ {take} }}");
+    let code =
+        format!("#include <sys/mman.h>\n__attribute__((constructor)) void take() {{ {take} }}");
     world.write("squatter.c", code);
     world.sh("cc -shared -fPIC squatter.c -o squatter.so");
     julia.env("LD_PRELOAD", "./squatter.so");

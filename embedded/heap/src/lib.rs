@@ -66,7 +66,8 @@ pub unsafe extern "C" fn place_heap() -> *mut u8 {
 
 /// Julia keeps a `nothing` that it finds, and makes its first symbol the root of its table.
 unsafe fn adopt_runtime_objects(block: *mut u8, header: &Header) {
-    let symbol_at = |offset| if offset == 0 { null_mut() } else { block.wrapping_add(offset).cast() };
+    let symbol_at =
+        |offset| if offset == 0 { null_mut() } else { block.wrapping_add(offset).cast() };
     // SAFETY: Julia has not started, so nothing else reads either.
     unsafe {
         jl_nothing = block.add(header.nothing);

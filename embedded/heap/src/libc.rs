@@ -44,8 +44,14 @@ unsafe extern "C" {
     pub safe fn abort() -> !;
     pub fn dl_iterate_phdr(visit: Visitor, argument: *mut c_void) -> c_int;
     pub fn getenv(name: *const c_char) -> *const c_char;
-    pub fn mmap(at: *mut u8, size: usize, access: c_int, flags: c_int, file: c_int, offset: i64)
-    -> *mut u8;
+    pub fn mmap(
+        at: *mut u8,
+        size: usize,
+        access: c_int,
+        flags: c_int,
+        file: c_int,
+        offset: i64,
+    ) -> *mut u8;
     pub fn mprotect(at: *mut u8, size: usize, access: c_int) -> c_int;
     pub fn mremap(at: *mut u8, size: usize, new_size: usize, flags: c_int, ...) -> *mut u8;
     pub fn munmap(at: *mut u8, size: usize) -> c_int;

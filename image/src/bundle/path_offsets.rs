@@ -25,7 +25,8 @@ pub(super) fn find(image: &Path, folder: &str) -> Result<Vec<u8>> {
         let symbol = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok(name))?;
         Some(symbol.address()..symbol.address() + symbol.size())
     };
-    let heap = range_of(HEAP_SYMBOL).or_else(|| range_of(JULIAS_HEAP_SYMBOL)).ok_or_else(damaged)?;
+    let heap =
+        range_of(HEAP_SYMBOL).or_else(|| range_of(JULIAS_HEAP_SYMBOL)).ok_or_else(damaged)?;
     let tables = range_of("jl_image_pointers").ok_or_else(damaged)?;
     // The rest of a prelinked block has the symbols, whose names may not change.
     let block = range_of(BLOCK_SYMBOL).unwrap_or_default();

@@ -66,7 +66,11 @@ impl<'a> Process<'a> {
     }
 
     /// As [`Self::ask`], with the request in `folder`. Processes that run at once each need their own.
-    pub fn ask_in<R: Request>(mut self, folder: &Path, request: &R) -> Result<(Ended, Option<R::Reply>)> {
+    pub fn ask_in<R: Request>(
+        mut self,
+        folder: &Path,
+        request: &R,
+    ) -> Result<(Ended, Option<R::Reply>)> {
         let exchange = Exchange::new(folder, request)?;
         exchange.add_to(&mut self.command, &self.build.programs);
         Ok((self.run()?, exchange.reply()?))

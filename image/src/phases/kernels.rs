@@ -70,7 +70,11 @@ fn compile(
             packages,
             launched: trace.launched_kernels().map(|file| build.program_path(&file)),
             common: trace.common_kernels().map(|file| build.program_path(&file)),
-            capabilities: cuda::capabilities_to_compile_for(job.target.cuda, wanted, gpu.capability),
+            capabilities: cuda::capabilities_to_compile_for(
+                job.target.cuda,
+                wanted,
+                gpu.capability,
+            ),
             share,
             shares,
             output: build.program_path(&folder.join("table.jls")),

@@ -63,7 +63,14 @@ pub const KNOWN: [Series; 4] = [
         plain_stack_since: 4,
         ..UNKNOWN
     },
-    Series { minor: 12, can_chain: true, can_prelink: true, can_trim: true, can_be_reproducible: true, ..UNKNOWN },
+    Series {
+        minor: 12,
+        can_chain: true,
+        can_prelink: true,
+        can_trim: true,
+        can_be_reproducible: true,
+        ..UNKNOWN
+    },
     Series { minor: 13, can_chain: true, can_trim: true, can_be_reproducible: true, ..UNKNOWN },
 ];
 

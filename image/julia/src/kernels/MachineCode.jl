@@ -22,9 +22,15 @@ const WATCH = Ref(Watch(; moves_symbols = false))
 
 is_foreign(job::Any)::Bool = job isa CompilerJob && !(job isa CudaJob)
 
+"GPUCompiler 1 gives a symbol's address to the code as it is emitted, and 2 before it is optimised."
+function move_symbols_if_wanted!(code::LLVM.Module)
+    WATCH[].moves_symbols && union!(WATCH[].symbols, move_symbols_to_variables!(code))
+end
+
 function GPUCompiler.compile_method_instance(job::CudaJob)
     push!(WATCH[].sources, job.source.specTypes)
     result = invoke(GPUCompiler.compile_method_instance, Tuple{CompilerJob}, job)
+    move_symbols_if_wanted!(first(result))
     if haskey(LLVM.functions(first(result)), "deferred_codegen")
         WATCH[].has_foreign_code |= any(is_foreign, values(GPUCompiler.deferred_codegen_jobs))
     end
@@ -32,7 +38,7 @@ function GPUCompiler.compile_method_instance(job::CudaJob)
 end
 
 function GPUCompiler.optimize!(job::CudaJob, code::LLVM.Module; options...)
-    WATCH[].moves_symbols && append!(WATCH[].symbols, move_symbols_to_variables!(code))
+    move_symbols_if_wanted!(code)
     return invoke(GPUCompiler.optimize!, Tuple{CompilerJob, LLVM.Module}, job, code; options...)
 end
 
