@@ -118,7 +118,7 @@ pub(crate) fn none_shipped(
     trace: &Trace,
     kernels: &record::Kernels,
 ) -> Option<Finding> {
-    let reason = if backend != Backend::Chained || build.toolchain.series().minor() < 12 {
+    let reason = if backend != Backend::Chained || !build.toolchain.series().can_ship_kernels {
         "Only a chained image on Julia 1.12 or later can hold kernels."
     } else if build.job.options.second_opinion {
         "With `second_opinion`, an image holds no kernels."

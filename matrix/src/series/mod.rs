@@ -17,6 +17,8 @@ pub struct Series {
     pub can_prelink: bool,
     pub can_trim: bool,
     pub can_be_reproducible: bool,
+    /// Its package caches keep the code that a GPU compiler has inferred.
+    pub can_ship_kernels: bool,
     /// Its image writer compiles a method for its signature alone, though nothing calls it.
     pub compiles_uncalled_methods: bool,
     /// It has `--compiled-modules=existing`.
@@ -37,6 +39,7 @@ const UNKNOWN: Series = Series {
     can_prelink: false,
     can_trim: false,
     can_be_reproducible: false,
+    can_ship_kernels: false,
     compiles_uncalled_methods: true,
     can_keep_to_existing_caches: true,
     needs_opaque_pointers: false,
@@ -69,9 +72,10 @@ pub const KNOWN: [Series; 4] = [
         can_prelink: true,
         can_trim: true,
         can_be_reproducible: true,
+        can_ship_kernels: true,
         ..UNKNOWN
     },
-    Series { minor: 13, can_chain: true, can_trim: true, can_be_reproducible: true, ..UNKNOWN },
+    Series { minor: 13, can_chain: true, can_trim: true, can_be_reproducible: true, can_ship_kernels: true, ..UNKNOWN },
 ];
 
 impl Series {
