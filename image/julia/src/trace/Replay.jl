@@ -12,29 +12,41 @@ const LITERAL_MACROS = (
     GlobalRef(Core, Symbol("@uint128_str")),
 )
 
+const NAMING_HEADS = (:., :curly, :where, :<:, :>:, :comparison, :tuple, :parameters, :kw)
+const NAMING_FUNCTIONS = Any[typeof, getfield, Symbol, <:]
+
 """
-Whether evaluating `expression` can only name a type. A trace may come from another machine, which
-must not be able to run its own code here.
+`expression` in a form that can only name a type. It throws if there is none. A trace may come from
+another machine, which must not be able to run its own code here.
 """
-function only_names(scope::Module, @nospecialize(expression::Any))::Bool
-    expression isa Expr || return true
-    head, arguments = expression.head, expression.args
-    all(argument -> only_names(scope, argument), head === :call ? arguments[2:end] : arguments) ||
-        return false
-    head === :macrocall && return arguments[1] in LITERAL_MACROS
-    head === :call ||
-        return head in (:., :curly, :where, :<:, :>:, :comparison, :tuple, :parameters, :kw)
-    only_names(scope, arguments[1]) || return false
-    callee = Core.eval(scope, arguments[1])
-    # A parameter such as `Int32(1)`, or a value of an enum.
-    is_number = callee isa DataType &&
-        isprimitivetype(callee) &&
-        all(argument -> argument isa Number, arguments[2:end])
-    return is_number ||
-        callee === typeof ||
-        callee === getfield ||
-        callee === Symbol ||
-        callee === (<:)
+function harmless(scope::Module, @nospecialize(expression::Any))
+    expression isa Expr || return expression
+    head = expression.head
+    parts = Any[harmless(scope, part) for part in expression.args]
+    if head in NAMING_HEADS || (head === :macrocall && parts[1] in LITERAL_MACROS)
+        return Expr(head, parts...)
+    end
+    callee = head === :call ? Core.eval(scope, parts[1]) : nothing
+    any(known -> known === callee, NAMING_FUNCTIONS) && return Expr(head, parts...)
+    (callee isa DataType && isbitstype(callee)) || error("it does more than name a type")
+    fields = Any[
+        Core.eval(scope, Meta.isexpr(part, :kw) ? part.args[2] : part)
+        for part in parts[2:end]
+    ]
+    return QuoteNode(printed_value(callee, fields))
+end
+
+"""
+A value in a type, such as the `'s'` in the type of Printf's `%s`. Julia prints it as a call with its
+bits or its fields, which its constructor would take for something else.
+"""
+function printed_value(@nospecialize(type::DataType), fields::Vector{Any})
+    if !isprimitivetype(type)
+        return ccall(:jl_new_structv, Any, (Any, Ptr{Any}, UInt32), type, fields, length(fields))
+    end
+    number = only(fields)::Number
+    is_bits = number isa Unsigned && sizeof(number) == sizeof(type)
+    return is_bits ? Core.bitcast(type, number) : type(number)
 end
 
 "In a named tuple, `=` gives a field its name. Anywhere else it would assign."
@@ -56,9 +68,7 @@ function add_statement!(signatures::Vector{Type}, scope::Module, line::String)::
     statement = Meta.parse(line; raise = false)
     Meta.isexpr(statement, :call, 2) || return false
     try
-        expression = with_keywords(statement.args[2])
-        only_names(scope, expression) || return false
-        signature = Core.eval(scope, expression)
+        signature = Core.eval(scope, harmless(scope, with_keywords(statement.args[2])))
         precompile(signature) || return false
         push!(signatures, signature)
         return true
