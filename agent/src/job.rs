@@ -6,7 +6,7 @@ use jlkiln_dist::index;
 use jlkiln_image::{compare, programs};
 use jlkiln_matrix::record::job::{BuildJob, Job};
 use jlkiln_matrix::record::{self, Image, Observed, Record, StoredRecord};
-use jlkiln_matrix::{Blob, Status};
+use jlkiln_matrix::{Blob, Finding, Status};
 use jlkiln_runner::Result;
 use jlkiln_runner::host::{self, Host, sandbox};
 use jlkiln_runner::inspect::secrets::Redactor;
@@ -85,6 +85,7 @@ fn write_record(
     let mut findings = failure.map(|failure| failure.findings).unwrap_or_default();
     findings.extend(log.warnings());
     findings.sort_by_key(|finding| finding.severity);
+    let findings: Vec<Finding> = findings.into_iter().map(Finding::with_own_path).collect();
 
     let mut text = format!("{}== {status}\n", log.text());
     for error in findings.iter().filter(|finding| finding.is_error()) {

@@ -16,4 +16,6 @@ pub mod pipeline;
 
 pub mod queue;
 
+pub mod cleaning;
+
 pub use jlkiln_image::workspace::shrink_caches;

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod exit;
 mod github;
+mod help;
 mod output;
 mod scaffold;
 mod signals;
@@ -12,8 +13,8 @@ use clap::Parser;
 
 use self::output::Output;
 
-const AFTER_HELP: &str =
-    "Exit codes: 0 success, 1 a negative verdict, 2 wrong usage or config, 3 infrastructure.";
+const AFTER_HELP: &str = "`jlkiln COMMAND --help` explains a command.\n\
+     Exit codes: 0 success, 1 a negative verdict, 2 wrong usage or config, 3 infrastructure.";
 
 /// Builds Julia sysimages and apps, proves that they run somewhere else, and publishes signed
 /// downloads.
@@ -31,7 +32,10 @@ struct Cli {
 }
 
 fn main() -> std::process::ExitCode {
-    let cli = Cli::parse();
+    // Only a command line that is not understood pays for the grouping.
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        help::grouped_command().try_get_matches().err().unwrap_or(error).exit()
+    });
     // Keeps a child that has no sandbox from reading this process's credentials and key through
     // /proc.
     #[cfg(unix)]

@@ -1,6 +1,7 @@
 //! Ctrl-C and its relatives.
 
 use std::ffi::c_int;
+use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -76,4 +77,36 @@ pub fn leave_to_child() -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Keeps this process alive until a child has ended. What it returns hands that child the requests
+/// to end. A terminal sends its own signals to both.
+#[cfg(unix)]
+pub fn pass_on() -> Result<impl FnOnce(&Child)> {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let mut signals = signal_hook::iterator::Signals::new(INTERRUPTS)?;
+    Ok(move |child: &Child| {
+        let child = Pid::from_child(child);
+        std::thread::spawn(move || {
+            for received in signals.forever().filter(|received| *received != signal::SIGINT) {
+                let _ = Signal::from_named_raw(received).map(|it| kill_process(child, it));
+            }
+        });
+    })
+}
+
+#[cfg(windows)]
+pub fn pass_on() -> Result<impl FnOnce(&Child)> {
+    leave_to_child()?;
+    Ok(|_: &Child| {})
+}
+
+/// What a shell reports for a program that ended with `status`.
+pub fn exit_code(status: ExitStatus) -> i32 {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        return 128 + signal;
+    }
+    status.code().unwrap_or(1)
 }

@@ -58,6 +58,11 @@ impl Finding {
         Self { evidence: Some(evidence.into()), ..self }
     }
 
+    /// With its file named as its author knows it, and not by the job's copy of it.
+    pub fn with_own_path(self) -> Self {
+        Self { file: self.file.as_deref().map(own_path), ..self }
+    }
+
     pub fn into_warning(self) -> Self {
         Self { severity: Severity::Warning, ..self }
     }
@@ -71,4 +76,33 @@ impl Finding {
 /// The root cause among `findings`.
 pub fn first_error(findings: &[Finding]) -> Option<&Finding> {
     findings.iter().find(|finding| finding.is_error())
+}
+
+/// A build has the project in `bundle*/dev/NAME`, and a check has its files in `run/files`.
+fn own_path(file: &str) -> String {
+    let parts: Vec<&str> = file.split(['/', '\\']).collect();
+    let inner = (0..parts.len()).find_map(|start| match &parts[start..] {
+        [bundle, "dev", _, inner @ ..] if is_bundle(bundle) => Some(inner),
+        [bundle, "depot", "packages", _, _, inner @ ..] if is_bundle(bundle) => Some(inner),
+        ["run", "files", inner @ ..] if start > 0 => Some(inner),
+        _ => None,
+    });
+    inner.map_or(file.into(), |inner| inner.join("/"))
+}
+
+fn is_bundle(folder: &str) -> bool {
+    folder.starts_with("bundle") || folder.starts_with("install")
+}
+
+#[cfg(test)]
+#[test]
+fn a_file_is_named_by_its_place_in_its_package() {
+    for (file, own) in [
+        ("/var/opt/jlkiln/build/bundle-000/dev/Solver/precompile.jl", "precompile.jl"),
+        ("/home/ci/dev/jlkiln/tmp/3fa9/run/files/test/smoke.jl", "test/smoke.jl"),
+        (r"C:\jlkiln\tmp\3fa9\install\depot\packages\CSV\aBc12\gen\a.jl", "gen/a.jl"),
+        ("src/dev/a/b.jl", "src/dev/a/b.jl"),
+    ] {
+        assert_eq!(own_path(file), own);
+    }
 }

@@ -27,6 +27,12 @@ pub enum Event<'a> {
         subject: &'a str,
     },
     Phase(&'a str),
+    /// The phase has reached so many of its items, and is at work on `subject`.
+    Count {
+        reached: u64,
+        total: u64,
+        subject: &'a str,
+    },
     /// What the running children hold, in bytes.
     Memory(u64),
     Transfer {
@@ -82,7 +88,7 @@ impl Context {
         let events = Arc::clone(&self.events);
         let events = Arc::new(move |event: Event<'_>| match event {
             Event::Phase(phase) => on_phase(phase),
-            Event::Memory(_) | Event::Transfer { .. } => {}
+            Event::Count { .. } | Event::Memory(_) | Event::Transfer { .. } => {}
             _ => events(event),
         });
         Self { cancel: Cancel::default(), events, ..self.clone() }

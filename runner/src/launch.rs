@@ -1,5 +1,6 @@
 //! The command that starts an installed image. A check and `exec` both get theirs here.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 
@@ -10,18 +11,31 @@ use jlkiln_matrix::system::os::Platform;
 /// started by their `executable`.
 pub fn command(install: &Path, bundle: &Bundle, executable: &str, julia: Option<&Path>) -> Command {
     let platform = bundle.julia.platform;
-    let launcher = install.join(launcher_path(executable, platform));
+    // A launcher on Windows needs cmd.exe, which cannot pass every argument on.
+    if julia.is_none() && !platform.is_windows() {
+        return Command::new(install.join(launcher_path(executable, platform)));
+    }
+    with_flags(install, bundle, executable, julia, &[])
+}
+
+/// As [`command`], with more `flags` for Julia. For an app, it does what the launcher would.
+pub fn with_flags(
+    install: &Path,
+    bundle: &Bundle,
+    executable: &str,
+    julia: Option<&Path>,
+    flags: &[&OsStr],
+) -> Command {
+    let platform = bundle.julia.platform;
     let mut command = Command::new(julia.unwrap_or(install).join(platform.julia_path()));
-    command.env_remove("JULIA_BINDIR");
-    match julia {
-        Some(_) => command.arg("--sysimage").arg(install.join(platform.image_path())),
-        // What the launcher does, without cmd.exe, which cannot pass every argument on.
-        None if platform.is_windows() => {
-            command.args(julia_flags(bundle, executable));
-            command.args(entry_arguments(bundle, executable)).arg(launcher)
-        }
-        None => return Command::new(launcher),
-    };
+    command.env_remove("JULIA_BINDIR").args(flags);
+    if julia.is_some() {
+        command.arg("--sysimage").arg(install.join(platform.image_path()));
+    } else {
+        command.args(julia_flags(bundle, executable));
+        command.args(entry_arguments(bundle, executable));
+        command.arg(install.join(launcher_path(executable, platform)));
+    }
     command
 }
 

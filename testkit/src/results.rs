@@ -12,6 +12,7 @@ use jlkiln_matrix::digest::{Archive, Layer};
 use jlkiln_matrix::pkg::lock::{JuliaPin, JuliaSource};
 use jlkiln_matrix::pkg::manifest::Package;
 use jlkiln_matrix::plan::Cell;
+use jlkiln_matrix::record::input::BuildInput;
 use jlkiln_matrix::record::job::{BuildJob, CheckJob, Job, Origin};
 use jlkiln_matrix::record::machine::{Gpu, Machine};
 use jlkiln_matrix::record::{self, Bundle, Image, Isolation, Record, Startup};
@@ -82,6 +83,8 @@ pub struct Results {
     /// The project's version in the next builds, and how quickly they start.
     pub version: Option<Version>,
     pub startup: Option<Startup>,
+    /// With this, the next builds call themselves sysimages for this build of conda's Julia.
+    pub conda_build: Option<String>,
     /// The names of the next builds' source files.
     pub files: Vec<&'static str>,
     /// The next images get a layer for each, in several parts. See [`artifact_file`].
@@ -104,6 +107,7 @@ impl Default for Results {
             isolation: Isolation::Bubblewrap,
             version: None,
             startup: None,
+            conda_build: None,
             files: Vec::new(),
             layers: Vec::new(),
             arguments: Vec::new(),
@@ -233,6 +237,17 @@ impl Results {
         let sources =
             self.files.iter().map(|it| (it.to_string(), Content::Bytes(it.as_bytes().into())));
         let digests = self.files.iter().map(|it| (it.to_string(), Digest::of(it))).collect();
+        let packages = Vec::from_iter(self.version.clone().map(|version| Package {
+            version: Some(version),
+            path: Some("../dev/Example".into()),
+            ..Package::named("Example", "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04")
+        }));
+        let inputs = [
+            (BuildInput::Source("Example"), code),
+            (BuildInput::Manifest, Digest::of_json(&packages)),
+            (BuildInput::Roots, Digest::of_json(&packages)),
+        ];
+        let kind = if self.conda_build.is_some() { Kind::Sysimage } else { Kind::App };
         let job = BuildJob {
             target: cell.target(),
             origin: Origin {
@@ -240,18 +255,14 @@ impl Results {
                 commit: Some("0123456789".repeat(4)),
                 ..Origin::default()
             },
-            julia: pin(cell),
-            options: Artifact::new(&cell.artifact, Kind::App).build_options(cell.os.platform()),
+            julia: JuliaPin { build: self.conda_build.clone(), ..pin(cell) },
+            options: Artifact::new(&cell.artifact, kind).build_options(cell.os.platform()),
             timeout: 60,
             source: self.pack(&sources.collect(), layout::source),
-            inputs: [("the source of Example".into(), code)].into(),
+            inputs: inputs.map(|(input, digest)| (input.key(), digest)).into(),
             fresh: false,
-            roots: Vec::new(),
-            packages: Vec::from_iter(self.version.clone().map(|version| Package {
-                version: Some(version),
-                path: Some("../dev/Example".into()),
-                ..Package::named("Example", "6f1d3c52-8a0e-4b57-9c44-2d7e5a1b9f04")
-            })),
+            roots: packages.clone(),
+            packages,
             code: [("Example".into(), digests)].into(),
             private_code: Default::default(),
             gpu_cells: Vec::new(),

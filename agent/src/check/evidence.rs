@@ -147,7 +147,7 @@ impl Evidence<'_> {
 
     /// The config does not say that the check runs the workload, so the advice does.
     fn name_workload(&self, failure: &mut Failure) {
-        if let Some(workload) = self.job.options.workload_for(self.job.cell.needs_gpu()) {
+        if let Some(workload) = self.trial.workload {
             failure.findings[0].advice += &format!(
                 " With no `smoke`, the check runs the workload, {workload}. \
                  If that needs more than a user has, name another script in `smoke`."

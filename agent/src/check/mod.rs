@@ -58,10 +58,10 @@ pub(crate) fn run(
     }
 
     job_context.log.phase(context, "run");
-    for trial in trial::all(&job.options, &setup.bundle).map_err(Stop::Failed)? {
+    for trial in trial::all(job, &setup.bundle).map_err(Stop::Failed)? {
         let mut command = setup.command(trial.executable);
         if !setup.bundle.kind.carries_julia() {
-            add_smoke_test(&mut command, job, &setup, &programs)?;
+            add_smoke_test(&mut command, job, &trial, &setup, &programs)?;
         }
         command.args(trial.args);
         let mut findings =
@@ -157,6 +157,7 @@ pub(crate) fn start_only(job_context: JobContext<'_>, archive: &Archive) -> Resu
 fn add_smoke_test(
     julia: &mut Command,
     job: &CheckJob,
+    trial: &Trial<'_>,
     setup: &Setup,
     programs: &Path,
 ) -> Result<()> {
@@ -165,13 +166,17 @@ fn add_smoke_test(
         // Julia's own caches never fit another image, and new ones for `Test` would take minutes.
         julia.arg("--compiled-modules=existing");
     }
+    if job.options.loads_project {
+        // The paths in its `[sources]` lead nowhere here, so the image would call itself stale.
+        julia.env("JULIA_PROJECT", own.join("files")).env("JLKILN_STALE", "allow");
+    }
     julia.arg("--");
     if let Some(smoke) = &job.options.smoke {
         julia.arg(own.join("files").join(smoke));
         return Ok(());
     }
     let gpu = job.cell.needs_gpu();
-    let workload = job.options.workload_for(gpu).map(|script| own.join("files").join(script));
+    let workload = trial.workload.map(|script| own.join("files").join(script));
     Exchange::new(own, &Smoke { packages: &bundle.roots, workload, gpu })?.add_to(julia, programs);
     Ok(())
 }

@@ -1,10 +1,10 @@
-//! The commands that a check runs: the image's own, and then each further executable of an app.
+//! The commands that a check runs: the image's own, and then each further workload or executable.
 
 use std::time::Duration;
 
 use jlkiln_matrix::Finding;
-use jlkiln_matrix::config::CheckOptions;
 use jlkiln_matrix::record::Bundle;
+use jlkiln_matrix::record::job::CheckJob;
 use jlkiln_matrix::text::spelling;
 use jlkiln_runner::process::Failure;
 use jlkiln_supervise::Limits;
@@ -30,6 +30,8 @@ pub(super) struct Trial<'a> {
     pub executable: &'a str,
     pub args: &'a [String],
     pub expect: Option<&'a str>,
+    /// What a sysimage runs, if it has no smoke test.
+    pub workload: Option<&'a String>,
     pub role: Role,
 }
 
@@ -37,37 +39,55 @@ pub(super) struct Trial<'a> {
 pub(super) enum Role {
     /// The command with the artifact's name. In a GPU cell, it must use the GPU.
     Main,
-    /// A further executable that the config has a check for.
+    /// A further workload, or a further executable that the config has a check for.
     Checked,
     /// One that it has none for. It is only started, and is not reported as tested.
     Unchecked,
 }
 
 /// Fails if the config has a check for an executable that the app lacks.
-pub(super) fn all<'a>(
-    options: &'a CheckOptions,
-    bundle: &'a Bundle,
-) -> Result<Vec<Trial<'a>>, Failure> {
+pub(super) fn all<'a>(job: &'a CheckJob, bundle: &'a Bundle) -> Result<Vec<Trial<'a>>, Failure> {
+    let options = &job.options;
     let commands = bundle.commands();
     if let Some(name) = options.executables.keys().find(|it| !commands.contains(&it.as_str())) {
         let hint = spelling::hint(name, commands);
         let message = format!("`checks` names `{name}`, which is no executable of the app. {hint}");
         return Err(vec![CauseId::NoEntryPoint.finding().saying(message)].into());
     }
-    let main = Trial {
-        executable: &bundle.name,
+    let mut workloads = options.workloads_for(job.cell.needs_gpu()).iter();
+    let started = |executable| Trial {
+        executable,
+        args: &[],
+        expect: None,
+        workload: None,
+        role: Role::Unchecked,
+    };
+    let mut trials = vec![Trial {
         args: &options.args,
         expect: options.expect.as_deref(),
+        workload: workloads.next(),
         role: Role::Main,
-    };
-    let further = |executable: &'a str| match options.executables.get(executable) {
-        Some(check) => {
-            let expect = check.expect.as_deref();
-            Trial { executable, args: &check.args, expect, role: Role::Checked }
-        }
-        None => Trial { executable, args: &[], expect: None, role: Role::Unchecked },
-    };
-    Ok([main].into_iter().chain(commands.into_iter().skip(1).map(further)).collect())
+        ..started(&bundle.name)
+    }];
+    for workload in workloads {
+        trials.push(Trial {
+            workload: Some(workload),
+            role: Role::Checked,
+            ..started(&bundle.name)
+        });
+    }
+    for executable in commands.into_iter().skip(1) {
+        trials.push(match options.executables.get(executable) {
+            Some(check) => Trial {
+                args: &check.args,
+                expect: check.expect.as_deref(),
+                role: Role::Checked,
+                ..started(executable)
+            },
+            None => started(executable),
+        });
+    }
+    Ok(trials)
 }
 
 impl Trial<'_> {
@@ -95,13 +115,14 @@ impl Trial<'_> {
         (self.role == Role::Unchecked).then_some(warning)
     }
 
-    /// Makes `findings` say which executable they are of.
+    /// Makes `findings` say which executable or workload they are of.
     pub fn name_in(&self, findings: &mut [Finding]) {
         if self.role == Role::Main {
             return;
         }
+        let name = self.workload.map_or(self.executable, String::as_str);
         for finding in findings {
-            finding.message = format!("In `{}`: {}", self.executable, finding.message);
+            finding.message = format!("In `{name}`: {}", finding.message);
         }
     }
 }

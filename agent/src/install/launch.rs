@@ -1,26 +1,44 @@
 //! Starting an installed image, for `exec`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
 
 use jlkiln_dist::client::install::{Hold, Installs, Receipt};
 use jlkiln_matrix::config::Kind;
 use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::text::spelling;
-use jlkiln_runner::launch::command;
-use jlkiln_runner::{Context, Error, Result, toolchain};
+use jlkiln_runner::{Context, Error, Result, launch, toolchain};
 
+use super::recording::Recording;
 use super::staleness;
+
+pub struct LaunchRequest<'a> {
+    pub executable: &'a str,
+    pub arguments: &'a [OsString],
+    pub allow_stale: bool,
+    /// The file that gets the statements of what the run compiles.
+    pub record: Option<&'a Path>,
+}
 
 /// A command that is ready to replace this process.
 pub struct Launch {
     command: Command,
     /// Keeps a later `fetch` from removing the program's files.
     in_use: Hold,
+    recording: Option<Recording>,
 }
 
 impl Launch {
+    /// Runs the program as a child, which `attend` is told of, and then keeps what it recorded.
+    pub fn run(mut self, context: &Context, attend: impl FnOnce(&Child)) -> Result<ExitStatus> {
+        let mut child = self.command.spawn()?;
+        attend(&child);
+        let status = child.wait()?;
+        self.recording.map_or(Ok(()), |recording| recording.finish(context))?;
+        Ok(status)
+    }
+
     /// This process becomes the program, so its streams, signals and exit code need no passing on.
     /// It returns only if the program cannot start.
     #[cfg(unix)]
@@ -40,14 +58,13 @@ impl Launch {
     }
 }
 
-/// Prepares to start `executable` of the install of `receipt`, with no other Julia than its own.
+/// Prepares to start the install of `receipt`, with no other Julia than its own.
 pub fn prepare_launch(
     context: &Context,
     receipt: &Receipt,
-    executable: &str,
-    arguments: &[OsString],
-    allow_stale: bool,
+    request: LaunchRequest<'_>,
 ) -> Result<Launch> {
+    let LaunchRequest { executable, arguments, allow_stale, record } = request;
     refuse_revoked(receipt)?;
     require_executable(&receipt.bundle, executable)?;
     let installs = Installs::new(&context.home.installs(), &receipt.bundle.name)?;
@@ -58,7 +75,15 @@ pub fn prepare_launch(
     })?;
 
     let julia = own_julia(context, receipt)?;
-    let mut command = command(&folder, &receipt.bundle, executable, julia.as_deref());
+    let bundle = &receipt.bundle;
+    let recording = record.map(|file| Recording::start(context, bundle, file)).transpose()?;
+    let mut command = match recording.as_ref().map(Recording::trace) {
+        None => launch::command(&folder, bundle, executable, julia.as_deref()),
+        Some(trace) => {
+            let flags = ["--trace-compile".as_ref(), trace.as_os_str()];
+            launch::with_flags(&folder, bundle, executable, julia.as_deref(), &flags)
+        }
+    };
     match receipt.bundle.kind {
         Kind::Sysimage => {
             staleness::instruct(context, &mut command, receipt, &folder, allow_stale)?
@@ -71,7 +96,7 @@ pub fn prepare_launch(
     if receipt.bundle.kind == Kind::Sysimage || receipt.bundle.jlkiln.is_none() {
         avoid_other_julias(&mut command);
     }
-    Ok(Launch { command, in_use })
+    Ok(Launch { command, in_use, recording })
 }
 
 fn require_executable(bundle: &Bundle, executable: &str) -> Result<()> {

@@ -5,6 +5,7 @@ use jlkiln_dist::publish::{Publisher, check_names};
 use jlkiln_dist::store::layout;
 use jlkiln_matrix::order::schedule::{self, AcceptedAnswer, Answers};
 use jlkiln_matrix::order::{Task, TaskKind, placement};
+use jlkiln_matrix::plan::Plan;
 use jlkiln_matrix::record::job::Job;
 use jlkiln_runner::host::{self, Host};
 use jlkiln_runner::{Context, ErrorKind, Result};
@@ -12,74 +13,69 @@ use jlkiln_runner::{Context, ErrorKind, Result};
 use super::execute::{self, Executor};
 use super::order::OrderRequest;
 use super::outbox::OutboxEntry;
-use super::{Options, RunSummary, StagedOrder, Staging, publish, summary};
+use super::{Options, RunSummary, StagedOrder, Staging, logs, publish, summary};
 use crate::project::Project;
 
-/// Runs the plan of `project`, and publishes each build as soon as its checks have ended. Returns
+/// What to run on this machine.
+#[derive(Clone, Copy)]
+pub struct LocalRequest<'a> {
+    pub project: &'a Project,
+    /// The cells of any other artifact stay as they are.
+    pub artifacts: &'a [String],
+    pub hosts: &'a [Host],
+    pub options: Options,
+}
+
+/// Runs the project's plan, and publishes each build as soon as its checks have ended. Returns
 /// what happened, and the index that now says so.
 pub fn run(
     context: &Context,
-    project: &Project,
+    request: LocalRequest<'_>,
     publisher: &Publisher<'_>,
-    hosts: &[Host],
-    options: Options,
 ) -> Result<(RunSummary, Index)> {
+    let project = request.project;
     project.check_files()?;
     let plan = project.plan()?;
     project.check_store(context, publisher.store)?;
     publisher.check_store()?;
     let index = publisher.current()?.map(|signed| signed.index);
     let staging = Staging::temporary(context, Some(publisher.store))?;
-    let request = OrderRequest {
-        project,
-        plan: &plan,
-        index: index.as_ref(),
-        options,
-        publishes: true,
-        machines: Some(&host::machines(hosts)),
-        occasion: String::new(),
-        readable_store: None,
-    };
-    let mut run = LocalRun::new(context, &request, &staging, hosts)?;
+    let mut run = LocalRun::new(context, request, &plan, index.as_ref(), &staging)?;
     if let Some(index) = &index {
         check_names(publisher.store, index, &publish::order_info(context, &run.staged)?)?;
     }
     let index = run.run_and_publish(publisher).inspect_err(|_| run.say_what_is_kept())?;
-    Ok((summary::summarise(&run.staged.order, &run.answers), index))
+    Ok((run.summary(), index))
 }
 
-/// Runs the plan of `project` with no store and no key, and writes nothing in the project. What
+/// Runs the project's plan with no store and no key, and writes nothing in the project. What
 /// passes stays in the outbox, where [`run`] finds it.
-pub fn run_unpublished(
-    context: &Context,
-    project: &Project,
-    hosts: &[Host],
-    options: Options,
-) -> Result<RunSummary> {
-    project.check_files()?;
+pub fn run_unpublished(context: &Context, request: LocalRequest<'_>) -> Result<RunSummary> {
     let staging = Staging::temporary(context, None)?;
-    let request = OrderRequest {
-        project,
-        plan: &project.plan()?,
-        index: None,
-        options,
-        publishes: false,
-        machines: Some(&host::machines(hosts)),
-        occasion: String::new(),
-        readable_store: None,
-    };
-    let mut run = LocalRun::new(context, &request, &staging, hosts)?;
+    run_into(context, request, &request.project.plan()?, &staging)
+}
+
+/// Runs `plan`, and leaves its results in `staging`, which has no published store behind it.
+pub(super) fn run_into(
+    context: &Context,
+    request: LocalRequest<'_>,
+    plan: &Plan,
+    staging: &Staging<'_>,
+) -> Result<RunSummary> {
+    request.project.check_files()?;
+    let mut run = LocalRun::new(context, request, plan, None, staging)?;
     for build in run.builds() {
         run.run_build(build)?;
     }
-    Ok(summary::summarise(&run.staged.order, &run.answers))
+    let summary = run.summary();
+    logs::keep(context, staging, &summary)?;
+    Ok(summary)
 }
 
 struct LocalRun<'a> {
     context: &'a Context,
     staged: StagedOrder<'a>,
-    hosts: &'a [Host],
-    options: Options,
+    request: LocalRequest<'a>,
     answers: Answers,
     /// The outbox's entries for the jobs that have run and are not published yet.
     unpublished: Vec<OutboxEntry>,
@@ -88,18 +84,40 @@ struct LocalRun<'a> {
 impl<'a> LocalRun<'a> {
     fn new(
         context: &'a Context,
-        request: &OrderRequest<'_>,
+        request: LocalRequest<'a>,
+        plan: &Plan,
+        index: Option<&Index>,
         staging: &'a Staging<'a>,
-        hosts: &'a [Host],
     ) -> Result<Self> {
-        let staged = StagedOrder::write(context, request, staging)?;
+        let order = OrderRequest {
+            project: request.project,
+            plan,
+            artifacts: Some(request.artifacts),
+            index,
+            options: request.options,
+            publishes: staging.published.is_some(),
+            machines: Some(&host::machines(request.hosts)),
+            occasion: String::new(),
+            readable_store: None,
+        };
+        let staged = StagedOrder::write(context, &order, staging)?;
         let answers = staged.first_answers(context)?;
-        let options = request.options;
-        Ok(Self { context, staged, hosts, options, answers, unpublished: Vec::new() })
+        Ok(Self { context, staged, request, answers, unpublished: Vec::new() })
     }
 
     fn builds(&self) -> Vec<Task> {
-        self.staged.order.builds().map(|(build, _)| build).collect()
+        let all = self.staged.order.builds();
+        let wanted = all.filter(|(_, item)| self.request.artifacts.contains(&item.target.artifact));
+        wanted.map(|(build, _)| build).collect()
+    }
+
+    fn summary(&self) -> RunSummary {
+        let wanted = self.request.artifacts;
+        let mut summary = summary::summarise(&self.staged.order, &self.answers);
+        summary.builds.retain(|build| wanted.contains(&build.subject.artifact));
+        summary.checks.retain(|check| wanted.contains(&check.subject.artifact));
+        summary.skipped.retain(|check| wanted.contains(&check.subject.artifact));
+        summary
     }
 
     fn run_and_publish(&mut self, publisher: &Publisher<'_>) -> Result<Index> {
@@ -139,14 +157,14 @@ impl<'a> LocalRun<'a> {
             let reason = "`run` has only one machine. `submit` and the Action can ask two";
             return Ok(AcceptedAnswer::Untested(reason.into()));
         }
-        let machines = host::machines(self.hosts);
+        let machines = host::machines(self.request.hosts);
         let host = match placement::machine_for(&self.staged.order, task, &machines) {
-            Ok(position) => &self.hosts[position],
+            Ok(position) => &self.request.hosts[position],
             Err(reason) => return Ok(AcceptedAnswer::Untested(reason)),
         };
         let assignment = self.staged.assignment(&self.answers, task);
         let outbox = OutboxEntry::of(self.context, &assignment.job);
-        if self.options.recheck && matches!(assignment.job, Job::Check(_)) {
+        if self.request.options.recheck && matches!(assignment.job, Job::Check(_)) {
             outbox.discard();
         }
         let executor = Executor { context: self.context, staging: self.staged.staging, host };

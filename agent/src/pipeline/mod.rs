@@ -5,11 +5,13 @@
 //! for separate commands, and `queue` sends the tasks to agents. Each of them writes its order in
 //! `order`, asks `jlkiln_matrix::order::schedule` what is ready, and runs a job through `execute`.
 
+pub mod deliver;
 pub(crate) mod execute;
 pub mod key_guard;
 mod local;
+mod logs;
 mod order;
-mod outbox;
+pub(crate) mod outbox;
 mod packing;
 mod prepare;
 mod publish;
@@ -21,7 +23,7 @@ mod stepwise;
 mod summary;
 pub(crate) mod wire;
 
-pub use self::local::{run, run_unpublished};
+pub use self::local::{LocalRequest, run, run_unpublished};
 pub use self::order::Options;
 pub use self::prepare::Preparer;
 pub use self::staged::StagedOrder;

@@ -6,7 +6,6 @@ use jlkiln_dist::index::Index;
 use jlkiln_image::programs;
 use jlkiln_matrix::advisory::Subject;
 use jlkiln_matrix::order::{BuildDecision, BuildItem, CheckItem, Order, Smoke, placement, reuse};
-use jlkiln_matrix::pkg::lock;
 use jlkiln_matrix::pkg::manifest::Manifest;
 use jlkiln_matrix::plan::{self, Cell, Plan};
 use jlkiln_matrix::record::job::{BuildJob, GpuTrace, Job, Origin};
@@ -33,6 +32,8 @@ pub struct Options {
 pub(super) struct OrderRequest<'a> {
     pub project: &'a Project,
     pub plan: &'a Plan,
+    /// With these named, the other artifacts are not even resolved.
+    pub artifacts: Option<&'a [String]>,
     /// An index whose signature has been checked. The results in it may be reused.
     pub index: Option<&'a Index>,
     pub options: Options,
@@ -124,6 +125,10 @@ pub(super) fn write(
 
 impl OrderRequest<'_> {
     fn why_unserved(&self, cells: &[&Cell]) -> Option<String> {
+        if self.artifacts.is_some_and(|names| cells.iter().all(|it| !names.contains(&it.artifact)))
+        {
+            return Some("it was not asked for".into());
+        }
         let systems: Vec<_> = cells.iter().map(|cell| &cell.os).collect();
         placement::builder(&systems, self.machines?).err()
     }
@@ -366,7 +371,7 @@ impl ItemWriter<'_> {
     fn why_rebuild(&self, job: &BuildJob) -> Option<String> {
         let last = self.request.index?.builds.iter().rfind(|entry| entry.target == job.target)?;
         let record = self.preparer.staging.record(last.record).ok()?;
-        let changes = lock::drift(&record.build_job()?.inputs, &job.inputs);
+        let changes = job.changes_since(record.build_job()?);
         Some(if self.request.options.force {
             "`--force` was given".into()
         } else if !changes.is_empty() {

@@ -71,7 +71,7 @@ impl OutboxEntry {
     /// Work that nobody has come back for goes when staging would have dropped it, or sooner if
     /// newer work needs the room.
     fn remove_old_neighbours(&self) {
-        let neighbours = tree::entries(&self.0.with_file_name("")).filter(|path| is_entry(path));
+        let neighbours = entries_in(&self.0.with_file_name(""));
         let entry = |path: PathBuf| Entry::new(path.clone(), &path, tree::size_on_disk(&path));
         let entries = neighbours.map(entry);
         let (expired, recent): (Vec<Entry>, Vec<Entry>) =
@@ -80,6 +80,10 @@ impl OutboxEntry {
         expired.iter().for_each(|entry| _ = remove(&entry.path));
         evict(recent, MAX_SIZE, remove);
     }
+}
+
+pub(crate) fn entries_in(outbox: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    tree::entries(outbox).filter(|path| is_entry(path))
 }
 
 /// Whether `folder` has the name of an entry, and nothing in it that jlkiln does not put there.

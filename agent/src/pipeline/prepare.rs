@@ -2,22 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use jlkiln_dist::archive::{Digests, Listing};
+use jlkiln_dist::archive::{Content, Digests, Listing};
 use jlkiln_image::programs;
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::advisory::Subject;
-use jlkiln_matrix::config::Kind;
+use jlkiln_matrix::config::BuildOptions;
 use jlkiln_matrix::digest::Archive;
 use jlkiln_matrix::order::Smoke;
 use jlkiln_matrix::pkg::lock::{Lock, LockedConditions};
-use jlkiln_matrix::pkg::manifest::{Manifest, Package};
+use jlkiln_matrix::pkg::manifest::Manifest;
 use jlkiln_matrix::plan::{Cell, Target};
 use jlkiln_matrix::record::input::BuildInput;
 use jlkiln_matrix::record::job::{BuildJob, Origin};
 use jlkiln_matrix::record::recipe::Conditions;
 use jlkiln_matrix::series::Series;
-use jlkiln_matrix::text::spelling;
-use jlkiln_runner::{Context, Error, Result, toolchain};
+use jlkiln_runner::{Context, Error, Result};
 
 use super::Staging;
 use super::packing::{PackedPackage, ReadFiles, changed_meanwhile};
@@ -97,11 +96,12 @@ impl Preparer<'_> {
         if let Some(pinned) = &pinned {
             inputs.insert(BuildInput::Conditions.key(), Digest::of_json(pinned));
         }
-        let workload = options.workload.as_deref();
-        let packed = self.pack(environment.files(manifest_text), resolved, &manifest, workload)?;
+        let needs_project = !artifact.leaves_project_out() || !options.workload.is_empty();
+        let listing = environment.files(manifest_text);
+        let packed = self.pack(listing, resolved, &manifest, &options, needs_project)?;
         inputs.extend(packed.inputs);
         let roots = if resolved.manifest.is_ok() {
-            self.roots(target, &manifest, resolved)?
+            self.project.roots(self.context, target, &manifest, &resolved.julia)?
         } else {
             Vec::new()
         };
@@ -134,7 +134,8 @@ impl Preparer<'_> {
         mut listing: Listing,
         resolved: &Resolved,
         manifest: &Manifest,
-        workload: Option<&str>,
+        options: &BuildOptions,
+        needs_project: bool,
     ) -> Result<Packed> {
         let developed = resolved.environment.developed.iter();
         let mut folders: BTreeMap<&String, &Folder> =
@@ -143,7 +144,12 @@ impl Preparer<'_> {
         let sources = Sources::new(self.context, self.project)?;
         let mut packages = Vec::new();
         for (name, folder) in folders {
-            let mut own = self.read_files.listing(sources.for_build(folder, workload)?.files)?;
+            let mut own = self.read_files.listing(sources.for_build(folder, options)?.files)?;
+            if *name == self.project.name && !needs_project {
+                // So an edit changes no input. Pkg only wants the package's main file to exist.
+                own.retain(|path, _| options.statements.contains(path));
+                own.insert(format!("src/{name}.jl"), Content::Bytes(Vec::new()));
+            }
             own.remove("JuliaProject.toml");
             own.insert("Project.toml".into(), sources::portable_project(folder)?);
             packages.push((
@@ -167,7 +173,9 @@ impl Preparer<'_> {
         for (name, package, is_private) in packages {
             let (digest, mut files) = package.digests(&digests);
             packed.inputs.insert(BuildInput::Source(name).key(), digest);
-            files.retain(|path, _| path != "Project.toml" && Some(path.as_str()) != workload);
+            files.retain(|path, _| {
+                path != "Project.toml" && options.traced_files().all(|it| it != path)
+            });
             let code = if is_private { &mut packed.private_code } else { &mut packed.code };
             code.insert(name.clone(), files);
         }
@@ -187,49 +195,6 @@ impl Preparer<'_> {
         let seed =
             Digest::of_json(&(&self.project.name, &self.project.folder.toml.uuid, locked.date));
         Conditions::on(locked.date, locked.cores, seed)
-    }
-
-    /// The packages that an artifact loads. Any of the manifest's or of Julia's own may be named.
-    fn roots(
-        &self,
-        target: &Target,
-        manifest: &Manifest,
-        resolved: &Resolved,
-    ) -> Result<Vec<Package>> {
-        let artifact = self.project.config.artifact(&target.artifact);
-        let toml = &self.project.folder.toml;
-        let weak = self.project.weak_dependencies_of(artifact, target.cuda);
-        let own = if toml.uuid.is_some() { toml.name.as_slice() } else { &[] };
-        let mut names: Vec<&String> = match (&artifact.packages, artifact.kind) {
-            (Some(names), _) => names.iter().collect(),
-            (None, Kind::Sysimage) => own.iter().chain(toml.deps.keys()).collect(),
-            (None, Kind::App | Kind::Library) => own.iter().collect(),
-        };
-        if names.is_empty() && artifact.kind.carries_julia() {
-            let advice = "this project is no package, \
-                so name the one with the entry point in `packages`.";
-            return Err(self.project.config_error(&artifact.name, advice.into()));
-        }
-        if artifact.packages.is_none() {
-            names.extend(weak.keys());
-        }
-        let find = |name: &String| {
-            manifest.get(name).cloned().or_else(|| self.stdlib(name, resolved)).ok_or_else(|| {
-                let hint = spelling::hint(
-                    name,
-                    manifest.packages.iter().map(|package| package.name.as_str()),
-                );
-                self.project
-                    .config_error(name, format!("the project does not depend on `{name}`. {hint}"))
-            })
-        };
-        names.into_iter().map(find).collect()
-    }
-
-    fn stdlib(&self, name: &str, resolved: &Resolved) -> Option<Package> {
-        let julia = toolchain::same_version_here(self.context, &resolved.julia).ok()?;
-        let toml = Folder::find(&julia.stdlib().join(name)).ok()??.toml;
-        Some(Package::named(&toml.name?, &toml.uuid?))
     }
 
     pub fn smoke(&self, artifact: &str) -> Result<Smoke> {

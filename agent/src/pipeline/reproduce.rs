@@ -168,10 +168,11 @@ fn with_files(context: &Context, staging: &Staging<'_>, job: CheckJob) -> Result
             .find(|files| files.tree_sha1 == job.files.tree_sha1)
         {
             Some(files) => Some(CheckJob { files, ..job }),
-            None if options.script().is_some() => {
+            None if options.scripts().next().is_some() => {
                 let options = CheckOptions {
                     smoke: None,
-                    workload: None,
+                    workload: Default::default(),
+                    loads_project: false,
                     args: Vec::new(),
                     expect: None,
                     ..job.options

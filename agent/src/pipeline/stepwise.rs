@@ -42,6 +42,7 @@ impl<'a> StagedOrder<'a> {
         // Every runner of a workflow reaches GitHub.
         let public = staging.published.filter(|store| store.is_always_public() && is_for_runners);
         let request = OrderRequest {
+            artifacts: None,
             project,
             plan: &plan,
             index: index.as_ref(),

@@ -18,16 +18,18 @@ use super::{Folder, Project};
 
 impl Project {
     /// The `[weakdeps]` that go into `artifact`, each with its UUID. They are those that `packages`
-    /// names or, without that key and with a toolkit, CUDA.
+    /// names. With a toolkit, CUDA is among them unless `packages` lists every package by name.
     pub(crate) fn weak_dependencies_of(
         &self,
         artifact: &Artifact,
         cuda: Option<Toolkit>,
     ) -> BTreeMap<String, String> {
         let mut weak = self.folder.toml.weakdeps.clone();
-        weak.retain(|name, _| match &artifact.packages {
-            Some(names) => names.contains(name),
-            None => cuda.is_some() && PACKAGES.contains(&name.as_str()),
+        let takes_cuda =
+            cuda.is_some() && (artifact.packages.is_none() || artifact.leaves_project_out());
+        weak.retain(|name, _| {
+            let is_named = artifact.packages.iter().flatten().any(|named| named == name);
+            is_named || (takes_cuda && PACKAGES.contains(&name.as_str()))
         });
         weak
     }

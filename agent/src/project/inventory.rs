@@ -51,13 +51,13 @@ impl Project {
         let mut inventory = Inventory::default();
         let sources = Sources::new(context, self)?;
         let artifacts = self.config.artifacts.iter();
-        let workloads: BTreeSet<_> =
-            artifacts.map(|artifact| artifact.build_options(PLATFORM).workload).collect();
+        let mut all_options: Vec<_> = artifacts.map(|it| it.build_options(PLATFORM)).collect();
+        all_options.dedup_by(|one, other| one.traced_files().eq(other.traced_files()));
         let mut packages = BTreeMap::from([(self.name.clone(), self.folder.clone())]);
         packages.extend(self.environments()?.into_iter().flat_map(|it| it.developed));
         for (name, folder) in packages {
-            for workload in &workloads {
-                inventory.add(&name, sources.for_build(&folder, workload.as_deref())?);
+            for options in &all_options {
+                inventory.add(&name, sources.for_build(&folder, options)?);
             }
         }
         for package in private.all() {

@@ -13,6 +13,7 @@ mod preferences;
 mod private;
 mod registries;
 mod resolve;
+mod roots;
 pub(crate) mod sources;
 
 use std::path::{Path, PathBuf};
@@ -134,11 +135,9 @@ impl Project {
     /// Fails unless the files that the config names exist, and the config may be published.
     pub(crate) fn check_files(&self) -> Result<()> {
         self.check_for_secrets()?;
-        let named = self
-            .config
-            .artifacts
-            .iter()
-            .flat_map(|artifact| artifact.workload.iter().chain(&artifact.smoke));
+        let named = self.config.artifacts.iter().flat_map(|artifact| {
+            artifact.workload.iter().chain(&artifact.statements).chain(&artifact.smoke)
+        });
         for name in named {
             let path = self.folder.path.join(name.replace('\\', "/"));
             if !path.is_file() {
@@ -151,7 +150,19 @@ impl Project {
                 return Err(self.config_error(name, format!("there is no file `{name}`. {hint}")));
             }
         }
-        Ok(())
+        let mut lists = self.config.artifacts.iter().flat_map(|artifact| &artifact.statements);
+        lists.try_for_each(|name| self.check_statements(name))
+    }
+
+    /// A script in this place would add nothing to the image, and nobody would notice.
+    fn check_statements(&self, name: &str) -> Result<()> {
+        let text = read(&self.folder.path.join(name.replace('\\', "/")), MAX_PROJECT_FILE_SIZE)?;
+        let text = text.unwrap_or_default();
+        if text.trim().is_empty() || text.contains("precompile(") {
+            return Ok(());
+        }
+        let fault = format!("`{name}` has no `precompile` statement. Name a script in `workload`.");
+        Err(self.config_error(name, fault))
     }
 
     pub fn lock_file(&self) -> PathBuf {

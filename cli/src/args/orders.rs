@@ -10,7 +10,7 @@ use jlkiln_dist::signing::keys::{self, PublicKey};
 use jlkiln_dist::store::{Store, layout};
 use jlkiln_matrix::Digest;
 use jlkiln_matrix::text::quoted;
-use jlkiln_runner::{Context, Result};
+use jlkiln_runner::{Context, Error, Result};
 
 use super::stores;
 use crate::github::Workflow;
@@ -35,6 +35,19 @@ impl ReuseArgs {
             force: self.force,
             recheck: self.recheck,
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ArtifactArg {
+    /// Only this artifact. May be repeated
+    #[arg(long = "artifact", value_name = "NAME")]
+    names: Vec<String>,
+}
+
+impl ArtifactArg {
+    pub fn choose(&self, project: &Project) -> Result<Vec<String>> {
+        project.config.choose_artifacts(&self.names).map_err(Error::Usage)
     }
 }
 

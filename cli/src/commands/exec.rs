@@ -1,6 +1,7 @@
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use jlkiln_agent::install;
+use jlkiln_agent::install::{self, LaunchRequest};
 use jlkiln_dist::client::install::{Installs, Place, Receipt};
 use jlkiln_dist::index::pin::Pin;
 use jlkiln_dist::store::Store;
@@ -26,6 +27,9 @@ pub struct Args {
     /// Start a sysimage even if the project in use has other versions, sources or preferences of its packages
     #[arg(long)]
     allow_stale: bool,
+    /// Add what this run compiles to a file, for `statements` in jlkiln.toml
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// Passed to the app, or to Julia. For a library: a function to call, and its arguments
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
@@ -104,10 +108,18 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
             fetched.receipt
         }
     };
-    let executable = args.bin.as_ref().unwrap_or(&receipt.bundle.name);
-    let Args { arguments, allow_stale, .. } = args;
-    let launch = install::prepare_launch(&context, &receipt, executable, arguments, *allow_stale)?;
+    let request = LaunchRequest {
+        executable: args.bin.as_ref().unwrap_or(&receipt.bundle.name),
+        arguments: &args.arguments,
+        allow_stale: args.allow_stale,
+        record: args.record.as_deref(),
+    };
+    let launch = install::prepare_launch(&context, &receipt, request)?;
     output.progress.clear();
+    if args.record.is_some() {
+        let status = launch.run(&context, signals::pass_on()?)?;
+        std::process::exit(signals::exit_code(status));
+    }
     signals::leave_to_child()?;
     let error = launch.replace_this_process();
     let folder = installs.folder(receipt.archive);

@@ -118,7 +118,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
             paths.iter().map(|path| format!("{verb} {}\n", path.display())).collect::<String>()
         };
         format!(
-            "{}{}\nNext:  jlkiln run\n       Before you push, \
+            "{}{}\nNext:  jlkiln build --output out, or jlkiln run to publish too\n       Before you push, \
              commit these files, and do the steps at the top of the workflow.\n",
             list("Created", &created),
             list("Kept, as it exists:", &kept)

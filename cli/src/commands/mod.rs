@@ -4,6 +4,8 @@ mod action;
 mod agent;
 mod agents;
 mod audit;
+mod build;
+mod clean;
 mod completions;
 mod diagnose;
 mod doctor;
@@ -39,6 +41,7 @@ use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Build(build::Args),
     Init(init::Args),
     Plan(plan::Args),
     Files(files::Args),
@@ -67,6 +70,7 @@ pub enum Command {
     Gc(gc::Args),
     Reproduce(reproduce::Args),
     Doctor(doctor::Args),
+    Clean(clean::Args),
     Schema(schema::Args),
     #[command(hide = true)]
     Action(action::Args),
@@ -76,6 +80,7 @@ pub enum Command {
 impl Command {
     pub fn run(&self, output: &Output) -> Result<ExitCode> {
         match self {
+            Self::Build(args) => build::run(args, output),
             Self::Init(args) => init::run(args, output),
             Self::Plan(args) => plan::run(args, output),
             Self::Files(args) => files::run(args, output),
@@ -104,6 +109,7 @@ impl Command {
             Self::Gc(args) => gc::run(args, output),
             Self::Reproduce(args) => reproduce::run(args, output),
             Self::Doctor(args) => doctor::run(args, output),
+            Self::Clean(args) => clean::run(args, output),
             Self::Schema(args) => schema::run(args, output),
             Self::Action(args) => action::run(args, output),
             Self::Completions(args) => completions::run(args, output),

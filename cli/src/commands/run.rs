@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
-use jlkiln_agent::pipeline;
 use jlkiln_agent::pipeline::key_guard::KeyGuard;
+use jlkiln_agent::pipeline::{self, LocalRequest};
 use jlkiln_agent::project::Project;
 use jlkiln_runner::{Result, host};
 
 use crate::args::PatienceArg;
-use crate::args::orders::ReuseArgs;
+use crate::args::orders::{ArtifactArg, ReuseArgs};
 use crate::args::stores::WriteArgs;
 use crate::exit::ExitCode;
 use crate::output::conclusion::{self, Conclusion};
@@ -18,6 +18,8 @@ use crate::{github, signals};
 pub struct Args {
     #[arg(default_value = ".")]
     dir: PathBuf,
+    #[command(flatten)]
+    artifact: ArtifactArg,
     #[command(flatten)]
     store: WriteArgs,
     #[command(flatten)]
@@ -47,12 +49,17 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     context.takes_over_names = args.take_over;
     context.shares_caches = !github::is_shared_runner();
     signals::cancel_on_interrupt(&context)?;
-    let hosts = host::hosts(&args.root)?;
-    let options = args.reuse.options();
+    let request = LocalRequest {
+        project: &project,
+        artifacts: &args.artifact.choose(&project)?,
+        hosts: &host::hosts(&args.root)?,
+        options: args.reuse.options(),
+    };
     if args.no_publish {
         args.store.hide_key(&mut context);
-        let summary = pipeline::run_unpublished(&context, &project, &hosts, options)?;
-        output.data(&summary, || output.jobs(&summary, None) + &output::cells(&summary));
+        let summary = pipeline::run_unpublished(&context, request)?;
+        let logs = context.home.kept_logs().display().to_string();
+        output.data(&summary, || output.jobs(&summary, &logs) + &output::cells(&summary));
         return Ok(conclusion::show_errors(output, &summary, Some(&project), args.require_all));
     }
 
@@ -61,7 +68,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     // A key that a runner made would be lost with the runner, and the store with it.
     let signed = args.store.open(&mut context, output, Some(&project), workflow.is_none())?;
     key_guard.close()?;
-    let (summary, index) = pipeline::run(&context, &project, &signed.publisher(), &hosts, options)?;
+    let (summary, index) = pipeline::run(&context, request, &signed.publisher())?;
     let conclusion = Conclusion {
         signed: &signed,
         project: Some(&project),

@@ -40,7 +40,7 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
     value["order"] = json!(staged.id);
     value["agents"] = json!(agents);
     output.data(&value, || {
-        let jobs = output.jobs(&summary, Some(&staging.store.to_string()));
+        let jobs = output.jobs(&summary, &staging.store.to_string());
         let next = args.order.publish_command(&staged);
         format!("{jobs}{}\nNext:  {next}\n", output::cells(&summary))
     });

@@ -88,7 +88,7 @@ impl Conclusion<'_> {
         let store = &self.signed.store;
         let address =
             if store.is_always_public() { index.store.url.clone() } else { store.to_string() };
-        let mut text = output.jobs(summary, Some(&address));
+        let mut text = output.jobs(summary, &address);
         text += &super::table(&rows.iter().map(Row::summary).collect::<Vec<_>>());
         let never_tested = rows.iter().filter(|row| row.current.status == Status::Untested).count();
         if untested(summary) > never_tested {

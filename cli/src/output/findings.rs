@@ -36,13 +36,13 @@ impl Output {
     }
 
     /// What is worth saying about each job that ran. `logs` is the address of the store that has their logs.
-    pub fn jobs(&self, summary: &RunSummary, logs: Option<&str>) -> String {
+    pub fn jobs(&self, summary: &RunSummary, logs: &str) -> String {
         let builds = summary.builds.iter().map(|build| self.job(build, logs));
         let checks = summary.checks.iter().map(|check| self.job(check, logs));
         format!("\n{}", builds.chain(checks).collect::<String>())
     }
 
-    fn job<T: Display>(&self, job: &JobSummary<T>, logs: Option<&str>) -> String {
+    fn job<T: Display>(&self, job: &JobSummary<T>, logs: &str) -> String {
         let mut findings = job.findings.clone();
         // Each repaired method has a warning, for which one line below stands in.
         findings.retain(|it| it.is_error() || it.method.is_none() || self.verbose);
@@ -59,9 +59,7 @@ impl Output {
                 job.repaired.len()
             );
         }
-        if let Some(store) = logs {
-            let _ = writeln!(text, "Log: {store}/{log}\n");
-        }
+        let _ = writeln!(text, "Log: {logs}/{log}\n");
         text
     }
 }

@@ -57,7 +57,8 @@ pub fn record(event: Event<'_>, verbose: bool) {
         }
         Event::Warning(message) => tracing::warn!("{message}"),
         Event::Output(line) if verbose => tracing::info!("| {line}"),
-        Event::Output(_) | Event::Phase(_) | Event::Memory(_) | Event::Transfer { .. } => {}
+        Event::Output(_) | Event::Phase(_) | Event::Count { .. } => {}
+        Event::Memory(_) | Event::Transfer { .. } => {}
     }
 }
 

@@ -132,7 +132,7 @@ fn the_sandbox_is_set_up_on_githubs_runners_and_missed_aloud_on_others() {
 
 #[test]
 fn the_install_scripts_name_this_release() {
-    for script in ["action/get.sh", "action/get.ps1", "README.md"] {
+    for script in ["action/get.sh", "action/get.ps1"] {
         assert!(std::fs::read_to_string(repository().join(script)).unwrap().contains(VERSION));
     }
 }

@@ -55,6 +55,10 @@ impl Browser {
         self.call("/url", &json!({ "url": url }));
     }
 
+    pub fn go_back(&self) {
+        self.call("/back", &json!({}));
+    }
+
     /// The text that a visitor sees in the first element that `selector` matches.
     pub fn text(&self, selector: &str) -> String {
         let text = self.evaluate(&format!("document.querySelector({}).innerText", json!(selector)));

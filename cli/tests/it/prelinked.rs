@@ -10,7 +10,7 @@ use crate::julias;
 /// It prints an object's address, the image's id, and the megabytes that the process has written to.
 const REPORT: &str = r#"
     println(repr(UInt(pointer_from_objref(Base.loaded_modules))), " ", Base.module_build_id(Base))
-    print(parse(Int, match(r"Private_Dirty: +(\d+)", read("/proc/self/smaps_rollup", String))[1]) >> 10)"#;
+    print(parse(Int, match(r"Anonymous: +(\d+)", read("/proc/self/smaps_rollup", String))[1]) >> 10)"#;
 
 struct Start {
     address: String,

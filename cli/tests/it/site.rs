@@ -97,7 +97,7 @@ fn a_visitor_filters_opens_a_failure_and_downloads() {
 }
 
 /// Publishes `results`, and opens the table.
-fn visit(world: &World, results: &mut Results) -> (Browser, Server) {
+pub fn visit(world: &World, results: &mut Results) -> (Browser, Server) {
     world.publish("store", results);
     let server = Server::folder(&world.path("store"));
     let browser = Browser::start(world);
@@ -105,7 +105,7 @@ fn visit(world: &World, results: &mut Results) -> (Browser, Server) {
     (browser, server)
 }
 
-fn open_cell(browser: &Browser, server: &Server, name: &str) -> String {
+pub fn open_cell(browser: &Browser, server: &Server, name: &str) -> String {
     browser.open(&format!("{}/cells/{}.html", server.url, cell(name).slug()));
     browser.text("body")
 }
@@ -119,7 +119,7 @@ fn untested(results: &mut Results, name: &str, reason: &str) {
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in\n{text}");
     }
@@ -265,14 +265,14 @@ fn a_cell_that_does_not_pass_tells_a_visitor_why_and_what_to_take() {
 
     open_cell(&browser, &server, "solver debian-12 1.12");
     assert_has(&browser.text("#revoked"), &[&bad, "revoked on 2", "miscompiled"]);
-    assert_has(&browser.text("#history"), &["✓ pass", "revoked later"]);
+    assert_has(&browser.text("#history"), &["⊘ revoked", "miscompiled"]);
     assert_has(&browser.text("#nearest"), &["solver on debian-12, Julia 1.10"]);
     browser.fits_every_screen(&world, "revoked");
 
     let page = open_cell(&browser, &server, "solver debian-13 1.12 12.9");
     assert_has(
         &page,
-        &["Not built yet", "solver on debian-12, Julia 1.10", "--julia 1.10 --store"],
+        &["Not built yet", "solver on debian-12, Julia 1.10", " --julia 1.10 --store"],
     );
     assert_has(
         &open_cell(&browser, &server, "solver windows-2022 1.12"),

@@ -20,18 +20,25 @@ impl Scratch {
     pub fn new(parent: &Path) -> io::Result<Self> {
         // Without this, a sweep could take a folder between its creation and its lock.
         let _sweeping = FileLock::wait(&parent.join(LOCK))?;
-        for entry in fs::read_dir(parent)? {
-            let entry = entry?;
-            let lock = entry.path().join(LOCK);
-            // `parent` may be a folder of the user's.
-            let is_scratch = entry.file_name().to_str().is_some_and(is_id)
-                && lock.metadata().is_ok_and(|lock| lock.len() == 0);
-            if is_scratch && FileLock::try_take(&lock).is_ok_and(|lock| lock.is_some()) {
-                let _ = fs::remove_dir_all(entry.path());
-            }
+        for folder in Self::all_in(parent).filter(|folder| Self::is_abandoned(folder)) {
+            let _ = fs::remove_dir_all(folder);
         }
         let folder = parent.join(random_id());
         Ok(Self { _lock: FileLock::wait(&folder.join(LOCK))?, folder })
+    }
+
+    /// The temporary folders in `parent`, which may also hold the user's files.
+    pub fn all_in(parent: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        let entries = std::fs::read_dir(parent).into_iter().flatten().flatten();
+        let named = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_id));
+        let has_lock =
+            |folder: &PathBuf| folder.join(LOCK).metadata().is_ok_and(|it| it.len() == 0);
+        named.map(|entry| entry.path()).filter(has_lock)
+    }
+
+    /// Whether the process that made `folder` has ended.
+    pub fn is_abandoned(folder: &Path) -> bool {
+        FileLock::try_take(&folder.join(LOCK)).is_ok_and(|lock| lock.is_some())
     }
 
     pub fn join(&self, name: &str) -> PathBuf {

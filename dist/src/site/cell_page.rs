@@ -1,11 +1,14 @@
 //! One cell: its verdict, the evidence, the real machine, and its history.
 
+use std::collections::BTreeSet;
+
 use jlkiln_matrix::record::Record;
-use jlkiln_matrix::{Digest, Status, text};
+use jlkiln_matrix::{Digest, Finding, Status, text};
 use serde_json::{Value, json};
 
-use super::download::{is_unreleased, short_commit};
-use super::{Site, differences, figures, mark, page_of, words};
+use super::download::{describe_julia, is_unreleased, short_commit};
+use super::{Site, differences, figures, mark, page_of, versions, words};
+use crate::index::BuildEntry;
 use crate::index::table::{Row, TableEntry};
 use crate::store::layout;
 use crate::store::records::{MAX_LOG_SIZE, read_record};
@@ -14,6 +17,7 @@ use crate::{Error, Result};
 const LOG_LINES: usize = 60;
 const HISTORY_LENGTH: usize = 30;
 const FINDINGS_SHOWN: usize = 100;
+const REVOCATIONS_SHOWN: usize = 5;
 
 /// A damaged object leaves a gap on the page. `verify` reports it, and it must not stop a
 /// publication.
@@ -39,6 +43,11 @@ impl<'a> Site<'a> {
         let Records { build, check } = &records;
         let decisive = check.as_ref().or(build.as_ref()).filter(|_| status != Status::Untested);
         let findings: Vec<_> = check.iter().chain(build).flat_map(|it| &it.findings).collect();
+        let shown = findings.iter().take(FINDINGS_SHOWN).map(|it| (*it).clone().with_own_path());
+        let (errors, warnings): (Vec<Finding>, Vec<Finding>) = shown.partition(Finding::is_error);
+        let offer = self.offer(row);
+        let others = versions::offered(row).into_iter();
+        let others = others.filter(|build| offer.is_none_or(|(_, it)| it.record != build.record));
         let second = entry.download().and_then(|download| download.second_build);
         let second = second.map(|second| second.record);
         let changes = match verdict.status.is_negative() {
@@ -53,11 +62,15 @@ impl<'a> Site<'a> {
             "mark": mark(status),
             "meaning": words::meaning(status),
             "note": words::note(row),
-            "revoked": self.revocation(&row.current),
-            "findings": &findings[..findings.len().min(FINDINGS_SHOWN)],
+            "slug": row.cell.slug(),
+            "revoked": self.revocations(row),
+            "errors": errors,
+            "warnings": warnings,
             "more_findings": findings.len().saturating_sub(FINDINGS_SHOWN),
-            "download": row.last_good.and_then(|entry| self.describe_download(entry.build?)),
-            "nearest": self.nearest_image(row),
+            "download": offer.and_then(|(row, build)| self.describe_download(row, build)),
+            "own_julia": offer.map(|(_, build)| self.own_julia(build)).transpose()?,
+            "nearest": offer.filter(|_| row.last_good.is_none()).map(|(other, _)| link_to(other)),
+            "versions": Value::from_iter(others.filter_map(|build| self.describe_download(row, build))),
             "check": check.as_ref().zip(verdict.check).map(|(record, check)| run(record, check.record)),
             "ran": check.as_ref().and_then(what_was_run),
             "build": build.as_ref().zip(verdict.build).map(|(record, digest)| run(record, digest)),
@@ -69,22 +82,38 @@ impl<'a> Site<'a> {
         self.render(&page_of(row.cell), "cell.html", &page)
     }
 
-    fn revocation(&self, entry: &TableEntry<'_>) -> Option<Value> {
-        let revocation = self.index.revocation_of(entry.build?)?;
-        let date = revocation.time.map(|time| time.strftime("%Y-%m-%d").to_string());
-        Some(json!({ "date": date, "sha256": revocation.archive, "reason": revocation.reason }))
+    /// The cell's revoked images, newest first. Whoever has one must learn of it here.
+    fn revocations(&self, row: &Row<'_>) -> Vec<Value> {
+        let mut seen = BTreeSet::new();
+        let revoked = row.history.iter().rev().filter(|entry| entry.is_revoked);
+        let notice = |build: &BuildEntry| {
+            let revocation =
+                self.index.revocation_of(build).filter(|it| seen.insert(it.archive))?;
+            Some(json!({
+                "date": revocation.time.map(|time| time.strftime("%Y-%m-%d").to_string()),
+                "sha256": revocation.archive,
+                "reason": revocation.reason,
+                "version": build.version(),
+            }))
+        };
+        revoked.filter_map(|entry| entry.build).filter_map(notice).take(REVOCATIONS_SHOWN).collect()
     }
 
-    fn nearest_image(&self, row: &Row<'a>) -> Option<Value> {
-        if row.last_good.is_some() {
-            return None;
+    /// The image that the page offers, with the cell that it passed in. That is the nearest one if
+    /// `row` has none of its own.
+    fn offer<'r>(&'r self, row: &'r Row<'a>) -> Option<(&'r Row<'a>, &'a BuildEntry)> {
+        if let Some(entry) = row.last_good {
+            return Some((row, entry.build?));
         }
         let choice = self.nearest.to(row.cell)?;
-        Some(json!({
-            "title": choice.cell.to_string(),
-            "page": page_of(choice.cell),
-            "download": self.describe_download(choice.build),
-        }))
+        let place = self.rows.binary_search_by_key(&choice.cell, |row| row.cell).ok()?;
+        Some((self.rows[place], choice.build))
+    }
+
+    /// `None` for an image that carries its Julia.
+    fn own_julia(&self, build: &BuildEntry) -> Result<Option<Value>> {
+        let record = self.record((!build.kind.carries_julia()).then_some(build.record))?;
+        Ok(record.as_ref().and_then(Record::build_job).map(|job| describe_julia(&job.julia)))
     }
 
     /// `None` if the cell has never passed.
@@ -122,6 +151,10 @@ impl<'a> Site<'a> {
     }
 }
 
+fn link_to(row: &Row<'_>) -> Value {
+    json!({ "title": row.cell.to_string(), "page": page_of(row.cell) })
+}
+
 fn run(record: &Record, digest: Digest) -> Value {
     json!({
         "machine": record.machine,
@@ -154,20 +187,22 @@ fn what_was_run(check: &Record) -> Option<Value> {
     let further = options.executables.iter().map(|(name, it)| command(name, &it.args, &it.expect));
     Some(json!({
         "smoke": options.smoke,
-        "workload": options.workload_for(job.cell.needs_gpu()),
+        "workloads": options.workloads_for(job.cell.needs_gpu()),
         "main": command(&job.cell.artifact, &options.args, &options.expect),
         "further": further.collect::<Vec<_>>(),
     }))
 }
 
-/// A verdict keeps the status that it had, whatever was learnt later.
+/// A verdict keeps the status that it had, unless its image was revoked since.
 fn past(entry: &TableEntry<'_>) -> Value {
     let verdict = entry.verdict;
+    let is_revoked = entry.status == Status::Revoked;
+    let status = if is_revoked { Status::Revoked } else { verdict.status };
     json!({
         "time": verdict.time.strftime("%Y-%m-%d %H:%M").to_string(),
-        "status": verdict.status,
-        "mark": mark(verdict.status),
-        "note": words::past_note(entry),
+        "status": status,
+        "mark": mark(status),
+        "note": if is_revoked { entry.note } else { words::past_note(entry) },
         "is_revoked": entry.is_revoked,
         "version": entry.build.and_then(|build| build.version()),
         "is_unreleased": entry.build.is_some_and(is_unreleased),

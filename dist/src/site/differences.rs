@@ -1,6 +1,6 @@
 //! What differs between a run that passed and a later one that did not.
 
-use jlkiln_matrix::pkg::{lock, manifest};
+use jlkiln_matrix::pkg::manifest;
 use jlkiln_matrix::record::Record;
 use jlkiln_matrix::record::job::CheckJob;
 use jlkiln_matrix::text;
@@ -18,7 +18,7 @@ pub(super) fn of_builds(then: &Record, now: &Record) -> Vec<String> {
         lines.push(format!("commit {} → {}", text::clip(old, 12), text::clip(new, 12)));
     }
     lines.extend(manifest::differences(&then.packages, &now.packages));
-    lines.extend(lock::drift(&then.inputs, &now.inputs));
+    lines.extend(now.changes_since(then));
     lines
 }
 

@@ -1,15 +1,17 @@
 //! All that a page needs to offer an image.
 
+use jlkiln_matrix::pkg::lock::JuliaPin;
 use jlkiln_matrix::{Blob, text};
 use serde_json::{Value, json};
 
-use super::Site;
+use super::{Site, versions};
 use crate::index::BuildEntry;
+use crate::index::table::Row;
 use crate::store::layout;
 
 impl Site<'_> {
-    /// `None` for a build that failed.
-    pub(super) fn describe_download(&self, build: &BuildEntry) -> Option<Value> {
+    /// `None` for a build that failed. `row` is a cell in which it has passed.
+    pub(super) fn describe_download(&self, row: &Row<'_>, build: &BuildEntry) -> Option<Value> {
         let download = build.download.as_ref()?;
         let archive = download.archive.sha256;
         let target = &build.target;
@@ -25,6 +27,8 @@ impl Site<'_> {
             "name": target.artifact,
             "kind": build.kind,
             "version": build.version(),
+            "pin": versions::pin_of(row, build).map(|pin| pin.to_string()),
+            "cuda": target.cuda,
             "is_unreleased": is_unreleased(build),
             "commit": short_commit(build),
             "julia": build.julia,
@@ -43,6 +47,13 @@ impl Site<'_> {
             "figures": self.histories.figures(build),
         }))
     }
+}
+
+/// What a visitor needs to get the very Julia that a sysimage was built with.
+pub(super) fn describe_julia(pin: &JuliaPin) -> Value {
+    let conda =
+        pin.build.as_ref().map(|build| text::quoted(&format!("julia={}={build}", pin.version)));
+    json!({ "version": pin.version, "conda": conda, "source": pin.source })
 }
 
 pub(super) fn short_commit(build: &BuildEntry) -> Option<&str> {

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jlkiln_matrix::plan::Cell;
 use jlkiln_matrix::system::cuda;
-use jlkiln_matrix::system::os::Os;
+use jlkiln_matrix::system::os::{Os, Platform};
 use jlkiln_matrix::text;
-use jlkiln_matrix::version::Driver;
+use jlkiln_matrix::version::{Driver, Version};
 use serde_json::{Value, json};
 
 use super::download::{is_unreleased, short_commit};
+use super::versions::{self, VERSIONS_SHOWN};
 use super::{Site, mark, page_of, words};
 use crate::Result;
 use crate::index::BuildEntry;
@@ -47,6 +48,7 @@ impl Site<'_> {
             let page = json!({
                 "artifacts": artifacts.map(|rows| self.artifact(rows, &drivers)).collect::<Vec<_>>(),
                 "filters": filters,
+                "cells": self.rows.len(),
                 "legend": words::legend(),
                 "pages": (1..=count).map(page_name).collect::<Vec<_>>(),
                 "number": number,
@@ -64,22 +66,47 @@ impl Site<'_> {
             let [a, b] = [a.cell, b.cell];
             (&a.julia, a.cuda, &a.driver) == (&b.julia, b.cuda, &b.driver)
         });
-        let offered = || rows.iter().filter_map(|row| row.last_good?.build);
-        let has_image_for =
-            |is_windows| offered().any(|it| it.target.platform.is_windows() == is_windows);
-        // The figures are those of the image that most users get.
-        let foremost = offered().max_by_key(|it| (it.version(), &it.julia, it.target.cuda));
-        let download = foremost.and_then(|build| self.describe_download(build));
+        let foremost = foremost(rows.iter().copied()).map(|(_, build)| build);
+        let platforms: BTreeSet<Platform> = systems.iter().map(|os| os.platform()).collect();
+        let offers =
+            platforms.into_iter().filter_map(|platform| self.platform_offer(rows, platform));
         json!({
             "name": rows[0].cell.artifact,
             "kind": rows.iter().find_map(|row| row.current.build).map(|build| build.kind),
+            "version": foremost.and_then(BuildEntry::version),
+            "is_unreleased": foremost.is_some_and(is_unreleased),
+            "commit": foremost.and_then(short_commit),
             "lines": lines.map(|rows| line(rows, &systems, drivers, foremost)).collect::<Vec<_>>(),
+            "offers": offers.collect::<Vec<_>>(),
             "systems": systems,
-            "download": download,
-            "on_linux": has_image_for(false),
-            "on_windows": has_image_for(true),
         })
     }
+
+    /// What the cells of one platform have to download.
+    fn platform_offer(&self, rows: &[&Row<'_>], platform: Platform) -> Option<Value> {
+        let own = || rows.iter().copied().filter(|row| row.cell.os.platform() == platform);
+        let (row, build) = foremost(own())?;
+        let offered = own().flat_map(versions::offered).filter_map(BuildEntry::version);
+        let offered: BTreeSet<&Version> = offered.collect();
+        Some(json!({
+            "platform": match platform {
+                Platform::LinuxX64 => "Linux",
+                Platform::LinuxArm64 => "Linux on Arm",
+                Platform::WindowsX64 => "Windows",
+            },
+            "systems": choices(own().map(|row| &row.cell.os)).join(" "),
+            "download": self.describe_download(row, build),
+            "versions": Vec::from_iter(offered.into_iter().rev().take(VERSIONS_SHOWN)),
+        }))
+    }
+}
+
+/// The image that most users of `rows` get.
+fn foremost<'r, 'a>(
+    rows: impl Iterator<Item = &'r Row<'a>>,
+) -> Option<(&'r Row<'a>, &'a BuildEntry)> {
+    let offered = rows.filter_map(|row| Some((row, row.last_good?.build?)));
+    offered.max_by_key(|(_, it)| (it.version(), &it.julia, it.target.cuda))
 }
 
 fn filters(rows: &[&Row<'_>]) -> Vec<Value> {

@@ -10,6 +10,7 @@ mod figures;
 mod front_page;
 mod nearest;
 mod ownership;
+mod versions;
 mod words;
 
 use std::collections::BTreeSet;
@@ -30,9 +31,10 @@ use crate::index::{self, Index};
 use crate::signing::keys::PublicKey;
 use crate::store::{Body, Changes, Store, is_unprotected, layout};
 
-const TEMPLATES: [(&str, &str); 6] = [
+const TEMPLATES: [(&str, &str); 7] = [
     ("page.html", include_str!("templates/page.html")),
     ("parts.html", include_str!("templates/parts.html")),
+    ("commands.html", include_str!("templates/commands.html")),
     ("front.html", include_str!("templates/front.html")),
     ("cell.html", include_str!("templates/cell.html")),
     ("log.html", include_str!("templates/log.html")),

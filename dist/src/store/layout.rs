@@ -18,6 +18,7 @@ pub const PENDING: &str = "pending/";
 pub const COLLECTING: &str = "collecting/";
 
 pub const LAYERS: &str = "layers/";
+pub const LOGS: &str = "logs/";
 pub const RECORDS: &str = "records/";
 
 /// The folders that `gc` sweeps. Records go last, since they show that the rest is jlkiln's.

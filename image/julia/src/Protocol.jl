@@ -47,6 +47,13 @@ function announce(phase::String)
     flush(stderr)
 end
 
+"Have jlkiln show that the phase has reached so many of its items, and is at work on `names`."
+function announce_count(reached::Int, total::Int, names::Vector{String})
+    words = (string(reached), string(total), join(names, ", "))
+    write(stderr, "\njlkiln-count: " * join(words, " ") * "\n")
+    flush(stderr)
+end
+
 "Give jlkiln `value`, in the place of any earlier reply."
 function reply(@nospecialize(value::Any))
     io = IOBuffer()

@@ -65,7 +65,7 @@ pub(crate) fn run(
 /// they write meanwhile are shipped, and the workload's are not.
 pub(crate) fn by_loading(build: &Build<'_>) -> Result<(), Stop> {
     let options = &build.job.options;
-    if options.workload.is_none() || options.trim {
+    if options.workload.is_empty() || options.trim {
         return Ok(());
     }
     trace::load_only(build, Backend::Native)

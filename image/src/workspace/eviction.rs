@@ -22,7 +22,7 @@ fn is_cache(folder: &Path) -> bool {
     folder.is_dir() && (has_lock || folder.extension().is_some_and(|ending| ending == EVICTED))
 }
 
-pub(super) fn caches_under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn caches_under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     tree::entries(folder).filter(|path| is_cache(path))
 }
 
@@ -51,7 +51,7 @@ pub fn trim_caches(context: &Context) {
 }
 
 /// Says whether it is gone. One that is in use stays.
-pub(super) fn remove(context: &Context, folder: &Path) -> bool {
+pub fn remove(context: &Context, folder: &Path) -> bool {
     let Ok(Some(_unused)) = FileLock::try_take(&folder.with_extension("lock")) else {
         return false;
     };

@@ -34,7 +34,7 @@ use toml::Table;
 
 pub(crate) use self::artifact_use::ArtifactUse;
 pub(crate) use self::dependency::{BuildScript, Dependency};
-pub use self::eviction::trim_caches;
+pub use self::eviction::{caches_under, remove as remove_cache, trim_caches};
 pub use self::shrinking::shrink_caches;
 use crate::programs;
 

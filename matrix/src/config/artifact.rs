@@ -1,4 +1,4 @@
-//! An `[[artifact]]` table, and the two halves of it that a build and a check depend on.
+//! An `[[artifact]]` table, and its defaults.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
+use super::options::{BuildOptions, CheckOptions};
+use super::scripts::{Scripts, portable_path};
 use crate::system::os::Platform;
 use crate::system::processor::spell_out_levels;
 use crate::version::Capability;
 
-pub const CHECK_BOUNDS: &str = "--check-bounds=yes";
+/// In `packages`, this word stands for all that the project depends on, without the project.
+pub const DEPENDENCIES: &str = "dependencies";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +27,7 @@ pub struct Artifact {
     #[serde(default)]
     pub trim: bool,
     /// What goes in. Default: the project and, for a sysimage, its direct dependencies.
+    /// `"dependencies"` leaves the project out, so that it can be edited.
     pub packages: Option<Vec<String>>,
     /// An app's further commands, each with the submodule or function that it runs.
     #[serde(default)]
@@ -33,8 +37,12 @@ pub struct Artifact {
     pub julia_flags: Vec<String>,
     /// `false` keeps the packages' `.jl` files out of the download and the store. Default: true.
     pub sources: Option<bool>,
-    /// A script whose compiled methods go into the image.
-    pub workload: Option<String>,
+    /// One or more scripts whose compiled methods go into the image.
+    #[serde(default)]
+    pub workload: Vec<String>,
+    /// Files of `precompile` statements, as `--trace-compile` and `exec --record` write them.
+    #[serde(default)]
+    pub statements: Vec<String>,
     /// The workload runs on a machine that matches one of the build's GPU cells.
     #[serde(default)]
     pub workload_gpu: bool,
@@ -118,114 +126,14 @@ pub struct ExecutableCheck {
     pub expect: Option<String>,
 }
 
-/// Everything in an artifact that can change its image.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BuildOptions {
-    pub kind: Kind,
-    pub trim: bool,
-    pub packages: Option<Vec<String>>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub executables: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub julia_flags: Vec<String>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub withhold_sources: bool,
-    pub workload: Option<String>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub workload_gpu: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gpu_capabilities: Option<Vec<Capability>>,
-    /// The names of the lazy artifacts to download. `None` means all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub lazy_artifacts: Option<Vec<String>>,
-    /// Whether a lazy artifact is shipped only if it is used.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub omit_unused_artifacts: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub layers: bool,
-    pub leaks: Leaks,
-    pub compile: Compile,
-    #[serde(default, skip_serializing_if = "Backend::is_native")]
-    pub backend: Backend,
-    /// Try a chained image first, and use `backend` only if there can be none.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub prefer_chained: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub interactive: Option<bool>,
-    pub cpu_target: String,
-    pub optimize: u8,
-    pub relocate: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub prelink: bool,
-    #[serde(default, skip_serializing_if = "Reproducible::is_no")]
-    pub reproducible: Reproducible,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub second_opinion: bool,
-    pub env: BTreeMap<String, String>,
-    /// Causes that are reported as warnings instead of failing the artifact.
-    pub allow: Vec<String>,
-}
-
-impl BuildOptions {
-    /// Whether the image holds REPL and Pkg, if `backend` builds it. In a whole image they cost
-    /// minutes.
-    pub fn is_interactive(&self, backend: Backend) -> bool {
-        self.kind == Kind::Sysimage && self.interactive.unwrap_or(backend == Backend::Chained)
-    }
-
-    /// Whether `julia_flags` ask for bounds checks in spite of `@inbounds`. The image's own code must
-    /// then be compiled with them.
-    pub fn checks_bounds(&self) -> bool {
-        self.julia_flags.iter().any(|flag| flag == CHECK_BOUNDS)
-    }
-
-    /// The first of the CPU targets, which every machine must support.
-    pub fn cpu_baseline(&self) -> &str {
-        self.cpu_target.split(';').next().unwrap_or_default()
-    }
-}
-
-/// Everything in an artifact that can change the verdict on a given image. Times are in seconds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CheckOptions {
-    pub smoke: Option<String>,
-    pub args: Vec<String>,
-    pub expect: Option<String>,
-    /// The workload, if it stands in for a smoke test.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub workload: Option<String>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub workload_gpu: bool,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub executables: BTreeMap<String, ExecutableCheck>,
-    pub network: bool,
-    pub timeout: u64,
-    pub idle_timeout: u64,
-    pub memory_mb: Option<u64>,
-    pub processes: usize,
-    pub allow: Vec<String>,
-}
-
-impl CheckOptions {
-    /// The project's script that the check may run.
-    pub fn script(&self) -> Option<&str> {
-        self.smoke.as_deref().or(self.workload.as_deref())
-    }
-
-    /// The workload that a check runs. One that wants a GPU is left out where there is none.
-    pub fn workload_for(&self, has_gpu: bool) -> Option<&str> {
-        if self.workload_gpu && !has_gpu { None } else { self.workload.as_deref() }
-    }
-
-    /// The arguments of every command of the check.
-    pub fn all_arguments(&self) -> impl Iterator<Item = &String> {
-        self.args.iter().chain(self.executables.values().flat_map(|check| &check.args))
-    }
-}
-
 impl Artifact {
     pub fn new(name: &str, kind: Kind) -> Self {
         Self { name: name.into(), kind, ..Self::default() }
+    }
+
+    /// Whether it is an image to develop the project with.
+    pub fn leaves_project_out(&self) -> bool {
+        self.packages.iter().flatten().any(|name| name == DEPENDENCIES)
     }
 
     /// The backend that was named, or else the one that makes a whole image on `platform`.
@@ -245,7 +153,8 @@ impl Artifact {
             executables: self.executables.clone(),
             julia_flags: self.julia_flags.clone(),
             withhold_sources: self.sources == Some(false),
-            workload: self.workload.as_deref().map(portable_path),
+            workload: Scripts::from_config(&self.workload),
+            statements: Scripts::from_config(&self.statements).to_vec(),
             workload_gpu: self.workload_gpu,
             gpu_capabilities: self.gpu_capabilities.clone(),
             lazy_artifacts: match &self.lazy_artifacts {
@@ -291,8 +200,10 @@ impl Artifact {
 
     pub fn check_options(&self) -> CheckOptions {
         let runs_workload = self.kind == Kind::Sysimage && self.smoke.is_none();
+        let has_script = self.smoke.is_some() || !self.workload.is_empty();
         CheckOptions {
-            workload: self.workload.as_deref().filter(|_| runs_workload).map(portable_path),
+            workload: Scripts::from_config(if runs_workload { &self.workload } else { &[] }),
+            loads_project: has_script && self.leaves_project_out(),
             workload_gpu: runs_workload && self.workload_gpu,
             executables: self.checks.clone(),
             smoke: self.smoke.as_deref().map(portable_path),
@@ -306,8 +217,4 @@ impl Artifact {
             allow: self.allow.clone(),
         }
     }
-}
-
-pub(super) fn portable_path(path: &str) -> String {
-    path.replace('\\', "/").trim_start_matches("./").into()
 }

@@ -1,7 +1,8 @@
 //! What an `[[artifact]]` table may not say.
 
-use super::artifact::{Artifact, portable_path};
+use super::artifact::Artifact;
 use super::choices::{Backend, Compile, Kind};
+use super::scripts::portable_path;
 
 impl Artifact {
     /// The key that contradicts the rest of the table, and why.
@@ -16,13 +17,13 @@ impl Artifact {
         {
             return Some(("julia_flags", reason));
         }
-        for (key, path) in [("workload", &self.workload), ("smoke", &self.smoke)] {
-            let Some(path) = path.as_deref().map(portable_path) else { continue };
-            if path.is_empty()
-                || path.starts_with('/')
-                || path.contains(':')
-                || path.split('/').any(|p| p == "..")
-            {
+        let files = [
+            ("workload", self.workload.as_slice()),
+            ("statements", self.statements.as_slice()),
+            ("smoke", self.smoke.as_slice()),
+        ];
+        for (key, paths) in files {
+            if !paths.iter().all(|path| is_inside_project(&portable_path(path))) {
                 return Some((
                     key,
                     format!("`{key}` must be a file inside the project, named relative to it."),
@@ -49,9 +50,25 @@ impl Artifact {
         let sysimage = self.kind == Kind::Sysimage;
         let rules = [
             (
-                self.workload_gpu && self.workload.is_none(),
+                self.workload_gpu && self.workload.is_empty(),
                 "workload_gpu",
                 "there is no script to run. Name one in `workload`.",
+            ),
+            (
+                self.workload_gpu && self.workload.len() > 1,
+                "workload",
+                "kernels are taken from one process. Name one script, and have it `include` the others.",
+            ),
+            (
+                self.trim && !self.statements.is_empty(),
+                "statements",
+                "a trimmed image has exactly the code that its entry points can reach. \
+                 Remove `statements` or `trim`.",
+            ),
+            (
+                !sysimage && self.leaves_project_out(),
+                "packages",
+                "only a sysimage can leave the project out. Set `kind = \"sysimage\"`, or remove `packages`.",
             ),
             (
                 self.gpu_capabilities.is_some() && !self.workload_gpu,
@@ -152,6 +169,11 @@ pub fn whole_image_need(trim: bool, compile: Compile) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+fn is_inside_project(path: &str) -> bool {
+    let is_absolute = path.starts_with('/') || path.contains(':');
+    !path.is_empty() && !is_absolute && path.split('/').all(|part| part != "..")
 }
 
 fn counts_lines(flag: &str) -> bool {

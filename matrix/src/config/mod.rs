@@ -5,20 +5,26 @@ mod builders;
 mod choices;
 mod error;
 mod faults;
+mod options;
+mod overrides;
 mod parse;
 mod schema;
+mod scripts;
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::artifact::{Artifact, BuildOptions, CHECK_BOUNDS, CheckOptions, ExecutableCheck};
+pub use self::artifact::{Artifact, DEPENDENCIES, ExecutableCheck};
 pub use self::builders::BuilderId;
 pub use self::choices::{Backend, Compile, Kind, LazyArtifacts, Leaks, Reproducible};
 pub use self::error::ConfigError;
 pub use self::faults::{check_julia_flag, check_name, whole_image_need};
+pub use self::options::{BuildOptions, CHECK_BOUNDS, CheckOptions};
+pub use self::overrides::Overrides;
 pub use self::schema::schema;
+pub use self::scripts::Scripts;
 use crate::series::JuliaRequest;
 use crate::system::os::Os;
 use crate::version::{Driver, Toolkit};

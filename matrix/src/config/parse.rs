@@ -89,7 +89,10 @@ pub(super) fn is_list(table: &str, key: &str) -> bool {
         "" => key == "artifact",
         "matrix" | "files" => true,
         "runners" => key != "only_hosted",
-        _ => table == "artifact" && matches!(key, "packages" | "allow" | "julia_flags"),
+        _ => {
+            table == "artifact"
+                && matches!(key, "packages" | "workload" | "statements" | "allow" | "julia_flags")
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! From a config to builds and checks: build once, check many times.
 
 mod expand;
+mod one_machine;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -120,6 +121,14 @@ impl Plan {
     /// `this_os` stands in for a missing `os` axis.
     pub fn new(config: &Config, this_os: &Os) -> Result<Self, TooManyCells> {
         let (cells, excluded) = expand(config, this_os)?;
+        Ok(Self::of_cells(config, cells, excluded))
+    }
+
+    fn of_cells(
+        config: &Config,
+        cells: impl IntoIterator<Item = Cell>,
+        excluded: impl IntoIterator<Item = Cell>,
+    ) -> Self {
         let artifacts = config.artifacts_by_name();
         let mut plan = Self::default();
         let mut builds: BTreeMap<Target, usize> = BTreeMap::new();
@@ -148,7 +157,7 @@ impl Plan {
             reason: reason.into(),
             excluded: true,
         }));
-        Ok(plan)
+        plan
     }
 
     pub fn targets_for(&self, platform: Platform) -> Vec<&Target> {

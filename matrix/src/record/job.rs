@@ -10,7 +10,7 @@ use super::input::BuildInput;
 use super::recipe::{Conditions, Original};
 use crate::config::{BuildOptions, CheckOptions};
 use crate::digest::Archive;
-use crate::pkg::lock::JuliaPin;
+use crate::pkg::lock::{self, JuliaPin};
 use crate::pkg::manifest::Package;
 use crate::plan::{Cell, Target};
 use crate::version::{Capability, Version};
@@ -180,7 +180,34 @@ impl BuildJob {
     pub fn files(&self) -> impl Iterator<Item = (&String, &String)> {
         let packages = self.code.iter().chain(&self.private_code);
         let code = packages.flat_map(|(name, files)| files.keys().map(move |path| (name, path)));
-        code.chain(self.options.workload.iter().map(|path| (&self.origin.project, path)))
+        code.chain(self.options.traced_files().map(|path| (&self.origin.project, path)))
+    }
+
+    /// In words, which inputs are not those of `earlier`. The project's own version is part of the
+    /// manifest and of the list of packages, and a new one is a change to neither.
+    pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
+        let is_alike = |list: fn(&Self) -> &[Package]| {
+            let unversioned = |package: &Package| match package.name == self.origin.project {
+                true => Package { version: None, ..package.clone() },
+                false => package.clone(),
+            };
+            list(self).iter().map(unversioned).eq(list(earlier).iter().map(unversioned))
+        };
+        let mut explained = Vec::new();
+        let source = BuildInput::Source(&self.origin.project);
+        if self.input(source) != earlier.input(source) && is_alike(|job| &job.packages) {
+            explained.push(BuildInput::Manifest.key());
+        }
+        let names = |job: &Self| Vec::from_iter(job.roots.iter().map(|root| root.name.clone()));
+        if names(self) == names(earlier) {
+            explained.push(BuildInput::Roots.key());
+        }
+        let [then, now] = [earlier, self].map(|job| {
+            let mut inputs = job.inputs.clone();
+            inputs.retain(|key, _| !explained.contains(key));
+            inputs
+        });
+        lock::drift(&then, &now)
     }
 
     pub fn input(&self, input: BuildInput<'_>) -> Option<Digest> {

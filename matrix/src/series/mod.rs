@@ -75,7 +75,14 @@ pub const KNOWN: [Series; 4] = [
         can_ship_kernels: true,
         ..UNKNOWN
     },
-    Series { minor: 13, can_chain: true, can_trim: true, can_be_reproducible: true, can_ship_kernels: true, ..UNKNOWN },
+    Series {
+        minor: 13,
+        can_chain: true,
+        can_trim: true,
+        can_be_reproducible: true,
+        can_ship_kernels: true,
+        ..UNKNOWN
+    },
 ];
 
 impl Series {

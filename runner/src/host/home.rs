@@ -79,7 +79,11 @@ impl Home {
     }
 
     pub fn default_store(&self, project: &str) -> PathBuf {
-        self.0.join("stores").join(project)
+        self.stores().join(project)
+    }
+
+    pub fn stores(&self) -> PathBuf {
+        self.0.join("stores")
     }
 
     pub fn installs(&self) -> PathBuf {
@@ -94,6 +98,11 @@ impl Home {
     /// For each artifact, links that lead to whatever is installed now.
     pub fn links(&self) -> PathBuf {
         self.0.join("current")
+    }
+
+    /// A file for each folder that `jlkiln build` has filled, with that folder's path.
+    pub fn outputs(&self) -> PathBuf {
+        self.0.join("outputs-v1")
     }
 
     /// Where the launchers of apps go. The install scripts put jlkiln itself there.
@@ -122,7 +131,7 @@ impl Home {
         [self.cache(), self.temporary()].into_iter().find(|folder| disk::is_full(folder))
     }
 
-    fn temporary(&self) -> PathBuf {
+    pub fn temporary(&self) -> PathBuf {
         self.0.join("tmp")
     }
 
@@ -153,6 +162,11 @@ impl Home {
     /// The layers that checks have unpacked.
     pub fn checked_layers(&self) -> PathBuf {
         self.cache().join("layers")
+    }
+
+    /// It has the logs of the runs that published nothing, in a store's layout.
+    pub fn kept_logs(&self) -> PathBuf {
+        self.cache().join("unpublished")
     }
 
     /// Where the Julia programs of each jlkiln are written out.

@@ -14,6 +14,14 @@ const MAX_LINE: usize = 64 << 10;
 const EXCERPT_LINES: usize = 24;
 /// How one of jlkiln's Julia programs says that a new phase has begun. That is only ever shown.
 const PHASE_MARK: &str = "jlkiln-phase: ";
+/// The same for how far that phase has come, as `REACHED TOTAL SUBJECT`.
+const COUNT_MARK: &str = "jlkiln-count: ";
+
+fn count_in(line: &str) -> Option<Event<'_>> {
+    let (reached, rest) = line.strip_prefix(COUNT_MARK)?.split_once(' ')?;
+    let (total, subject) = rest.split_once(' ')?;
+    Some(Event::Count { reached: reached.parse().ok()?, total: total.parse().ok()?, subject })
+}
 
 pub(super) struct OutputReader<'a, 'b> {
     context: &'a Context,
@@ -56,6 +64,8 @@ impl<'a, 'b> OutputReader<'a, 'b> {
         for line in text.split(['\n', '\r']).filter(|line| !line.trim().is_empty()) {
             if let Some(phase) = line.strip_prefix(PHASE_MARK) {
                 self.log.phase(self.context, phase);
+            } else if let Some(count) = count_in(line) {
+                self.context.emit(count);
             } else {
                 self.log.line(line);
                 self.context.emit(Event::Output(line));

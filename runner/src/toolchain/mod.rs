@@ -22,7 +22,7 @@ pub use self::choose::{
     choose, obtain, obtain_exactly, obtain_for, pin_for_platform, same_version_here,
     series_on_offer,
 };
-pub use self::prune::prune;
+pub use self::prune::{prune, remove};
 use crate::host::{self, tree};
 use crate::inspect::binary::file_name;
 use crate::{Context, elf};
@@ -177,9 +177,13 @@ fn present_from(context: &Context, source: JuliaSource) -> Vec<Toolchain> {
             .filter_map(|prefix| Toolchain::inspect(prefix, source))
             .collect();
     }
-    let folders = tree::entries(&context.home.toolchains());
+    downloaded(context).filter(|toolchain| toolchain.pin.source == source).collect()
+}
+
+/// The Julias that jlkiln has downloaded.
+pub fn downloaded(context: &Context) -> impl Iterator<Item = Toolchain> + use<> {
     let read = |prefix: PathBuf| Some(Toolchain { pin: read_pin(&prefix)?, prefix });
-    folders.filter_map(read).filter(|toolchain| toolchain.pin.source == source).collect()
+    tree::entries(&context.home.toolchains()).filter_map(read)
 }
 
 /// The pin of a Julia that jlkiln has downloaded.

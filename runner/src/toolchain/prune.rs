@@ -26,15 +26,16 @@ pub fn prune(context: &Context, keep: usize) {
 fn prune_folder(folder: &Path, keep: usize) {
     let julias = tree::entries(folder).filter(|prefix| prefix.join(PIN_FILE).exists());
     let entries = julias.map(|prefix| Entry::new(prefix.clone(), &prefix.join(PIN_FILE), 1));
-    evict(entries, keep as u64, |prefix| {
-        let Ok(Some(_lock)) = FileLock::try_take(&prefix.with_added_extension("lock")) else {
-            return false;
-        };
-        // The pin goes first, so that a half-removed Julia is never taken for a whole one.
-        std::fs::remove_file(prefix.join(PIN_FILE))
-            .and_then(|()| files::remove_tree(prefix))
-            .is_ok()
-    });
+    evict(entries, keep as u64, remove);
+}
+
+/// Removes a Julia that jlkiln has downloaded, and says whether it is gone.
+pub fn remove(prefix: &Path) -> bool {
+    let Ok(Some(_lock)) = FileLock::try_take(&prefix.with_added_extension("lock")) else {
+        return false;
+    };
+    // The pin goes first, so that a half-removed Julia is never taken for a whole one.
+    std::fs::remove_file(prefix.join(PIN_FILE)).and_then(|()| files::remove_tree(prefix)).is_ok()
 }
 
 #[cfg(test)]

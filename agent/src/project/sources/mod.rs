@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use fs_err as fs;
 use jlkiln_dist::archive::{Content, Listing};
 use jlkiln_dist::files::RealPath;
-use jlkiln_matrix::config::CheckOptions;
+use jlkiln_matrix::config::{BuildOptions, CheckOptions};
 use jlkiln_matrix::pkg::file_names::{is_copy_of_code, is_environment_file};
 use jlkiln_matrix::pkg::project::parse_table;
 use jlkiln_matrix::text::urls::without_credentials;
@@ -113,11 +113,12 @@ pub(super) fn is_published(project: &Project, name: &str) -> Result<bool> {
 /// Whether the config, or being the project file, has any of `paths` go into a build.
 pub(super) fn names_any(project: &Project, paths: &[String]) -> bool {
     let Ok(overrides) = Overrides::of(project) else { return false };
-    let workloads: Vec<&String> =
-        project.config.artifacts.iter().flat_map(|it| &it.workload).collect();
+    let artifacts = project.config.artifacts.iter();
+    let traced: Vec<&String> =
+        artifacts.flat_map(|it| it.workload.iter().chain(&it.statements)).collect();
     paths.iter().any(|path| {
         *path == file_name(&project.folder.file)
-            || workloads.contains(&path)
+            || traced.contains(&path)
             || overrides.decide(path, false) == Some(true)
     })
 }
@@ -170,21 +171,25 @@ impl<'a> Sources<'a> {
     }
 
     /// What a build gets of a package, or of a project that is none.
-    pub fn for_build(&self, folder: &Folder, workload: Option<&str>) -> Result<Selection> {
-        let selection = self.select(folder, workload, self.walk(folder)?)?;
+    pub fn for_build(&self, folder: &Folder, options: &BuildOptions) -> Result<Selection> {
+        let mut selection = self.select(folder, &options.workload, self.walk(folder)?)?;
+        if folder.path == self.project.folder.path {
+            let statements = options.statements.iter();
+            selection.files.extend(statements.map(|file| (file.clone(), folder.path.join(file))));
+        }
         refuse_lfs_pointers(&selection.files)?;
         Ok(selection)
     }
 
     /// What a build gets of a package that was cloned from a private repository.
     pub fn for_clone(&self, folder: &Folder) -> Result<Selection> {
-        self.select(folder, None, self.walk_with(Walker::of_clone(folder), Vec::new())?)
+        self.select(folder, &[], self.walk_with(Walker::of_clone(folder), Vec::new())?)
     }
 
     fn select(
         &self,
         folder: &Folder,
-        workload: Option<&str>,
+        workloads: &[String],
         (found, included): (Found, Files),
     ) -> Result<Selection> {
         let Found { files: mut all, outward_links, private } = found;
@@ -194,12 +199,13 @@ impl<'a> Sources<'a> {
         // The workload and the smoke tests are the project's, and not those of a package that it
         // develops.
         let is_project = folder.path == self.project.folder.path;
-        let workload = if is_project { workload } else { None };
+        let workloads = if is_project { workloads } else { &[] };
         let artifacts = if is_project { &self.project.config.artifacts[..] } else { &[] };
         let tests: Vec<String> =
             artifacts.iter().filter_map(|artifact| artifact.check_options().smoke).collect();
-        let mut chosen = workload.map(|file| self.with_siblings(&all, file)).unwrap_or_default();
-        chosen.retain(|path, _| !tests.contains(path) || workload == Some(path));
+        let mut chosen: Files =
+            workloads.iter().flat_map(|it| self.with_siblings(&all, it)).collect();
+        chosen.retain(|path, _| !tests.contains(path) || workloads.contains(path));
         let (mut optional, core): (Files, Files) = all.into_iter().partition(|(path, _)| {
             !is_package || is_for_developers(top(path)) || tests.contains(path)
         });
@@ -238,8 +244,8 @@ impl<'a> Sources<'a> {
         open.map(|(path, reason)| LeftOut { package: package.clone(), path, reason }).collect()
     }
 
-    /// What a check gets: its script, and the files that this or the arguments name. Never the
-    /// package's code.
+    /// What a check gets: its scripts, and the files that these or the arguments name. It gets the
+    /// package's code only if the image leaves that out.
     pub fn for_check(&self, options: &CheckOptions) -> Result<Files> {
         let (Found { files: mut all, .. }, included) = self.walk(&self.project.folder)?;
         all.extend(included);
@@ -248,14 +254,18 @@ impl<'a> Sources<'a> {
                 && !is_replaced(path)
                 && !path.ends_with("Project.toml")
         });
-        let mut chosen =
-            options.script().map(|file| self.with_siblings(&all, file)).unwrap_or_default();
+        let mut chosen: Files =
+            options.scripts().flat_map(|it| self.with_siblings(&all, it)).collect();
         let named: BTreeSet<&str> = options
             .all_arguments()
             .map(|arg| top(arg.rsplit('=').next().unwrap_or(arg).trim_start_matches("./")))
             .collect();
         chosen.extend(all.extract_if(.., |path, _| named.contains(top(path))));
         take_mentioned(&mut chosen, &mut all)?;
+        if options.loads_project {
+            let folder = &self.project.folder;
+            chosen.extend(self.select(folder, &[], self.walk(folder)?)?.files);
+        }
         refuse_lfs_pointers(&chosen)?;
         Ok(chosen)
     }

@@ -7,6 +7,7 @@ use std::sync::{Arc, mpsc};
 use ignore::{DirEntry, WalkBuilder};
 use jlkiln_dist::files::{self, RealPath};
 use jlkiln_dist::store::layout;
+use jlkiln_matrix::record::Bundle;
 use jlkiln_runner::host::tree;
 use jlkiln_runner::inspect::binary::file_name;
 use jlkiln_runner::{Error, Result};
@@ -175,8 +176,9 @@ fn is_unreadable(error: &ignore::Error) -> bool {
 
 fn is_off_limits(entry: &DirEntry, real: &Path, barred: &[PathBuf]) -> bool {
     let is_store = || real.join(layout::PUBLIC_KEY).exists() && real.join(layout::INDEX).exists();
+    let is_image = || real.join(Bundle::FILE_NAME).exists();
     entry.file_name() == ".git"
         || entry.file_name() == layout::STAGING
         || barred.iter().any(|barred| real.starts_with(barred))
-        || (entry.file_type().is_some_and(|kind| kind.is_dir()) && is_store())
+        || (entry.file_type().is_some_and(|kind| kind.is_dir()) && (is_store() || is_image()))
 }

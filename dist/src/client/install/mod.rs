@@ -18,7 +18,7 @@ use jlkiln_matrix::{Digest, config};
 
 pub use self::installer::{Installer, unpack_verified};
 pub use self::layers::{LayerCache, USED_FILE};
-pub use self::usage::{Hold, Usage};
+pub use self::usage::{Hold, Usage, is_mapped};
 use crate::files::{self, FileLock};
 use crate::format::{self, Parsed, parse_versioned, read_own_file};
 use crate::index::choose::ImageRequest;

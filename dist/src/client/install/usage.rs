@@ -81,8 +81,9 @@ fn is_locked(install: &Path) -> bool {
     file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
-fn is_mapped(install: &Path) -> bool {
-    let Ok(folder) = install.canonicalize() else { return false };
+/// Whether one of this user's processes on this node has a file of `folder` in its memory.
+pub fn is_mapped(folder: &Path) -> bool {
+    let Ok(folder) = folder.canonicalize() else { return false };
     let folder = folder.join("").to_string_lossy().into_owned();
     let mut processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     processes.any(|process| {

@@ -5,10 +5,27 @@ const filters = document.getElementById("filters");
 const artifacts = document.getElementById("artifacts");
 const ownSections = [...artifacts.children];
 const pages = document.getElementById("pages");
+const matches = document.getElementById("matches");
 let allSections;
 
+// The filters that the address names. Only the address decides what is shown.
 function wanted() {
-  return new URLSearchParams([...new FormData(filters)].filter(([, value]) => value));
+  const named = [...new URLSearchParams(location.search)];
+  return new URLSearchParams(named.filter(([axis, value]) => value && filters.elements.namedItem(axis)));
+}
+
+// A shared link may name a value that the table does not have, or no longer has.
+function showInForm(query) {
+  filters.querySelectorAll("option.absent").forEach((option) => option.remove());
+  for (const select of filters.elements) {
+    const value = query.get(select.name) ?? "";
+    if (![...select.options].some((option) => option.value === value)) {
+      select.add(Object.assign(new Option(`${value} (not in this table)`, value), { className: "absent" }));
+    }
+    select.value = value;
+    // "all" and one value make no choice.
+    select.parentNode.hidden = select.length < 3 && !value;
+  }
 }
 
 async function sectionsOf(link) {
@@ -29,19 +46,21 @@ async function loadAllSections() {
   }
 }
 
-// Hides what does not match, with the lines and columns that are then empty. Says whether anything is left.
+// Hides what does not match, with the lines and columns that are then empty. Returns how many cells match.
 function narrow(section, query) {
   // A line's `driver` lists every driver that it fits.
   const allows = (axis, values) => !query.has(axis) || values.split(" ").includes(query.get(axis));
-  if (!allows("artifact", section.dataset.artifact)) return false;
+  if (!allows("artifact", section.dataset.artifact)) return 0;
+  let count = 0;
   const systems = new Set();
   for (const line of section.querySelectorAll("tbody tr")) {
     const fits = ["julia", "cuda", "driver"].every((axis) => allows(axis, line.dataset[axis]));
     line.hidden = true;
     for (const square of line.querySelectorAll("[data-status]")) {
-      const matches = fits && allows("os", square.dataset.os) && allows("status", square.dataset.status);
-      square.classList.toggle("unmatched", !matches);
-      if (!matches) continue;
+      const isMatch = fits && allows("os", square.dataset.os) && allows("status", square.dataset.status);
+      square.classList.toggle("unmatched", !isMatch);
+      if (!isMatch) continue;
+      count += 1;
       line.hidden = false;
       systems.add(square.dataset.os);
       const link = square.querySelector("a");
@@ -51,34 +70,46 @@ function narrow(section, query) {
   for (const square of section.querySelectorAll("[data-os]")) {
     square.hidden = !systems.has(square.dataset.os);
   }
-  return systems.size > 0;
+  showOffers(section, systems);
+  return count;
+}
+
+// Keeps the commands of the platforms that are in view, and the figures of the first of those.
+function showOffers(section, systems) {
+  const isInView = (offer) => offer.dataset.systems.split(" ").some((os) => systems.has(os));
+  for (const offer of section.querySelectorAll(".offer")) offer.hidden = !isInView(offer);
+  const figures = [...section.querySelectorAll(".offer-figures")];
+  for (const offer of figures) offer.hidden = offer !== figures.find(isInView);
 }
 
 async function applyFilters() {
+  showInForm(wanted());
   const spansPages = () => pages && String(wanted()) !== "";
   const all = spansPages() ? await (allSections ??= loadAllSections()) : ownSections;
   // The choice may have changed while the pages were loading.
   const query = wanted();
   const sections = spansPages() ? all : ownSections;
-  artifacts.replaceChildren(...sections.filter((section) => narrow(section, query)));
-  document.getElementById("nothing").hidden = artifacts.children.length > 0;
+  const counts = sections.map((section) => narrow(section, query));
+  artifacts.replaceChildren(...sections.filter((_, place) => counts[place] > 0));
+  const count = counts.reduce((sum, more) => sum + more, 0);
+  const words = count === 0 ? "No cell matches these filters." : `Matching cells: ${count} of ${matches.dataset.cells}.`;
+  matches.firstChild.textContent = words;
+  matches.hidden = String(query) === "";
   if (pages) pages.hidden = spansPages() && sections !== ownSections;
 }
 
-if (filters.elements.length) {
-  filters.hidden = false;
-  filters.addEventListener("change", () => {
-    const address = new URL(location);
-    address.search = wanted();
-    history.replaceState(null, "", address);
-    applyFilters();
-  });
-  addEventListener("pageshow", () => {
-    const query = new URLSearchParams(location.search);
-    for (const select of filters.elements) {
-      select.value = query.get(select.name) ?? "";
-      select.selectedIndex = Math.max(select.selectedIndex, 0);
-    }
-    applyFilters();
-  });
+function goTo(query) {
+  const address = new URL(location);
+  address.search = query;
+  history.replaceState(null, "", address);
+  applyFilters();
 }
+
+filters.hidden = false;
+filters.addEventListener("change", () => {
+  goTo(new URLSearchParams([...new FormData(filters)].filter(([, value]) => value)));
+});
+document.getElementById("clear").addEventListener("click", () => goTo(""));
+addEventListener("pageshow", applyFilters);
+// A link within the page makes an entry in the history, and Back then loads nothing.
+addEventListener("popstate", applyFilters);

@@ -30,14 +30,58 @@ function prepareCommands(scope) {
 // Many hosts name no charset for a text file, and a browser then guesses. `fetch` always reads UTF-8.
 function leadLogsToViewer() {
   for (const link of location.protocol === "file:" ? [] : document.querySelectorAll("a[data-log]")) {
-    link.href = `${siteAddress}log.html#${link.dataset.log}`;
+    const { log, ...context } = link.dataset;
+    const query = new URLSearchParams({ cell: link.closest("main").dataset.cell, ...context });
+    link.href = `${siteAddress}log.html${location.search}#${query}&${log}`;
   }
 }
 
-async function showLog(place) {
-  const [key] = location.hash.match(/logs\/[0-9a-f]{64}\.txt$/) ?? [];
-  const reply = key && await fetch(siteAddress + key).catch(() => null);
-  place.textContent = reply?.ok ? await reply.text() : "This log is not in the store.";
+// Anyone can write a link to this page, so the cell's name comes from the cell's own page.
+async function showContext(address) {
+  const [back, about] = ["back", "log-of"].map((id) => document.getElementById(id));
+  const query = new URLSearchParams(address.slice(1));
+  const job = ["build", "check"].includes(query.get("job")) ? `The ${query.get("job")}` : "The run";
+  const time = /^[\d\- :]+$/.test(query.get("time")) ? `, at ${query.get("time")} UTC` : "";
+  about.textContent = "";
+  if (!/^[\w.~-]+$/.test(query.get("cell") ?? "")) return;
+
+  const page = `${siteAddress}cells/${query.get("cell")}.html`;
+  const html = await fetch(page).then((reply) => (reply.ok ? reply.text() : "")).catch(() => "");
+  const name = new DOMParser().parseFromString(html, "text/html").querySelector("h1")?.textContent;
+  if (address !== location.hash) return;
+  back.href = page + location.search;
+  back.textContent = `← ${name ?? "The cell"}`;
+  if (!name) return;
+  about.textContent = `${job} of ${name}${time}`;
+  document.title = `Log: ${name}`;
+}
+
+async function readLog(address) {
+  const [key] = address.match(/logs\/[0-9a-f]{64}\.txt$/) ?? [];
+  if (!key) return { fault: "This address names no log." };
+  try {
+    const reply = await fetch(siteAddress + key);
+    if (reply.ok) return { text: await reply.text() };
+    if (reply.status === 404) return { fault: "This log is not in the store. Its publisher may have removed it." };
+    return { fault: `The server answered ${reply.status} when it was asked for this log.` };
+  } catch {
+    return { fault: "The log could not be loaded, since the server cannot be reached." };
+  }
+}
+
+async function showLog() {
+  const [place, alert] = ["whole-log", "log-fault"].map((id) => document.getElementById(id));
+  const address = location.hash;
+  alert.hidden = true;
+  place.hidden = false;
+  place.textContent = "Loading…";
+  showContext(address);
+  const { text, fault } = await readLog(address);
+  if (address !== location.hash) return;
+  place.textContent = text ?? "";
+  place.hidden = Boolean(fault);
+  alert.firstChild.textContent = fault ?? "";
+  alert.hidden = !fault;
 }
 
 warnIfExpired();
@@ -45,4 +89,8 @@ prepareCommands(document);
 leadLogsToViewer();
 // The table's filters come along to a cell's page, and go back with this link.
 document.querySelectorAll("#back").forEach((link) => (link.search = location.search));
-document.querySelectorAll("#whole-log").forEach(showLog);
+if (document.getElementById("whole-log")) {
+  addEventListener("hashchange", showLog);
+  document.querySelector("#log-fault button").addEventListener("click", showLog);
+  showLog();
+}

@@ -12,7 +12,7 @@ using ..DeviceCode: make_cache
 using ..Isolated: Graph, IsolatedCaches, given_conditions, make_isolated_cache
 using ..Jlkiln: call, load
 using ..Layouts: Layout
-using ..Protocol: reply
+using ..Protocol: announce_count, reply
 using ..Units: Manifest, Unit, add_standard_library!, loads, units
 
 struct Request
@@ -22,10 +22,39 @@ struct Request
     isolation::Union{IsolatedCaches, Nothing}
 end
 
-function precompile_unit(isolation::Union{IsolatedCaches, Nothing}, graph::Graph, unit::Unit)
-    Base.in_sysimage(unit.id) && return nothing
+"How far the work on all of the units has come."
+struct Progress
+    total::Int
+    finished::Vector{PkgId}
+    running::Vector{String}
+end
+
+function announce(progress::Progress)
+    reached = length(progress.finished) + length(progress.running)
+    isempty(progress.running) || announce_count(reached, progress.total, progress.running)
+end
+
+function needs_cache(isolation::Union{IsolatedCaches, Nothing}, unit::Unit)::Bool
+    Base.in_sysimage(unit.id) && return false
     isolation === nothing || drop_unfitting_cache(unit.id, given_conditions(isolation, unit.id))
-    Base.isprecompiled(unit.id) && return nothing
+    return !Base.isprecompiled(unit.id)
+end
+
+function visit!(progress::Progress, request::Request, graph::Graph, unit::Unit)
+    if !needs_cache(request.isolation, unit)
+        push!(progress.finished, unit.id)
+        return nothing
+    end
+    push!(progress.running, unit.id.name)
+    announce(progress)
+    outcome = precompile_unit(request.isolation, graph, unit)
+    deleteat!(progress.running, findfirst(==(unit.id.name), progress.running))
+    push!(progress.finished, unit.id)
+    announce(progress)
+    return outcome
+end
+
+function precompile_unit(isolation::Union{IsolatedCaches, Nothing}, graph::Graph, unit::Unit)
     started = time()
     outcome = if isolation === nothing
         make_cache((flags, output) -> compile_cache(unit, flags, output), unit, stderr)
@@ -50,21 +79,20 @@ function precompile_all(request::Request)
     graph = read_graph(request)
     permits = Base.Semaphore(request.processes)
     tasks = Dict{PkgId, Task}()
-    finished = PkgId[]
+    progress = Progress(length(graph.units), PkgId[], String[])
     for unit in values(graph.units)
         tasks[unit.id] = Task() do
             for id in loads(unit)
                 haskey(tasks, id) && fetch(tasks[id]) !== nothing && return :skipped
             end
-            outcome = Base.acquire(() -> precompile_unit(request.isolation, graph, unit), permits)
-            push!(finished, unit.id)
-            return outcome
+            return Base.acquire(() -> visit!(progress, request, graph, unit), permits)
         end
     end
     foreach(schedule, values(tasks))
     foreach(wait, values(tasks))
     if request.isolation !== nothing
-        reply((; obstacle = nothing, caches = link_caches(finished, request.isolation.image_depot)))
+        caches = link_caches(progress.finished, request.isolation.image_depot)
+        reply((; obstacle = nothing, caches))
     end
     # A dependency that failed may never be loaded, so that is left for the loading to find out.
     for id in request.packages

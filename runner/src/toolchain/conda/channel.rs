@@ -136,6 +136,7 @@ pub(in crate::toolchain) fn install(
     let installer = Installer::new()
         .with_download_client(network::download_client()?)
         .with_package_cache(PackageCache::new(downloads.join("packages")))
+        .with_reporter(super::downloads::Downloads::of(context, &records))
         .with_target_platform(subdir());
     context.interrupt().block_on(installer.install(prefix, records))?.map_err(unavailable)?;
     // The licences are among the downloads, which are about to go.

@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 pub(super) mod channel;
+#[cfg(unix)]
+mod downloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
