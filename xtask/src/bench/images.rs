@@ -13,7 +13,7 @@ use jlkiln_supervise::{Cancel, Limits};
 use jlkiln_testkit::repository;
 use serde_json::Value;
 
-use super::measure::{Bench, median, once, timed, typical};
+use super::measure::{Bench, median, once, processor_seconds, timed, typical};
 
 pub const STORE: &str = "--store store --key home/keys/jlkiln.pub";
 
@@ -36,12 +36,10 @@ pub fn julia(bench: &Bench) -> Result<PathBuf> {
     Ok(found.and_then(|julia| julia["path"].as_str()).context("no Julia was installed")?.into())
 }
 
+/// What a run costs besides its build.
 pub fn run(bench: &Bench) -> Result<()> {
     julia(bench)?;
-    once(
-        &mut bench
-            .shell(&format!("cp -r '{}' hello", repository().join("examples/hello").display())),
-    )?;
+    files::copy_tree(&repository().join("examples/hello"), &bench.path("hello"))?;
     let first = once(&mut bench.jlkiln("home", "run hello --store store"))?;
     let fetch = once(&mut bench.jlkiln("user", &format!("fetch hello {STORE}")))?;
     println!(
@@ -72,21 +70,9 @@ pub fn run(bench: &Bench) -> Result<()> {
 }
 
 pub fn supervision(_: &Bench) -> Result<()> {
-    let processor_seconds = || {
-        // SAFETY: `getrusage` fills the struct that it is given, for which all zeroes are valid.
-        let usage = unsafe {
-            let mut usage = std::mem::zeroed::<libc::rusage>();
-            libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-            usage
-        };
-        [usage.ru_utime, usage.ru_stime]
-            .iter()
-            .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
-            .sum::<f64>()
-    };
     let mut tree = Command::new("sh");
     tree.args(["-c", "for i in 1 2 3 4; do sleep 20 & done; wait"]);
-    let before = processor_seconds();
+    let before = processor_seconds(libc::RUSAGE_SELF);
     jlkiln_supervise::run(
         tree,
         &Limits::generous(Duration::from_secs(60)),
@@ -95,7 +81,7 @@ pub fn supervision(_: &Bench) -> Result<()> {
     )?;
     println!(
         "  five processes for 20 s: {:.2}% of a core (target: under 2%)",
-        100.0 * (processor_seconds() - before) / 20.0
+        100.0 * (processor_seconds(libc::RUSAGE_SELF) - before) / 20.0
     );
     Ok(())
 }

@@ -56,14 +56,12 @@ impl Bench {
 }
 
 pub fn peak_megabytes(process: &str) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kilobytes: f64 = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))?
-        .trim_end_matches("kB")
-        .trim()
-        .parse()
-        .ok()?;
+    megabytes_in(&std::fs::read_to_string(format!("/proc/{process}/status")).ok()?, "VmHWM:")
+}
+
+fn megabytes_in(report: &str, label: &str) -> Option<f64> {
+    let value = report.lines().find_map(|line| line.strip_prefix(label))?;
+    let kilobytes: f64 = value.trim_end_matches("kB").trim().parse().ok()?;
     Some(kilobytes * 1024.0 / 1e6)
 }
 
@@ -117,15 +115,37 @@ pub fn timed<T, E: Into<anyhow::Error>>(work: impl FnOnce() -> Result<T, E>) -> 
     Ok(started.elapsed().as_secs_f64())
 }
 
-/// The median time of each command. They take turns, so that a busy spell slows them alike.
-pub fn interleaved<const N: usize>(count: usize, mut commands: [Command; N]) -> Result<[f64; N]> {
+/// The processor time of the children that have ended, or with `RUSAGE_SELF` of this process.
+pub fn processor_seconds(who: libc::c_int) -> f64 {
+    // SAFETY: `getrusage` fills the struct that it is given, for which all zeroes are valid.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::getrusage(who, &mut usage);
+        usage
+    };
+    let times = [usage.ru_utime, usage.ru_stime];
+    times.iter().map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum()
+}
+
+/// The median processor time of each command, after one run to warm up. They take turns, so that a
+/// busy spell slows them alike.
+pub fn by_turns<const N: usize>(count: usize, mut commands: [Command; N]) -> Result<[f64; N]> {
     let mut times = [const { Vec::new() }; N];
-    for _ in 0..count {
+    for _ in 0..=count {
         for (command, times) in commands.iter_mut().zip(&mut times) {
-            times.push(once(command)?.seconds);
+            let before = processor_seconds(libc::RUSAGE_CHILDREN);
+            crate::output(command)?;
+            times.push(processor_seconds(libc::RUSAGE_CHILDREN) - before);
         }
     }
-    Ok(times.map(|mut times| *times.select_nth_unstable_by(count / 2, f64::total_cmp).1))
+    Ok(times.map(|mut times| *times[1..].select_nth_unstable_by(count / 2, f64::total_cmp).1))
+}
+
+/// The memory that `julia` shares with no other process, once it has started.
+pub fn private_megabytes(mut julia: Command) -> Result<f64> {
+    let report = r#"write(stdout, read("/proc/self/smaps_rollup"))"#;
+    let text = crate::output(julia.args(["--compile=min", "-e", report]))?;
+    megabytes_in(&text, "Anonymous:").context("Linux reports no anonymous memory")
 }
 
 /// The processor time of each command. They share one core, so whatever slows one slows the other.

@@ -4,6 +4,7 @@ mod farm;
 mod images;
 mod measure;
 mod planning;
+mod starts;
 mod stores;
 mod sysimage;
 
@@ -13,11 +14,12 @@ use self::measure::Bench;
 
 type Benchmark = (&'static str, fn(&Bench) -> Result<()>);
 
-const QUICK: [Benchmark; 9] = [
+const QUICK: [Benchmark; 10] = [
     ("plan", planning::plan),
     ("audit", planning::audit),
     ("diagnose", planning::diagnose),
     ("run", images::run),
+    ("starts", starts::starts),
     ("supervision", images::supervision),
     ("archives", images::archives),
     ("index", stores::index),
@@ -26,10 +28,11 @@ const QUICK: [Benchmark; 9] = [
 ];
 
 /// These take minutes, or need a project that the caller names, so they run only when asked for.
-const SLOW: [Benchmark; 3] = [
+const SLOW: [Benchmark; 4] = [
     ("sysimage", sysimage::alone),
     ("reproducible", sysimage::cost_of_reproducible),
-    ("packagecompiler", sysimage::against_whole_images),
+    ("packagecompiler", sysimage::against_package_compiler),
+    ("whole", sysimage::against_whole_image),
 ];
 
 pub fn main(names: &[&str]) -> Result<()> {
@@ -43,9 +46,13 @@ pub fn main(names: &[&str]) -> Result<()> {
         bail!("there is no benchmark `{unknown}`. The choices are: {list}");
     }
     crate::tools::install()?;
-    crate::run(&mut crate::cargo(&["build", "--release", "--locked", "--workspace"]))?;
-    // Some benchmarks time library code, so this program must be optimised too.
-    if cfg!(debug_assertions) {
+    // Some benchmarks time library code, so this program must then be optimised too.
+    let only_starts_programs =
+        |name: &&str| *name == "starts" || SLOW.iter().any(|(slow, _)| slow == name);
+    let times_itself = names.is_empty() || !names.iter().all(only_starts_programs);
+    let scope = if times_itself { "--workspace" } else { "--package=jlkiln" };
+    crate::run(&mut crate::cargo(&["build", "--release", "--locked", scope]))?;
+    if times_itself && cfg!(debug_assertions) {
         return crate::run(
             std::process::Command::new(measure::release("xtask")).arg("bench").args(names),
         );

@@ -7,12 +7,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use jlkiln_dist::files;
-use jlkiln_matrix::config::{self, Config};
-use jlkiln_matrix::system::os::Platform;
+use jlkiln_matrix::config;
 use jlkiln_testkit::repository;
 
 use super::images::{STORE, json, julia};
-use super::measure::{Bench, interleaved, median, once, side_by_side};
+use super::measure::{
+    Bench, by_turns, median, once, private_megabytes, processor_seconds, side_by_side,
+};
 
 fn named(variable: &str, what: &str) -> Result<PathBuf> {
     let path = std::env::var_os(variable).with_context(|| format!("set {variable} to {what}"))?;
@@ -36,7 +37,7 @@ struct Built {
 
 impl<'a> Subject<'a> {
     fn new(bench: &'a Bench) -> Result<Self> {
-        let what = "a package with a manifest, work.jl, loop.jl, other.jl, and a sysimage `bench` in its jlkiln.toml";
+        let what = "a package with a manifest, work.jl, and a sysimage `bench` in its jlkiln.toml";
         let project = bench.path("project");
         files::copy_tree(&named("BENCH_PROJECT", what)?, &project)?;
         let subject = Self { bench, project, julia: julia(bench)?.join("bin/julia") };
@@ -51,7 +52,9 @@ impl<'a> Subject<'a> {
         let original = std::fs::read_to_string(&config)?;
         std::fs::write(&config, format!("{original}\n{options}\n"))?;
         let run = || self.bench.jlkiln("home", "run project --store store");
+        let before = processor_seconds(libc::RUSAGE_CHILDREN);
         let cost = once(&mut run())?;
+        let processor = processor_seconds(libc::RUSAGE_CHILDREN) - before;
         let report = json(&mut run())?;
         std::fs::write(&config, original)?;
 
@@ -62,7 +65,7 @@ impl<'a> Subject<'a> {
             self.bench.path("store").join(build["archive"].as_str().context("no archive")?);
         let size = build["size"].as_f64().context("no size")? / 1e6;
         println!(
-            "  {label}: {:.1} s, a peak of {peak:.2} GB, a download of {size:.0} MB. \
+            "  {label}: {:.1} s ({processor:.0} s of processor time), a peak of {peak:.2} GB, a download of {size:.0} MB. \
              jlkiln held {:.0} MB",
             cost.seconds, cost.megabytes
         );
@@ -74,13 +77,12 @@ impl<'a> Subject<'a> {
 
     /// A chained image from an empty home, and another after an edit to the project alone.
     fn build_twice(&self) -> Result<[Built; 2]> {
-        let cold =
-            self.build("nothing precompiled", "interactive = false", "chained", "first-user")?;
+        let cold = self.build("nothing precompiled", "", "chained", "first-user")?;
         let source = std::fs::read_dir(self.project.join("src"))?
             .next()
             .context("the project has no source")??;
         writeln!(std::fs::OpenOptions::new().append(true).open(source.path())?, "# edited")?;
-        Ok([cold, self.build("after an edit", "interactive = false", "chained", "user")?])
+        Ok([cold, self.build("after an edit", "", "chained", "user")?])
     }
 
     /// Julia, with a depot of the benchmark's own before those of the caller.
@@ -92,41 +94,23 @@ impl<'a> Subject<'a> {
         command
     }
 
-    fn script(&self, name: &str, image: Option<&Path>) -> Command {
+    fn with_image(&self, image: Option<&Path>) -> Command {
         let mut command = self.julia(&self.project);
-        command
-            .args(image.iter().flat_map(|image| [Path::new("-J"), image]))
-            .arg(self.project.join(name));
+        command.args(image.iter().flat_map(|image| [Path::new("-J"), image]));
         command
     }
 
-    /// Where a file lands in memory changes its load time by up to a tenth, so each round has new
-    /// copies of both.
-    fn race(&self, name: &str, images: [&Path; 2]) -> Result<[f64; 2]> {
-        const ROUNDS: usize = 15;
-        let copy = self.bench.path("copy.so");
-        let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
-            for image in images {
-                std::fs::copy(image, &copy)?;
-                std::fs::File::open(&copy)?.sync_all()?;
-                std::fs::rename(&copy, image)?;
-            }
-            rounds.push(interleaved(7, images.map(|image| self.script(name, Some(image))))?);
-        }
-        Ok([0, 1].map(|side| {
-            rounds.select_nth_unstable_by(ROUNDS / 2, |a, b| a[side].total_cmp(&b[side])).1[side]
-        }))
+    fn script(&self, name: &str, image: Option<&Path>) -> Command {
+        let mut command = self.with_image(image);
+        command.arg(self.project.join(name));
+        command
     }
 
     fn compare_with_stock(&self, image: &Path) -> Result<()> {
-        once(&mut self.script("work.jl", None))?;
         let mut exec = self.bench.jlkiln("user", "exec bench --");
         exec.arg(self.project.join("work.jl"));
-        let [direct, exec, stock] = interleaved(
-            15,
-            [self.script("work.jl", Some(image)), exec, self.script("work.jl", None)],
-        )?;
+        let [direct, exec, stock] =
+            by_turns(9, [self.script("work.jl", Some(image)), exec, self.script("work.jl", None)])?;
         println!(
             "  work.jl: {direct:.3} s with the image, {stock:.3} s with stock Julia and warm caches"
         );
@@ -143,12 +127,15 @@ impl<'a> Subject<'a> {
                 own / other
             );
         };
-        report("work.jl", self.race("work.jl", [chained, &whole])?);
+        report(
+            "work.jl",
+            by_turns(15, [chained, &whole].map(|image| self.script("work.jl", Some(image))))?,
+        );
         report(
             "loop.jl",
             side_by_side([chained, &whole].map(|image| self.script("loop.jl", Some(image))))?,
         );
-        let [own, whole, stock] = interleaved(
+        let [own, whole, stock] = by_turns(
             5,
             [Some(chained), Some(&whole), None].map(|image| self.script("other.jl", image)),
         )?;
@@ -161,8 +148,7 @@ impl<'a> Subject<'a> {
 
     /// The first prompt and `using Pkg`, for a user who has only fetched a default sysimage.
     fn time_interactive_use(&self) -> Result<()> {
-        self.build("interactive, with warm caches", "", "chained", "interactive-user")?;
-        let exec = || self.bench.jlkiln("interactive-user", "exec bench -- --history-file=no");
+        let exec = || self.bench.jlkiln("user", "exec bench -- --history-file=no");
         let depot = self.bench.path("empty-depot");
         let pkg = median(5, || {
             Ok(once(exec().args(["-e", "using Pkg"]).env("JULIA_DEPOT_PATH", &depot))?.seconds)
@@ -170,9 +156,7 @@ impl<'a> Subject<'a> {
         let mut timer = Command::new(&self.julia);
         timer.arg(repository().join("cli/tests/fixtures/first_prompt.jl"));
         timer.arg(exec().get_program()).args(exec().get_args());
-        timer
-            .env("JLKILN_HOME", self.bench.path("interactive-user"))
-            .env("JULIA_DEPOT_PATH", &depot);
+        timer.env("JLKILN_HOME", self.bench.path("user")).env("JULIA_DEPOT_PATH", &depot);
         let prompt = median(5, || Ok(crate::output(&mut timer)?.parse()?))?;
         println!(
             "  the first prompt: {prompt:.2} s, `using Pkg`: {pkg:.2} s (target: under 2 s each)"
@@ -180,11 +164,8 @@ impl<'a> Subject<'a> {
         Ok(())
     }
 
-    /// The time of PackageCompiler's defaults, for the same packages, workload and CPU target.
-    fn time_package_compiler(&self, tool: &Path) -> Result<f64> {
-        let config =
-            Config::parse(&std::fs::read_to_string(self.project.join(config::FILE_NAME))?)?;
-        let target = config.artifact("bench").build_options(Platform::LinuxX64).cpu_target;
+    /// The time of PackageCompiler's defaults, for the same packages and workload.
+    fn time_package_compiler(&self, tool: &Path, image: &Path) -> Result<f64> {
         files::remove_tree(&self.bench.path("depot"))?;
         let registry =
             "name = 'Empty'\nuuid = '00000000-0000-4000-8000-000000000001'\n[packages]\n";
@@ -193,13 +174,34 @@ impl<'a> Subject<'a> {
         once(self.julia(tool).args(["-e", "using PackageCompiler"]))?;
         once(self.julia(tool).args(["--pkgimages=no", "-e", "using Pkg"]))?;
         let create = "using PackageCompiler; create_sysimage(; project = ARGS[1], sysimage_path = ARGS[2], \
-            precompile_execution_file = joinpath(ARGS[1], \"work.jl\"), cpu_target = ARGS[3])";
+            precompile_execution_file = joinpath(ARGS[1], \"work.jl\"))";
         let mut command = self.julia(tool);
-        command
-            .args(["-e", create])
-            .args([&self.project, &self.bench.path("theirs.so")])
-            .arg(&target);
-        Ok(once(&mut command)?.seconds)
+        command.args(["-e", create]).arg(&self.project).arg(image);
+        let before = processor_seconds(libc::RUSAGE_CHILDREN);
+        let seconds = once(&mut command)?.seconds;
+        let processor = processor_seconds(libc::RUSAGE_CHILDREN) - before;
+        println!("  PackageCompiler: {seconds:.0} s ({processor:.0} s of processor time)");
+        Ok(seconds)
+    }
+
+    fn compare_starts(&self, images: [&Path; 2]) -> Result<()> {
+        let report = |what: &str, unit: &str, [own, theirs]: [f64; 2]| {
+            println!(
+                "  {what}: {own:.0} {unit}, {:.2}× PackageCompiler's {theirs:.0} {unit}",
+                own / theirs
+            );
+        };
+        let idle = |image| {
+            let mut julia = self.with_image(Some(image));
+            julia.args(["-e", "1"]);
+            julia
+        };
+        report("the start", "ms", by_turns(31, images.map(idle))?.map(|time| 1e3 * time));
+        let work = images.map(|image| self.script("work.jl", Some(image)));
+        report("work.jl", "ms", by_turns(15, work)?.map(|time| 1e3 * time));
+        let [own, theirs] = images.map(|image| private_megabytes(self.with_image(Some(image))));
+        report("private memory", "MB", [own?, theirs?]);
+        Ok(())
     }
 }
 
@@ -218,7 +220,7 @@ pub fn cost_of_reproducible(bench: &Bench) -> Result<()> {
             files::remove_tree(&bench.path(folder))?;
         }
         let options = format!("reproducible = {is_reproducible}");
-        subject.build(&options, &format!("interactive = false\n{options}"), "chained", "user")
+        subject.build(&options, &options, "chained", "user")
     };
     let ordinary = build(false)?;
     let reproducible = [build(true)?, build(true)?];
@@ -233,14 +235,19 @@ pub fn cost_of_reproducible(bench: &Bench) -> Result<()> {
 }
 
 /// Each side starts with none of the project precompiled.
-pub fn against_whole_images(bench: &Bench) -> Result<()> {
+pub fn against_package_compiler(bench: &Bench) -> Result<()> {
     let tool = named("BENCH_PACKAGECOMPILER", "an environment that has PackageCompiler")?;
     let subject = Subject::new(bench)?;
     let [cold, edited] = subject.build_twice()?;
-    let theirs = subject.time_package_compiler(&tool)?;
-    println!("  PackageCompiler with its defaults: {theirs:.0} s");
-    println!("  nothing precompiled: {:.3}× that (target: 0.18×)", cold.seconds / theirs);
-    println!("  after an edit: {:.3}× that (target: 0.08×)", edited.seconds / theirs);
-    subject.compare_with_stock(&edited.image)?;
-    subject.compare_with_whole(&edited.image)
+    let their_image = bench.path("theirs.so");
+    let theirs = subject.time_package_compiler(&tool, &their_image)?;
+    println!("  nothing precompiled: {:.2}× that", cold.seconds / theirs);
+    println!("  after an edit: {:.2}× that", edited.seconds / theirs);
+    subject.compare_starts([&edited.image, &their_image])
+}
+
+/// The project also has `loop.jl`, which repeats its work, and `other.jl`, which does something else.
+pub fn against_whole_image(bench: &Bench) -> Result<()> {
+    let subject = Subject::new(bench)?;
+    subject.compare_with_whole(&subject.build("a chained image", "", "chained", "user")?.image)
 }
