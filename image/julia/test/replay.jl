@@ -7,6 +7,7 @@ applies(line) = Replay.add_statement!(Type[], Module(), line)
 @test applies("precompile(Tuple{typeof(Base.identity), Base.Val{Int32(1)}})")
 @test applies("precompile(Tuple{typeof(Base.identity), Base.Val{(a = 1, b = :c)}})")
 @test !applies("precompile(Tuple{typeof(Main.of_the_workload), Int})")
+@test applies("precompile(Tuple{typeof(Base.identity), Type{Ref{T} where Int <: T <: Real}})")
 @test !applies("precompile(Tuple{")
 
 # Each is printed as Julia prints it in a trace.
@@ -34,6 +35,8 @@ marker = joinpath(mktempdir(), "ran")
 for call in (
         "touch($(repr(marker)))",
         "(touch($(repr(marker))); Int)",
+        "touch.($(repr(marker)))",
+        "Base.touch.(($(repr(marker)),))",
         "@eval(touch($(repr(marker))))",
     )
     @test !applies("precompile(Tuple{typeof(Base.identity), $call})")

@@ -12,8 +12,16 @@ const LITERAL_MACROS = (
     GlobalRef(Core, Symbol("@uint128_str")),
 )
 
-const NAMING_HEADS = (:., :curly, :where, :<:, :>:, :comparison, :tuple, :parameters, :kw)
+const NAMING_HEADS = (:curly, :where, :<:, :>:, :tuple, :parameters, :kw)
 const NAMING_FUNCTIONS = Any[typeof, getfield, Symbol, <:]
+
+function is_name(head::Symbol, parts::Vector{Any})::Bool
+    # With a tuple on its right, a dot broadcasts a call.
+    head === :. && return parts[end] isa QuoteNode
+    head === :comparison && return all(operator -> operator === :<:, parts[2:2:end])
+    head === :macrocall && return parts[1] in LITERAL_MACROS
+    return head in NAMING_HEADS
+end
 
 """
 `expression` in a form that can only name a type. It throws if there is none. A trace may come from
@@ -23,9 +31,7 @@ function harmless(scope::Module, @nospecialize(expression::Any))
     expression isa Expr || return expression
     head = expression.head
     parts = Any[harmless(scope, part) for part in expression.args]
-    if head in NAMING_HEADS || (head === :macrocall && parts[1] in LITERAL_MACROS)
-        return Expr(head, parts...)
-    end
+    is_name(head, parts) && return Expr(head, parts...)
     callee = head === :call ? Core.eval(scope, parts[1]) : nothing
     any(known -> known === callee, NAMING_FUNCTIONS) && return Expr(head, parts...)
     (callee isa DataType && isbitstype(callee)) || error("it does more than name a type")
