@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::action::{VERSION, release};
 use crate::github::Api;
-use crate::harness::{QUICKEST, Ran, World, stop_with};
+use crate::harness::{QUICK, Ran, World, stop_with};
 
 /// act looks for the machine's outward address whenever it starts, so the test runs again with
 /// loopback alone.
@@ -52,7 +52,7 @@ impl Repository {
         world.sh("cd hello && git init -q -b main && git remote add origin https://github.com/owner/repo");
         world.run("init hello").exits(0);
         world.edit("hello/jlkiln.toml", "# trim", "trim");
-        world.edit("hello/jlkiln.toml", "# cpu_target = \"generic\"", QUICKEST);
+        world.edit("hello/jlkiln.toml", "# cpu_target = \"generic\"", QUICK);
         world.run("keygen signing.key").exits(0);
         world.sh(
             "cp signing.pub hello/jlkiln.pub && cd hello && git add -A && git commit -qm first",

@@ -11,8 +11,11 @@ function names_in(folder)
     ]
 end
 folders = filter(isdir, [joinpath(@__DIR__, "..", "src", folder) for folder in Jlkiln.FOLDERS])
-# PackageCompiler is not installed.
-modules = Jlkiln.load.(setdiff(mapreduce(names_in, vcat, folders), [:WithPackageCompiler]))
+# Neither PackageCompiler nor CUDA.jl is installed. The opt-in tests load these.
+needs_cuda(name) = occursin(r"^using \.\.Cuda:|^module Cuda$"m, read(name, String))
+kernels = readdir(joinpath(@__DIR__, "..", "src", "kernels"); join = true)
+left_out = [:WithPackageCompiler; Symbol.(chop.(basename.(filter(needs_cuda, kernels)); tail = 3))]
+modules = Jlkiln.load.(setdiff(mapreduce(names_in, vcat, folders), left_out))
 @test length(modules) > 50
 
 function globals(item)
