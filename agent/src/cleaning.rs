@@ -1,12 +1,13 @@
 //! What jlkiln holds on this machine, and freeing what nothing uses.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use jlkiln_dist::client::install::is_mapped;
 use jlkiln_dist::files::{self, FileLock, Scratch};
 use jlkiln_image::workspace::{caches_under, remove_cache};
 use jlkiln_matrix::Digest;
-use jlkiln_runner::host::tree;
+use jlkiln_runner::host::{PLATFORM, tree};
 use jlkiln_runner::inspect::binary::file_name;
 use jlkiln_runner::{Context, Result, toolchain};
 use serde::Serialize;
@@ -45,6 +46,8 @@ struct Kind {
 const AT_WORK: &str = "another jlkiln is at work";
 
 pub fn clean(context: &Context, cleaning: Cleaning) -> Result<Vec<Holding>> {
+    // A job that starts meanwhile waits, since it begins by making a temporary folder.
+    let _no_new_jobs = Scratch::hold_off(&context.home.temporary())?;
     let kinds = kinds(context, cleaning)?;
     // Files are shared by hard links, so all is measured before any goes.
     let measure = |kind: &Kind| {
@@ -138,5 +141,15 @@ fn unused_julias(context: &Context) -> Result<Vec<PathBuf>> {
     let sysimages = bundles.iter().filter(|bundle| !bundle.kind.carries_julia());
     let needed: Vec<Digest> = sysimages.map(|bundle| bundle.julia.runtime).collect();
     let unneeded = toolchain::downloaded(context).filter(|it| !needed.contains(&it.pin.runtime));
-    Ok(unneeded.map(|julia| julia.prefix).filter(|prefix| !is_mapped(prefix)).collect())
+    Ok(unneeded.map(|julia| julia.prefix).filter(|prefix| !is_running(prefix)).collect())
+}
+
+/// Windows lets nobody write to a program that is running.
+fn is_running(prefix: &Path) -> bool {
+    let program = prefix.join(PLATFORM.julia_path());
+    if cfg!(windows) {
+        File::options().append(true).open(program).is_err()
+    } else {
+        is_mapped(prefix)
+    }
 }

@@ -33,6 +33,10 @@ pub fn with_flags(
         command.arg("--sysimage").arg(install.join(platform.image_path()));
     } else {
         command.args(julia_flags(bundle, executable));
+        let threads = std::env::var("JULIA_NUM_THREADS").unwrap_or_default();
+        if !platform.is_windows() && !threads.is_empty() {
+            command.arg(format!("--threads={threads}"));
+        }
         command.args(entry_arguments(bundle, executable));
         command.arg(install.join(launcher_path(executable, platform)));
     }

@@ -1,6 +1,7 @@
 //! Writing down what a real run compiles, for the `statements` of the next build.
 
 use std::collections::BTreeSet;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
@@ -28,10 +29,12 @@ impl Recording {
         }
         let unusable =
             |fault: String| Error::Usage(format!("{fault}. Name another file in `--record`."));
-        let opened = fs::OpenOptions::new().create(true).append(true).open(file);
-        opened.map_err(|error| unusable(error.to_string()))?;
-        let earlier = text::decode(&fs::read(file)?);
-        if !earlier.trim().is_empty() && !earlier.contains("precompile(") {
+        let opened = open(file).and_then(|opened| opened.metadata());
+        if !opened.map_err(|error| unusable(error.to_string()))?.is_file() {
+            return Err(unusable(format!("{} is not a regular file", file.display())));
+        }
+        let earlier = fs::read_to_string(file).map_err(|error| unusable(error.to_string()))?;
+        if !earlier.lines().all(is_statement_or_comment) {
             return Err(unusable(format!("{} has other text than statements", file.display())));
         }
         Ok(Self { file: file.into(), scratch: context.home.scratch()? })
@@ -47,17 +50,26 @@ impl Recording {
         let name = Digest::of(&*std::path::absolute(&self.file)?.to_string_lossy()).short();
         let _lock =
             context.lock(&context.home.temporary().join(name + ".lock"), "the same file")?;
-        let earlier = text::decode(&files::optional(fs::read(&self.file))?.unwrap_or_default());
+        let earlier = files::optional(fs::read_to_string(&self.file))?.unwrap_or_default();
         let traced = text::decode(&files::optional(fs::read(self.trace()))?.unwrap_or_default());
         let known: BTreeSet<&str> = earlier.lines().collect();
         let new: BTreeSet<&str> = traced.lines().filter(|line| !known.contains(line)).collect();
-        if !new.is_empty() {
-            let lines = earlier.lines().chain(new.iter().copied());
-            let text: String = lines.flat_map(|line| [line, "\n"]).collect();
-            files::replace(&self.file, text.as_bytes())?;
+        let mut addition: String = new.iter().flat_map(|line| [line, "\n"]).collect();
+        if !earlier.is_empty() && !earlier.ends_with('\n') {
+            addition.insert(0, '\n');
         }
+        open(&self.file)?.write_all(addition.as_bytes())?;
         let file = self.file.display();
         context.start("Recorded", format_args!("{} new statements in {file}", new.len()));
         Ok(())
     }
+}
+
+fn open(file: &Path) -> io::Result<fs::File> {
+    fs::OpenOptions::new().create(true).append(true).open(file)
+}
+
+fn is_statement_or_comment(line: &str) -> bool {
+    let line = line.trim_start_matches('\u{feff}').trim();
+    line.is_empty() || line.starts_with('#') || line.starts_with("precompile(")
 }

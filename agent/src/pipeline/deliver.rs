@@ -1,12 +1,13 @@
 //! The route of `jlkiln build`: one image of each artifact for this machine, unpacked in a folder.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use jlkiln_dist::client::install;
 use jlkiln_dist::files::{self, RealPath};
 use jlkiln_matrix::digest::Archive;
-use jlkiln_matrix::plan::{Cell, Plan};
+use jlkiln_matrix::plan::{Cell, Plan, Wish};
 use jlkiln_matrix::record::Bundle;
 use jlkiln_matrix::{Status, config};
 use jlkiln_runner::host::tree;
@@ -15,6 +16,9 @@ use jlkiln_runner::{Context, Error, Result, toolchain};
 use super::local::{self, LocalRequest};
 use super::{JobSummary, RunSummary, Staging};
 use crate::install::outputs;
+
+/// In an image's folder. It lists the files that jlkiln has put there.
+const FILE_LIST: &str = "jlkiln-files.json";
 
 /// An image that lies unpacked in the user's folder.
 pub struct Delivered {
@@ -30,10 +34,11 @@ pub struct Delivered {
 pub fn run(
     context: &Context,
     request: LocalRequest<'_>,
+    wish: &Wish,
     output: &Path,
 ) -> Result<(RunSummary, Vec<Delivered>)> {
     let machine = &request.hosts[0].machine;
-    let plan = Plan::for_one_machine(&request.project.config, request.artifacts, machine)
+    let plan = Plan::for_one_machine(&request.project.config, request.artifacts, wish, machine)
         .map_err(|error| Error::Usage(format!("{}: {error}", config::FILE_NAME)))?;
     let planned =
         || plan.checks.iter().map(|it| &it.cell).chain(plan.skipped.iter().map(|it| &it.cell));
@@ -86,19 +91,27 @@ fn writable_folder(folder: &Path) -> Result<PathBuf> {
     })
 }
 
+/// Fails if `folder` has any file that jlkiln did not put there.
 fn require_room(folder: &Path) -> Result<()> {
-    let is_free = match folder.symlink_metadata() {
-        Err(_) => true,
-        Ok(entry) if !entry.is_dir() => false,
-        Ok(_) => tree::entries(folder).next().is_none() || install::read_bundle(folder).is_ok(),
+    let list = fs::read(folder.join(FILE_LIST)).unwrap_or_default();
+    let mut own: BTreeSet<String> = serde_json::from_slice(&list).unwrap_or_default();
+    own.insert(FILE_LIST.into());
+    let foreign = match folder.symlink_metadata() {
+        Ok(entry) if !entry.is_dir() => Some(folder.into()),
+        _ => files_in(folder).difference(&own).next().map(|file| folder.join(file)),
     };
-    if is_free {
-        return Ok(());
-    }
-    Err(Error::Usage(format!(
-        "{} exists, and is not an image of jlkiln's. Move it away, or name another `--output`.",
-        folder.display()
-    )))
+    foreign.map_or(Ok(()), |file| {
+        Err(Error::Usage(format!(
+            "{} is not jlkiln's, and a new image would replace it. \
+             Move it away, or name another `--output`.",
+            file.display()
+        )))
+    })
+}
+
+fn files_in(folder: &Path) -> BTreeSet<String> {
+    let name = |file: &Path| files::with_slashes(file.strip_prefix(folder).unwrap_or(file));
+    tree::files_under(folder).map(|file| name(file.path())).collect()
 }
 
 fn unpack(
@@ -113,6 +126,7 @@ fn unpack(
     files::remove_tree(&new)?;
     files::remove_tree(&old)?;
     staging.job_files(context)?.unpack_image(archive, &new)?;
+    fs::write(new.join(FILE_LIST), serde_json::to_vec(&files_in(&new)).expect("plain data"))?;
     require_room(folder)?;
     files::optional(fs::rename(folder, &old))?;
     files::rename(&new, folder)?;

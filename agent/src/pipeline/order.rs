@@ -192,7 +192,16 @@ impl ItemWriter<'_> {
         let smoke = self.preparer.smoke(&build.target.artifact)?;
         // An image in the outbox is newer than the store's, as after an interrupted `--force`.
         let is_local = self.request.machines.is_some();
-        let is_kept = is_local && OutboxEntry::of(context, &Job::Build(job.clone())).exists();
+        let mut is_kept = is_local && OutboxEntry::of(context, &Job::Build(job.clone())).exists();
+        // Only a published record must name this very commit.
+        if !is_kept
+            && !self.request.publishes
+            && !job.fresh
+            && let Some(origin) = OutboxEntry::origin_of_equal(context, &job)
+        {
+            job.origin = origin;
+            is_kept = true;
+        }
         let earlier = if is_kept { None } else { self.earlier_build(&job) };
         if let (None, Some(reason)) = (&earlier, self.why_revoked(&job)) {
             let reason = format!(

@@ -6,12 +6,12 @@
 use std::path::{Path, PathBuf};
 
 use jlkiln_dist::files;
-use jlkiln_dist::store::layout;
 use jlkiln_dist::store::records::read_record;
+use jlkiln_dist::store::{Store, layout};
 use jlkiln_image::programs;
 use jlkiln_matrix::digest::Layer;
 use jlkiln_matrix::record::StoredRecord;
-use jlkiln_matrix::record::job::Job;
+use jlkiln_matrix::record::job::{BuildJob, Job, Origin};
 use jlkiln_matrix::{Blob, Digest};
 use jlkiln_runner::host::eviction::{Entry, evict};
 use jlkiln_runner::host::tree;
@@ -33,6 +33,14 @@ impl OutboxEntry {
             build.fresh = false;
         }
         Self(context.home.outbox().join(Digest::of_json(&job).short()))
+    }
+
+    /// Where the sources came from, for a kept build of the same inputs as `job`.
+    pub fn origin_of_equal(context: &Context, job: &BuildJob) -> Option<Origin> {
+        entries_in(&context.home.outbox()).find_map(|folder| {
+            let StoredRecord { record, .. } = record_in(&Store::folder(&folder).ok()?, &folder)?;
+            record.build_job().filter(|kept| kept.id() == job.id()).map(|kept| kept.origin.clone())
+        })
     }
 
     pub fn exists(&self) -> bool {
@@ -96,11 +104,16 @@ fn is_entry(folder: &Path) -> bool {
         && tree::files_under(folder).all(is_object)
 }
 
+/// The one record of `store`, which lies in `folder`.
+fn record_in(store: &Store, folder: &Path) -> Option<StoredRecord> {
+    let file = tree::entries(&folder.join(layout::RECORDS)).next()?;
+    let digest = file.file_stem()?.to_str()?.parse().ok()?;
+    Some(StoredRecord { digest, record: read_record(store, digest).ok()? })
+}
+
 fn whole_results(job_files: &JobFiles<'_>) -> Option<StoredRecord> {
     let store = &job_files.results;
-    let record_file = tree::entries(&job_files.results_folder().join("records")).next()?;
-    let digest = record_file.file_stem()?.to_str()?.parse().ok()?;
-    let record = read_record(store, digest).ok()?;
+    let StoredRecord { digest, record } = record_in(store, &job_files.results_folder())?;
     store.verify(&layout::log(record.log.sha256), record.log).ok()?;
     if let Some(image) = &record.image {
         store.verify(&layout::archive(image.archive.blob.sha256), image.archive.blob).ok()?;

@@ -4,6 +4,7 @@ use jlkiln_agent::pipeline::deliver::{self, Delivered};
 use jlkiln_agent::pipeline::{LocalRequest, RunSummary};
 use jlkiln_agent::project::Project;
 use jlkiln_matrix::config::{Kind, Overrides};
+use jlkiln_matrix::plan::Wish;
 use jlkiln_matrix::series::JuliaRequest;
 use jlkiln_matrix::text::quoted;
 use jlkiln_matrix::version::Toolkit;
@@ -84,7 +85,8 @@ pub fn run(args: &Args, output: &Output) -> Result<ExitCode> {
         hosts: &host::hosts(&[])?,
         options: args.reuse.options(),
     };
-    let (summary, delivered) = deliver::run(&context, request, &args.output)?;
+    let wish = Wish { julia: args.overrides.julia.clone(), cuda: args.overrides.cuda };
+    let (summary, delivered) = deliver::run(&context, request, &wish, &args.output)?;
     for Delivered { bundle, unchecked, .. } in &delivered {
         if let Some(reason) = unchecked {
             context.warn(format_args!("`{}` starts, but was not checked: {reason}.", bundle.name));
@@ -109,11 +111,8 @@ fn open_project(args: &Args) -> Result<Project> {
     let mut project = Project::open(&args.dir)?;
     // One machine can give no second opinion, and nothing is signed here.
     project.config.artifacts.iter_mut().for_each(|artifact| artifact.second_opinion = false);
-    let OverrideArgs { julia, cuda, optimize, cpu_target, interactive, reproducible } =
-        &args.overrides;
+    let OverrideArgs { optimize, cpu_target, interactive, reproducible, .. } = &args.overrides;
     let overrides = Overrides {
-        julia: julia.clone(),
-        cuda: *cuda,
         optimize: *optimize,
         cpu_target: cpu_target.clone(),
         interactive: *interactive,

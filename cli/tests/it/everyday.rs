@@ -29,7 +29,7 @@ fn build_leaves_a_checked_image_in_a_folder_and_replaces_only_its_own() {
     world.run("build P --output out --artifact ot").exits(2).stderr_has("no artifact `ot`");
     world.run("build P --output out --optimize 4").exits(2).stderr_has("0, 1, 2 or 3");
     world.write("P/out/it/notes.txt", "mine");
-    build().exits(2).stderr_has("is not an image of jlkiln's").stderr_lacks("Building");
+    build().exits(2).stderr_has("notes.txt is not jlkiln's").stderr_lacks("Building");
     world.sh("rm P/out/it/notes.txt");
 
     let built = build().exits(0).stderr_has("Time").stderr_has("Size");
@@ -41,6 +41,11 @@ fn build_leaves_a_checked_image_in_a_folder_and_replaces_only_its_own() {
     );
     // The image lies in the project, and is not taken for one of its files.
     build().exits(0).stderr_lacks("Building");
+    world.sh("cd P && git init -q && git add Project.toml src && git commit -qm first");
+    build().exits(0).stderr_lacks("Building");
+    world.write("P/out/it/bin/results.csv", "mine");
+    build().exits(2).stderr_has("results.csv is not jlkiln's");
+    world.sh("rm -r P/.git P/out/it/bin/results.csv");
 
     world.edit("P/jlkiln.toml", "name = 'it'", "name = 'it'\nexpect = 'second'");
     let failed = build().exits(1).stdout_has("unexpected-output");

@@ -19,12 +19,17 @@ pub struct Scratch {
 impl Scratch {
     pub fn new(parent: &Path) -> io::Result<Self> {
         // Without this, a sweep could take a folder between its creation and its lock.
-        let _sweeping = FileLock::wait(&parent.join(LOCK))?;
+        let _sweeping = Self::hold_off(parent)?;
         for folder in Self::all_in(parent).filter(|folder| Self::is_abandoned(folder)) {
             let _ = fs::remove_dir_all(folder);
         }
         let folder = parent.join(random_id());
         Ok(Self { _lock: FileLock::wait(&folder.join(LOCK))?, folder })
+    }
+
+    /// While this is held, no process makes a temporary folder in `parent`.
+    pub fn hold_off(parent: &Path) -> io::Result<FileLock> {
+        FileLock::wait(&parent.join(LOCK))
     }
 
     /// The temporary folders in `parent`, which may also hold the user's files.

@@ -1,15 +1,11 @@
 //! What the command line changes in a config, for one run.
 
 use super::Config;
-use crate::series::JuliaRequest;
 use crate::text::spelling;
-use crate::version::Toolkit;
 
 /// Each takes the place of the config's key of the same name, for every artifact.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
-    pub julia: Option<JuliaRequest>,
-    pub cuda: Option<Toolkit>,
     pub optimize: Option<u8>,
     pub cpu_target: Option<String>,
     pub interactive: Option<bool>,
@@ -19,17 +15,6 @@ pub struct Overrides {
 impl Config {
     /// Fails with the reason if an artifact then contradicts itself.
     pub fn apply(&mut self, overrides: Overrides) -> Result<(), String> {
-        let matrix = &mut self.matrix;
-        if overrides.julia.is_some() || overrides.cuda.is_some() {
-            matrix.include.clear();
-            matrix.exclude.clear();
-        }
-        if let Some(julia) = overrides.julia {
-            matrix.julia = vec![julia];
-        }
-        if let Some(toolkit) = overrides.cuda {
-            matrix.cuda = vec![toolkit];
-        }
         for artifact in &mut self.artifacts {
             artifact.optimize = overrides.optimize.or(artifact.optimize);
             artifact.cpu_target = overrides.cpu_target.clone().or(artifact.cpu_target.take());

@@ -9,6 +9,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use self::expand::expand;
+pub use self::one_machine::Wish;
 use crate::config::{Artifact, Config, Kind};
 use crate::series::{JuliaRequest, Series};
 use crate::system::cuda;
