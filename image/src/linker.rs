@@ -9,6 +9,11 @@ use jlkiln_triage::CauseId;
 
 use crate::environment::{Build, Process, Role};
 
+/// The symbols of a prelinked image, for its block and for the heap in that.
+pub(crate) const BLOCK_SYMBOL: &str = "jlkiln_prelinked_block";
+pub(crate) const HEAP_SYMBOL: &str = "jlkiln_prelinked_heap";
+pub(crate) const JULIAS_HEAP_SYMBOL: &str = "jl_system_image_data";
+
 /// The linker, with Julia's libraries in its reach.
 pub(crate) fn lld<'a>(build: &'a Build<'_>) -> Result<Process<'a>> {
     let folders = build.toolchain.library_folders();

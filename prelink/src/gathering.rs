@@ -1,6 +1,6 @@
-//! Moving every `CodeInstance` to the end of the objects.
+//! Moving each `CodeInstance` that gets machine code to the end of the objects.
 //!
-//! They point to machine code, which lies elsewhere at each start. So each start writes to them, and
+//! That code lies elsewhere at each start. So each start writes to them, and
 //! would copy most of the heap's pages if they stayed scattered.
 
 use jlkiln_layout::Layout;
@@ -19,7 +19,13 @@ pub struct Gathering {
 }
 
 impl Gathering {
-    pub fn of_code_instances(stream: &Stream<'_>, lists: &Lists, layout: &Layout) -> Result<Self> {
+    /// Takes those in which one of the ascending places `written` lies.
+    pub fn of_code_instances(
+        stream: &Stream<'_>,
+        lists: &Lists,
+        written: &[usize],
+        layout: &Layout,
+    ) -> Result<Self> {
         // The pointer to the code is the last field.
         let size = OBJECT_PREFIX + layout.code_instance.specptr + WORD;
         let example = stream.function_entries().find(|entry| *entry > WORD as i64);
@@ -38,7 +44,10 @@ impl Gathering {
             if !(is_aligned && is_clear && (start + size..=start + size + WORD).contains(&next)) {
                 return Err(Unexpected("has a `CodeInstance` of another size"));
             }
-            starts.push(start);
+            let first_within = written.get(written.partition_point(|place| *place < start));
+            if first_within.is_some_and(|place| *place < start + size) {
+                starts.push(start);
+            }
         }
         let others = stream.objects.len() - starts.len() * size;
         Ok(Self { starts, size, destination: others.next_multiple_of(OBJECT_ALIGNMENT) })

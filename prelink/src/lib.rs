@@ -15,6 +15,7 @@ mod runtime_objects;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod written;
 
 use std::ops::Range;
 
@@ -49,7 +50,8 @@ pub struct Prelinked {
 pub fn prelink(heap: &[u8], layout: &Layout) -> Result<Prelinked> {
     let stream = Stream::read(heap, layout)?;
     let lists = Lists::read(stream.lists, stream.objects.len())?;
-    let gathering = Gathering::of_code_instances(&stream, &lists, layout)?;
+    let written = written::places(&stream, &lists)?;
+    let gathering = Gathering::of_code_instances(&stream, &lists, &written, layout)?;
 
     let mut block = Block::new(address_for(heap), heap.len());
     let objects = gathering.arrange(stream.objects);
@@ -66,7 +68,7 @@ pub fn prelink(heap: &[u8], layout: &Layout) -> Result<Prelinked> {
     drop(objects);
     let heap = HEAP_OFFSET..block.len();
 
-    let runtime = RuntimeObjects::append(&mut block, stream.symbols)?;
+    let runtime = RuntimeObjects::append(&mut block, &stream.symbol_names()?)?;
     let relocator = Relocator { gathering: &gathering, places: &places, runtime: &runtime };
     relocator.relocate(&mut block, &lists)?;
 

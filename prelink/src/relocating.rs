@@ -46,14 +46,20 @@ impl Reference {
     }
 }
 
-/// The lists of what is left for Julia to do.
-pub fn remaining_lists(stream: &Stream<'_>, lists: &Lists, gathering: &Gathering) -> Result<Lists> {
+/// The places of the pointers that only the running Julia can set.
+pub fn late_pointers(stream: &Stream<'_>, lists: &Lists) -> Result<Vec<usize>> {
     let mut late = Vec::new();
     for &offset in &lists.pointers {
         if Reference::of(word_at(stream.objects, offset)?) == Reference::Late {
             late.push(offset);
         }
     }
+    Ok(late)
+}
+
+/// The lists of what is left for Julia to do.
+pub fn remaining_lists(stream: &Stream<'_>, lists: &Lists, gathering: &Gathering) -> Result<Lists> {
+    let late = late_pointers(stream, lists)?;
     let modules = lists.modules.iter().map(|offset| gathering.place(*offset)).collect();
     Ok(Lists { pointers: gathering.sorted_places(&late), modules, ..Lists::default() })
 }

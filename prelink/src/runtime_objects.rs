@@ -28,8 +28,8 @@ struct Node<'a> {
 }
 
 impl RuntimeObjects {
-    /// `names` is the heap's section of symbols.
-    pub fn append(block: &mut Block, names: &[u8]) -> Result<Self> {
+    /// `names` are those of the heap's symbols.
+    pub fn append(block: &mut Block, names: &[&[u8]]) -> Result<Self> {
         // Julia adds the type to the tag of `nothing`.
         let mut values = vec![append_object(block, 0, &[0; WORD])];
         for (tag, first, count) in BOXES {
@@ -67,15 +67,10 @@ fn append_object(block: &mut Block, small_tag: u64, fields: &[u8]) -> usize {
 }
 
 /// The root symbol, and then the heap's, in their order.
-fn search_tree(mut names: &[u8]) -> Result<Vec<Node<'_>>> {
+fn search_tree<'a>(names: &[&'a [u8]]) -> Result<Vec<Node<'a>>> {
     let mut nodes = vec![Node::new(ROOT_SYMBOL.to_bytes())];
-    while let Some((length, rest)) = names.split_first_chunk() {
-        let length = u32::from_le_bytes(*length) as usize;
-        let Some((name, [0, rest @ ..])) = rest.split_at_checked(length) else {
-            return Err(Unexpected("has a symbol with no end"));
-        };
+    for name in names {
         insert(&mut nodes, Node::new(name))?;
-        names = rest;
     }
     Ok(nodes)
 }

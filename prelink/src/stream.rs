@@ -71,6 +71,20 @@ impl<'a> Stream<'a> {
         Places { constants, slots: slots..slots + self.slots.len(), roots }
     }
 
+    pub fn symbol_names(&self) -> Result<Vec<&'a [u8]>> {
+        let mut names = Vec::new();
+        let mut section = self.symbols;
+        while let Some((length, rest)) = section.split_first_chunk() {
+            let length = u32::from_le_bytes(*length) as usize;
+            let Some((name, [0, rest @ ..])) = rest.split_at_checked(length) else {
+                return Err(Unexpected("has a symbol with no end"));
+            };
+            names.push(name);
+            section = rest;
+        }
+        Ok(names)
+    }
+
     pub fn function_entries(&self) -> impl Iterator<Item = i64> {
         self.functions.as_chunks().0.iter().map(|word| i64::from_le_bytes(*word))
     }

@@ -76,6 +76,23 @@ fn only_what_depends_on_the_process_is_left_for_julia() {
 }
 
 #[test]
+fn the_borrowed_code_is_found_between_its_two_marks() {
+    let mark = SYMBOL_REFERENCE << KIND_SHIFT;
+    // The first mark is in some other object, after a word that could be a length.
+    let words = [0, 3, mark, 800, 808, 4, mark, 960, 480, mark];
+    let objects = words.map(u64::to_le_bytes).concat();
+    let heap = heap();
+    let stream = Stream {
+        objects: &objects,
+        symbols: b"\x10\0\0\0#jlkiln_borrowed\0",
+        functions: &[],
+        ..Stream::read(&heap, layout()).unwrap()
+    };
+    let lists = Lists { pointers: vec![16, 48, 72], ..Lists::default() };
+    assert_eq!(written::places(&stream, &lists).unwrap(), [480, 960]);
+}
+
+#[test]
 fn a_damaged_heap_is_refused_or_read_but_never_panics() {
     let heap = heap();
     for index in 0..heap.len() {

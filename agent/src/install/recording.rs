@@ -66,6 +66,7 @@ impl Recording {
 }
 
 fn open(file: &Path) -> io::Result<fs::File> {
+    file.parent().map_or(Ok(()), fs::create_dir_all)?;
     fs::OpenOptions::new().create(true).append(true).open(file)
 }
 

@@ -4,7 +4,7 @@ use jlkiln_agent::pipeline::deliver::{self, Delivered};
 use jlkiln_agent::pipeline::{LocalRequest, RunSummary};
 use jlkiln_agent::project::Project;
 use jlkiln_matrix::config::{Kind, Overrides};
-use jlkiln_matrix::plan::Wish;
+use jlkiln_matrix::order::one_machine::Wish;
 use jlkiln_matrix::series::JuliaRequest;
 use jlkiln_matrix::text::quoted;
 use jlkiln_matrix::version::Toolkit;

@@ -108,6 +108,10 @@ fn an_image_of_the_dependencies_has_what_was_traced_and_outlasts_an_edit() {
     world.run("run P --store store").exits(0).stderr_lacks("Building");
     world.run(&format!("fetch it {STORE}")).exits(0);
     world.edit("P/src/P.jl", "21", "22");
+    // `Pkg.test` names its environment in this way, and activates none.
+    let mut as_in_tests = world.command("home", "exec it -- --compiled-modules=no -e");
+    as_in_tests.arg("using P; print(P.answer())").env("JULIA_LOAD_PATH", "@:P");
+    Ran::of(&mut as_in_tests).exits(0).stdout_has("44");
     let script = "using P, Maths\nprint(P.answer())\nforeach(x -> invokelatest(Maths.double, x), Any[1f0, Int8(1), 1.0])\nexit(7)";
     world.write("script.jl", script);
     let record =

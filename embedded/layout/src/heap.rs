@@ -42,6 +42,10 @@ pub const HEAP_OFFSET: usize = PAGE;
 /// The first symbol is the root of Julia's table. It is this one, and the image's hang below it.
 pub const ROOT_SYMBOL: &CStr = c"#jlkiln_root";
 
+/// A chained image lists the `CodeInstance`s of its donors in a `SimpleVector` that starts and ends
+/// with this symbol.
+pub const BORROWED_MARK: &[u8] = b"#jlkiln_borrowed";
+
 /// The start of a prelinked block. A field that names a part is its offset in the block.
 #[derive(Clone, Copy)]
 #[repr(C)]

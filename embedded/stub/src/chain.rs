@@ -1,5 +1,5 @@
 //! What the image knows of its donors. `image/julia/src/chained/Chain.jl` writes these two structures
-//! as `SimpleVector`s, with their fields in this order.
+//! as `SimpleVector`s, with their fields in this order. It adds one to the chain, for `prelink`.
 
 use jlkiln_layout::Layout;
 

@@ -10,7 +10,7 @@ use jlkiln_runner::{Error, Result};
 use memchr::memmem;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SectionKind};
 
-use crate::phases::link::heap::{BLOCK_SYMBOL, HEAP_SYMBOL, JULIAS_HEAP_SYMBOL};
+use crate::linker::{BLOCK_SYMBOL, HEAP_SYMBOL, JULIAS_HEAP_SYMBOL};
 
 /// Where `folder` occurs in the image's heap and in its native code's constants, such as a
 /// `ccall`'s library.

@@ -1,6 +1,7 @@
 //! An order is a plan with its jobs written out. It is all that the machines which run the jobs
 //! need, and then the publisher.
 
+pub mod one_machine;
 pub mod placement;
 pub mod reuse;
 pub mod runners;

@@ -1,7 +1,6 @@
 //! From a config to builds and checks: build once, check many times.
 
 mod expand;
-mod one_machine;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +8,6 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use self::expand::expand;
-pub use self::one_machine::Wish;
 use crate::config::{Artifact, Config, Kind};
 use crate::series::{JuliaRequest, Series};
 use crate::system::cuda;
@@ -125,7 +123,7 @@ impl Plan {
         Ok(Self::of_cells(config, cells, excluded))
     }
 
-    fn of_cells(
+    pub(crate) fn of_cells(
         config: &Config,
         cells: impl IntoIterator<Item = Cell>,
         excluded: impl IntoIterator<Item = Cell>,

@@ -32,10 +32,20 @@ donor_field(donor::Core.SimpleVector, name::Symbol) = donor[findfirst(==(name), 
 
 declare_chain() = Core.eval(Base, :(global $CHAIN::Any = nothing))
 
+"Each `CodeInstance` that the stub writes to, between two marks by which `prelink` finds them."
+function borrowed_instances(donors::Vector{Any})::Core.SimpleVector
+    mark = Symbol("#jlkiln_borrowed")
+    items = Any[mark]
+    for donor in donors, instance in donor_field(donor, :code_instances)::Core.SimpleVector
+        instance === nothing || push!(items, instance)
+    end
+    return as_svec(push!(items, mark))
+end
+
 "The image's own slots are the `objects`, and after them the `calls`."
 function store_chain(donors::Vector{Any}, objects::Integer, calls::Integer)
-    chain = Core.svec(Base.VERSION_STRING, as_svec(donors), UInt32(objects), UInt32(calls))
-    setglobal!(Base, CHAIN, chain)
+    for_stub = Any[Base.VERSION_STRING, as_svec(donors), UInt32(objects), UInt32(calls)]
+    setglobal!(Base, CHAIN, as_svec(push!(for_stub, borrowed_instances(donors))))
 end
 
 stored_donors()::Core.SimpleVector = getglobal(Base, CHAIN)[2]

@@ -260,7 +260,7 @@ function compare_with_environment(name::String, root::String, packages::Vector{B
         LAST_WARNING[] = message
         Core.print(
             Core.stderr,
-            "WARNING: " * message * "Run `jlkiln update`, or start Julia without it.\n",
+            "WARNING: " * message * "Build or `jlkiln update` it, or start Julia without it.\n",
         )
     end
 end

@@ -1,13 +1,14 @@
 # Part of `JlkilnRuntime`: where packages and preferences are looked for.
 
 """
-A sysimage's packages come after the user's active project, and before the shared environment, whose
-versions may differ.
+A sysimage's packages come after the environments that the user or `Pkg.test` has chosen. They come
+before the shared environment, whose versions may differ.
 """
 function add_to_load_path(root::String)
     project = joinpath(root, "project")
-    project in LOAD_PATH ||
-        insert!(LOAD_PATH, !isempty(LOAD_PATH) && LOAD_PATH[1] == "@" ? 2 : 1, project)
+    project in LOAD_PATH && return
+    shared = findfirst(entry -> entry == "@v#.#" || entry == "@stdlib", LOAD_PATH)
+    insert!(LOAD_PATH, something(shared, length(LOAD_PATH) + 1), project)
 end
 
 const BUILT_PACKAGES = Staleness.BuiltPackage[]

@@ -12,7 +12,7 @@ use object::elf::{PT_LOAD, ProgramHeader64};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, U64};
 
-use super::heap::JULIAS_HEAP_SYMBOL;
+use crate::linker::JULIAS_HEAP_SYMBOL;
 use crate::protocol::image::Donor;
 
 /// Beside the image. Its name begins as the image's does, because it belongs to that one file.

@@ -16,12 +16,9 @@ use object::{
     SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope,
 };
 
+use crate::linker::{BLOCK_SYMBOL, HEAP_SYMBOL, JULIAS_HEAP_SYMBOL};
 use crate::programs;
 
-/// The symbols of a prelinked image, for its block and for the heap in that.
-pub(crate) const BLOCK_SYMBOL: &str = "jlkiln_prelinked_block";
-pub(crate) const HEAP_SYMBOL: &str = "jlkiln_prelinked_heap";
-pub(crate) const JULIAS_HEAP_SYMBOL: &str = "jl_system_image_data";
 /// Julia's archive has the heap, and nothing else, in the member whose name begins so.
 const HEAP_MEMBER: &[u8] = b"sysimg";
 /// The linker puts such a section last, so that the machine code can reach all of the others.

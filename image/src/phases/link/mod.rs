@@ -1,7 +1,7 @@
 //! Linking what the image process wrote.
 
 mod donors;
-pub(crate) mod heap;
+mod heap;
 
 use std::path::{Path, PathBuf};
 

@@ -1,8 +1,7 @@
 //! The plan of `jlkiln build`: one image of each artifact, for the machine at hand.
 
-use super::expand::expand;
-use super::{Cell, Plan, TooManyCells, rule_against};
 use crate::config::Config;
+use crate::plan::{Cell, Plan, TooManyCells, rule_against};
 use crate::record::machine::Machine;
 use crate::series::{JuliaRequest, Series};
 use crate::version::Toolkit;
@@ -23,7 +22,11 @@ impl Plan {
         wish: &Wish,
         machine: &Machine,
     ) -> Result<Self, TooManyCells> {
-        let (cells, _) = expand(config, &machine.os)?;
+        let whole = Self::new(config, &machine.os)?;
+        // A cell that a listed system or driver rules out may still work on this machine.
+        let ruled_out = whole.skipped.into_iter().filter(|it| !it.excluded).map(|it| it.cell);
+        let cells: Vec<Cell> =
+            whole.checks.into_iter().map(|it| it.cell).chain(ruled_out).collect();
         let best = |name: &String| {
             let rank = |listed: &&Cell| {
                 let cell = adapted(listed, wish, machine);
