@@ -149,6 +149,11 @@ fn reproduce_names_the_file_and_the_package_that_differ() {
     world.config("P", "", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
     world.write("outside", "1");
     world.run("run P --store store").exits(0);
+    // This cache is made in a workspace that has been used, and the next in a new one.
+    world.edit("P/src/P.jl", "module P", "module P # edited");
+    world.run("run P --store store").exits(0);
+    let report = world.run_as("first", &format!("reproduce it {STORE} --json")).exits(0).json();
+    assert_eq!(report["identical"], true);
     world.write("outside", "2");
     let report = world.run_as("auditor", &format!("reproduce it {STORE} --json")).exits(1).json();
     assert_eq!((&report["check"], &report["identical"]), (&json!("pass"), &json!(false)));

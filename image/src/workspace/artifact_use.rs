@@ -41,6 +41,8 @@ impl ArtifactUse {
 
     /// Lays the links. They go again with [`Self::stop`], since copying one counts as following it.
     pub fn watch(&self, dependencies: &[Dependency]) -> Result<()> {
+        // A cache's bytes depend on which of the depots exist, so this one always does.
+        fs::create_dir_all(self.links())?;
         let artifacts = dependencies.iter().flat_map(|dependency| &dependency.artifacts);
         for artifact in artifacts.filter(|artifact| artifact.is_optional) {
             let link = self.links().join(artifact.hash());

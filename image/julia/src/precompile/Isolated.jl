@@ -100,6 +100,8 @@ end
 function unit_variables(isolation::IsolatedCaches, id::PkgId, obstacle::Union{String, Nothing})
     seed = joinpath(isolation.cache_keys, id.name)
     variables = Pair{String, Any}["JLKILN_SEED" => isfile(seed) ? read(seed, String) : ""]
+    # It warms itself up by compiling for the builder's processor, whose name would stay in its cache.
+    id.name == "GPUCompiler" && push!(variables, "JLKILN_PLAIN_HOST" => "1")
     obstacle === nothing &&
         return push!(variables, "JLKILN_CONDITIONS" => conditions_file(isolation, id))
     for (name, value) in isolation.ordinary_variables
