@@ -12,7 +12,17 @@ pub fn release(program: &str) -> PathBuf {
     crate::target_folder().join("release").join(program)
 }
 
-pub struct Bench(TempDir);
+pub struct Bench {
+    folder: TempDir,
+    /// The jlkiln that is measured.
+    pub program: PathBuf,
+}
+
+/// The path that the caller has put in `variable`.
+pub fn named(variable: &str, what: &str) -> Result<PathBuf> {
+    let path = std::env::var_os(variable).with_context(|| format!("set {variable} to {what}"))?;
+    Ok(PathBuf::from(path).canonicalize()?)
+}
 
 pub struct Cost {
     pub seconds: f64,
@@ -22,11 +32,11 @@ pub struct Cost {
 
 impl Bench {
     pub fn new() -> Result<Self> {
-        Ok(Self(TempDir::new()?))
+        Ok(Self { folder: TempDir::new()?, program: release("jlkiln") })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, text: &str) -> Result<()> {
@@ -39,10 +49,10 @@ impl Bench {
         let julias = tools().join("julia");
         let _ = std::fs::create_dir_all(&home).and(std::fs::create_dir_all(&julias));
         let _ = std::os::unix::fs::symlink(julias, home.join("toolchains"));
-        let mut command = Command::new(release("jlkiln"));
+        let mut command = Command::new(&self.program);
         command
             .args(line.split(' '))
-            .current_dir(self.0.path())
+            .current_dir(self.folder.path())
             .env("JLKILN_HOME", home)
             .env("JLKILN_JULIA_SOURCE", "conda-forge");
         command
@@ -50,7 +60,7 @@ impl Bench {
 
     pub fn shell(&self, script: &str) -> Command {
         let mut command = Command::new("sh");
-        command.args(["-c", script]).current_dir(self.0.path());
+        command.args(["-c", script]).current_dir(self.folder.path());
         command
     }
 }

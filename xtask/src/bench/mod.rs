@@ -3,6 +3,7 @@
 mod farm;
 mod images;
 mod measure;
+mod peers;
 mod planning;
 mod starts;
 mod stores;
@@ -28,11 +29,13 @@ const QUICK: [Benchmark; 10] = [
 ];
 
 /// These take minutes, or need a project that the caller names, so they run only when asked for.
-const SLOW: [Benchmark; 4] = [
+const SLOW: [Benchmark; 6] = [
     ("sysimage", sysimage::alone),
     ("reproducible", sysimage::cost_of_reproducible),
     ("packagecompiler", sysimage::against_package_compiler),
     ("whole", sysimage::against_whole_image),
+    ("earlier", sysimage::against_earlier_version),
+    ("apps", starts::apps),
 ];
 
 pub fn main(names: &[&str]) -> Result<()> {

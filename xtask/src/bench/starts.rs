@@ -10,6 +10,7 @@ use jlkiln_testkit::repository;
 
 use super::images::{STORE, json, julia};
 use super::measure::{Bench, by_turns, once, private_megabytes};
+use super::peers;
 
 const TURNS: usize = 31;
 
@@ -71,5 +72,37 @@ pub fn starts(bench: &Bench) -> Result<()> {
     }
     let [own, stock] = [private_megabytes(with_image())?, private_megabytes(stock())?];
     println!("  private memory: {own:.0} MB with the sysimage, {stock:.0} MB for stock Julia");
+    Ok(())
+}
+
+/// An untrimmed app of `examples/hello`, beside those of PackageCompiler and JuliaC with their defaults.
+pub fn apps(bench: &Bench) -> Result<()> {
+    let package_compiler = peers::environment("PackageCompiler")?;
+    let juliac = peers::environment("JuliaC")?;
+    let julia = julia(bench)?.join("bin/julia");
+    let own = install(bench, "hello", "app", "kind = 'app'")?;
+
+    let project = bench.path("theirs");
+    files::copy_tree(&repository().join("examples/hello"), &project)?;
+    let mut build = peers::ready(bench, &julia, &package_compiler, "PackageCompiler")?;
+    build.args(["-e", "using PackageCompiler; create_app(ARGS...)"]);
+    peers::time("PackageCompiler", build.arg(&project).arg(bench.path("package-compiler")))?;
+
+    bench.write("theirs/main.jl", "using Hello\n(@main)(_) = Hello.julia_main()")?;
+    let mut build = peers::ready(bench, &julia, &juliac, "JuliaC")?;
+    build.args(["-m", "JuliaC", "--output-exe", "Hello", "--bundle", "juliac"]);
+    build.args(["--project", "theirs", "theirs/main.jl"]).current_dir(bench.path(""));
+    peers::time("JuliaC", &mut build)?;
+
+    let programs = [
+        own.join("bin/app"),
+        bench.path("package-compiler/bin/Hello"),
+        bench.path("juliac/bin/Hello"),
+    ];
+    let [own, package_compiler, juliac] = by_turns(TURNS, programs.map(Command::new))?;
+    println!("  the start: {:.1} ms", 1e3 * own);
+    for (tool, theirs) in [("PackageCompiler", package_compiler), ("JuliaC", juliac)] {
+        println!("  {:.2}× {tool}'s {:.1} ms", own / theirs, 1e3 * theirs);
+    }
     Ok(())
 }

@@ -12,13 +12,9 @@ use jlkiln_testkit::repository;
 
 use super::images::{STORE, json, julia};
 use super::measure::{
-    Bench, by_turns, median, once, private_megabytes, processor_seconds, side_by_side,
+    Bench, by_turns, median, named, once, private_megabytes, processor_seconds, side_by_side,
 };
-
-fn named(variable: &str, what: &str) -> Result<PathBuf> {
-    let path = std::env::var_os(variable).with_context(|| format!("set {variable} to {what}"))?;
-    Ok(Path::new(&path).canonicalize()?)
-}
+use super::peers;
 
 /// A copy of the caller's project.
 struct Subject<'a> {
@@ -85,17 +81,8 @@ impl<'a> Subject<'a> {
         Ok([cold, self.build("after an edit", "", "chained", "user")?])
     }
 
-    /// Julia, with a depot of the benchmark's own before those of the caller.
-    fn julia(&self, project: &Path) -> Command {
-        let others = std::env::var("JULIA_DEPOT_PATH").unwrap_or_default();
-        let mut command = Command::new(&self.julia);
-        command.arg(format!("--project={}", project.display())).env("JULIA_PKG_OFFLINE", "true");
-        command.env("JULIA_DEPOT_PATH", format!("{}:{others}", self.bench.path("depot").display()));
-        command
-    }
-
     fn with_image(&self, image: Option<&Path>) -> Command {
-        let mut command = self.julia(&self.project);
+        let mut command = peers::julia(self.bench, &self.julia, &self.project);
         command.args(image.iter().flat_map(|image| [Path::new("-J"), image]));
         command
     }
@@ -166,22 +153,11 @@ impl<'a> Subject<'a> {
 
     /// The time of PackageCompiler's defaults, for the same packages and workload.
     fn time_package_compiler(&self, tool: &Path, image: &Path) -> Result<f64> {
-        files::remove_tree(&self.bench.path("depot"))?;
-        let registry =
-            "name = 'Empty'\nuuid = '00000000-0000-4000-8000-000000000001'\n[packages]\n";
-        self.bench.write("depot/registries/Empty/Registry.toml", registry)?;
-        // What a depot pays only once is not counted against it.
-        once(self.julia(tool).args(["-e", "using PackageCompiler"]))?;
-        once(self.julia(tool).args(["--pkgimages=no", "-e", "using Pkg"]))?;
         let create = "using PackageCompiler; create_sysimage(; project = ARGS[1], sysimage_path = ARGS[2], \
             precompile_execution_file = joinpath(ARGS[1], \"work.jl\"))";
-        let mut command = self.julia(tool);
+        let mut command = peers::ready(self.bench, &self.julia, tool, "PackageCompiler")?;
         command.args(["-e", create]).arg(&self.project).arg(image);
-        let before = processor_seconds(libc::RUSAGE_CHILDREN);
-        let seconds = once(&mut command)?.seconds;
-        let processor = processor_seconds(libc::RUSAGE_CHILDREN) - before;
-        println!("  PackageCompiler: {seconds:.0} s ({processor:.0} s of processor time)");
-        Ok(seconds)
+        peers::time("PackageCompiler", &mut command)
     }
 
     fn compare_starts(&self, images: [&Path; 2]) -> Result<()> {
@@ -236,7 +212,7 @@ pub fn cost_of_reproducible(bench: &Bench) -> Result<()> {
 
 /// Each side starts with none of the project precompiled.
 pub fn against_package_compiler(bench: &Bench) -> Result<()> {
-    let tool = named("BENCH_PACKAGECOMPILER", "an environment that has PackageCompiler")?;
+    let tool = peers::environment("PackageCompiler")?;
     let subject = Subject::new(bench)?;
     let [cold, edited] = subject.build_twice()?;
     let their_image = bench.path("theirs.so");
@@ -244,6 +220,19 @@ pub fn against_package_compiler(bench: &Bench) -> Result<()> {
     println!("  nothing precompiled: {:.2}× that", cold.seconds / theirs);
     println!("  after an edit: {:.2}× that", edited.seconds / theirs);
     subject.compare_starts([&edited.image, &their_image])
+}
+
+/// The builds of this jlkiln, beside those of another version.
+pub fn against_earlier_version(bench: &Bench) -> Result<()> {
+    let mut earlier = Bench::new()?;
+    earlier.program = named("BENCH_EARLIER", "the program of an earlier jlkiln")?;
+    println!("  the earlier version");
+    let [their_cold, their_edited] = Subject::new(&earlier)?.build_twice()?;
+    println!("  this version");
+    let [cold, edited] = Subject::new(bench)?.build_twice()?;
+    println!("  nothing precompiled: {:.2}× the earlier", cold.seconds / their_cold.seconds);
+    println!("  after an edit: {:.2}× the earlier", edited.seconds / their_edited.seconds);
+    Ok(())
 }
 
 /// The project also has `loop.jl`, which repeats its work, and `other.jl`, which does something else.
