@@ -75,7 +75,7 @@ fn each_input_is_part_of_the_build_key() {
         ("echo 'P.fast = true' > P/LocalPreferences.toml", "a preference changed"),
         ("echo 'optimize = 1' >> P/jlkiln.toml", "an option changed"),
         ("echo 'cpu_target = \"generic\"' >> P/jlkiln.toml", "an option changed"),
-        ("sed -i s/0.1.0/0.2.0/ P/Project.toml", "the manifest changed"),
+        ("sed -i s/0.1.0/0.2.0/ P/Project.toml", source),
     ] {
         world.sh(change);
         assert!(reason().contains(expected), "{change}");

@@ -29,6 +29,8 @@ fn its_commands_work_and_print_what_it_shows() {
     let julia = world.julia(julias::version()).join("bin");
     let path =
         format!("{}:{}:{}", programs.display(), julia.display(), std::env::var("PATH").unwrap());
+    // Otherwise `init` would put its workflow in jlkiln's own repository, which holds the world.
+    world.sh("cd Tally && git init --quiet && git add --all");
     let mut commands = 0;
     for (kind, text) in blocks() {
         if let Some((_, file)) = kind.split_once(" title=") {
