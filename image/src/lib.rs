@@ -73,7 +73,7 @@ pub fn build(job_context: JobContext<'_>, job: &BuildJob) -> Result<Image, Stop>
 
     let loaded = &linked.contents.loaded;
     let used = bundle::used_artifacts(build, &dependencies, loaded, trace.artifacts()?)?;
-    let mut recipe = attempts.run(|attempt| recipe::of_image(build, attempt, &caches))?;
+    let mut recipe = attempts.run(|attempt| recipe::of_image(build, attempt, &caches.isolated))?;
     if let Some(recipe) = &mut recipe {
         recipe.used_artifacts = used.clone();
         if trace.gpu.is_none() && !job.options.trim {

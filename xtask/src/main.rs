@@ -26,7 +26,7 @@ usage: cargo xtask COMMAND
   docs             write the generated pages of the manual";
 
 /// The modules of `cli/tests/it` whose subject is an image, without the tests that are about 1.10.
-const IMAGE_TESTS: [&str; 12] = [
+const IMAGE_TESTS: [&str; 13] = [
     "caches::",
     "chained::",
     "checks::",
@@ -36,6 +36,7 @@ const IMAGE_TESTS: [&str; 12] = [
     "libraries::",
     "parity::",
     "programs::",
+    "recompiled::",
     "reproducible::",
     "shipped::",
     "--skip=1_10",

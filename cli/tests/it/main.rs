@@ -35,6 +35,7 @@ mod prelinked;
 mod programs;
 mod queue;
 mod rebuilds;
+mod recompiled;
 mod registry;
 mod releases;
 mod reproducible;

@@ -19,6 +19,16 @@ pub fn uuid(name: &str) -> String {
     }
 }
 
+fn deps_table(names: &[&str]) -> String {
+    names.iter().map(|name| format!("{name} = '{}'\n", uuid(name))).collect()
+}
+
+/// Gives `project`, which has no dependencies yet, those in `names`.
+pub fn add_dependencies(world: &World, project: &str, names: &[&str]) {
+    let file = format!("{project}/Project.toml");
+    world.write(&file, format!("{}\n[deps]\n{}", world.read(&file), deps_table(names)));
+}
+
 pub struct Registry<'a> {
     world: &'a World,
     server: Server,
@@ -40,7 +50,7 @@ impl<'a> Registry<'a> {
     ) -> String {
         let world = self.world;
         let id = uuid(name);
-        let deps: String = needs.iter().map(|it| format!("{it} = '{}'\n", uuid(it))).collect();
+        let deps = deps_table(needs);
         let head = format!("name = '{name}'\nuuid = '{id}'\n");
         world.write("new/Project.toml", format!("{head}version = '{version}'\n[deps]\n{deps}"));
         world.write(

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{QUICK, Ran, STORE, World, stop_with, verdict};
 use crate::julias;
-use crate::registry::{Registry, uuid};
+use crate::registry::{Registry, add_dependencies};
 
 /// `command` as another user would run it, on a machine with another name, one core, no limit on the
 /// stack, a GPU driver, more open files, and other variables.
@@ -37,11 +37,6 @@ fn elsewhere(world: &World, command: &Command) -> Command {
     other
 }
 
-fn add_dependency(world: &World, project: &str, name: &str) {
-    let file = format!("{project}/Project.toml");
-    world.write(&file, format!("{}\n[deps]\n{name} = '{}'\n", world.read(&file), uuid(name)));
-}
-
 fn archives(report: &Value) -> Vec<&str> {
     let builds = report["builds"].as_array().unwrap();
     assert!(builds.iter().all(|build| build["reproducible"] == true), "{report:#}");
@@ -57,11 +52,11 @@ fn another_machine_builds_the_same_bytes_and_the_program_is_as_random_as_ever() 
     let drawn = "using Lower\nconst DRAWN = rand(UInt64) + objectid(Lower.Key())";
     registry.add("Upper", "1.0.0", &["Lower"], &[("src/more.jl", drawn)]);
     world.copy("cli/tests/fixtures/Steady");
-    add_dependency(&world, "Steady", "Upper");
+    add_dependencies(&world, "Steady", &["Upper"]);
 
     // The first home has the cache of `Lower` from a project with another manifest.
     world.package("Neighbour", &format!("using Lower\n{}", stop_with("stop here")));
-    add_dependency(&world, "Neighbour", "Lower");
+    add_dependencies(&world, "Neighbour", &["Lower"]);
     world.config("Neighbour", "", &format!("kind = 'app'\n{QUICK}"));
     registry.run("home", "run Neighbour --store other -v").stderr_has("Precompiled Lower");
     let first = registry.run("home", "run Steady --store store --json").exits(0).json();
@@ -196,7 +191,7 @@ fn a_package_that_cannot_be_recorded_is_precompiled_ordinarily_and_named() {
     registry.add("Plain", "1.0.0", &[], &[]);
     registry.add("Threaded", "1.0.0", &["Plain"], &[("src/more.jl", thread)]);
     world.package("P", "using Threaded\njulia_main()::Cint = 0");
-    add_dependency(&world, "P", "Threaded");
+    add_dependencies(&world, "P", &["Threaded"]);
     world.config("P", "", &format!("kind = 'app'\ntrim = true\n{QUICK}"));
     let report = registry.run("home", "run P --store store --json").exits(0).json();
     let build = &report["builds"][0];

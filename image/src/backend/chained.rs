@@ -3,6 +3,7 @@
 
 use crate::bundle::Linked;
 use crate::environment::Build;
+use crate::phases::precompile::Caches;
 use crate::phases::write::{Inputs, Written};
 use crate::phases::{kernels, link, probe, write};
 use crate::plan::{Attempt, Halt};
@@ -11,9 +12,11 @@ pub(super) fn make(
     build: &Build<'_>,
     attempt: &Attempt,
     inputs: Inputs<'_>,
+    caches: &Caches,
 ) -> Result<Linked, Halt> {
     let mut packages = inputs.packages.to_vec();
     packages.extend(kernels::run(build, attempt, inputs.packages, inputs.trace)?);
+    packages.extend(caches.recompiled.clone());
     let inputs = Inputs { packages: &packages, ..inputs };
     let parent = link::chain_parent(build)?;
     let Written { file, contents } = write::run(build, attempt, &parent, &inputs)?;

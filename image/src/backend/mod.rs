@@ -9,12 +9,12 @@ use jlkiln_runner::process::Stop;
 
 use crate::bundle::Linked;
 use crate::environment::{Build, recipe};
+use crate::phases::precompile::Caches;
 use crate::phases::trace::Trace;
 use crate::phases::write::Inputs;
 use crate::phases::{precompile, trace, write};
 use crate::plan::{Attempt, Halt};
 use crate::protocol::image::{Leak, LeakPolicy};
-use crate::protocol::precompile::CacheFile;
 use crate::workspace::Dependency;
 
 /// The standard libraries that an interactive sysimage holds, with their UUIDs.
@@ -28,7 +28,7 @@ pub(crate) struct Prepared {
     pub backend: Backend,
     packages: Vec<Package>,
     leaks: LeakPolicy,
-    pub caches: Vec<CacheFile>,
+    pub caches: Caches,
     pub trace: Trace,
 }
 
@@ -57,11 +57,11 @@ pub(crate) fn finish(
     prepared: &Prepared,
 ) -> Result<Linked, Halt> {
     // There is no use in recording the image once one of its caches was not.
-    recipe::recorded_caches(build, attempt, &prepared.caches)?;
+    recipe::recorded_caches(build, attempt, &prepared.caches.isolated)?;
     let inputs =
         Inputs { packages: &prepared.packages, trace: &prepared.trace, leaks: prepared.leaks };
     match attempt.backend {
-        Backend::Chained => chained::make(build, attempt, inputs),
+        Backend::Chained => chained::make(build, attempt, inputs, &prepared.caches),
         Backend::Native => whole::native(build, attempt, &inputs),
         Backend::PackageCompiler => whole::with_packagecompiler(build, attempt, &inputs),
     }

@@ -194,7 +194,8 @@ impl<'a> Build<'a> {
         match backend {
             Backend::Chained => {
                 let packages = self.programs.join("packages");
-                let load_path = [self.workspace.project(), "@stdlib".into(), packages];
+                let generated = self.workspace.generated_packages();
+                let load_path = [self.workspace.project(), "@stdlib".into(), packages, generated];
                 julia.arg(format!("-O{}", options.optimize));
                 julia.env("JULIA_LOAD_PATH", pkg::search_path(&load_path));
                 julia.env("JULIA_CPU_TARGET", &options.cpu_target);

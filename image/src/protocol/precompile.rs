@@ -18,6 +18,18 @@ pub(crate) struct Precompile<'a> {
     /// What this Julia is first compared with, for a chained image.
     pub layout: Option<&'a Layout>,
     pub isolation: Option<IsolatedCaches>,
+    pub recompiling: Option<Recompiling<'a>>,
+}
+
+/// Its cache holds the code that the project's dependencies invalidate.
+pub(crate) const RECOMPILED_PACKAGE: &str = "JlkilnRecompiled";
+
+/// Has [`RECOMPILED_PACKAGE`] written and precompiled.
+#[derive(Serialize)]
+pub(crate) struct Recompiling<'a> {
+    pub project: &'a Package,
+    /// Where it is written.
+    pub folder: ProgramPath,
 }
 
 impl Request for Precompile<'_> {
@@ -47,6 +59,8 @@ pub(crate) struct Precompiled {
     pub obstacle: Option<String>,
     /// The isolated caches. Each comes after those that it depends on.
     pub caches: Vec<CacheFile>,
+    /// The UUID of [`RECOMPILED_PACKAGE`], if the image is to load that.
+    pub recompiled: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -234,6 +234,11 @@ impl Workspace {
         self.file("units")
     }
 
+    /// A folder on the load path, for the packages that a build writes.
+    pub fn generated_packages(&self) -> PathBuf {
+        self.file("packages")
+    }
+
     /// A file for each package, with the key that its caches were made under.
     pub fn cache_keys(&self) -> PathBuf {
         self.folder.join("cache-keys")

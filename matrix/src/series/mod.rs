@@ -15,6 +15,8 @@ pub struct Series {
     minor: u32,
     pub can_chain: bool,
     pub can_prelink: bool,
+    /// A cache of the code that packages have invalidated has been tried on it.
+    pub can_keep_recompiled_code: bool,
     pub can_trim: bool,
     pub can_be_reproducible: bool,
     /// Its package caches keep the code that a GPU compiler has inferred.
@@ -37,6 +39,7 @@ const UNKNOWN: Series = Series {
     minor: 0,
     can_chain: false,
     can_prelink: false,
+    can_keep_recompiled_code: false,
     can_trim: false,
     can_be_reproducible: false,
     can_ship_kernels: false,
@@ -70,6 +73,7 @@ pub const KNOWN: [Series; 4] = [
         minor: 12,
         can_chain: true,
         can_prelink: true,
+        can_keep_recompiled_code: true,
         can_trim: true,
         can_be_reproducible: true,
         can_ship_kernels: true,

@@ -15,6 +15,7 @@ using ..Layouts: Layout
 using ..Libraries: heaps_without_code
 using ..RawMemory: Address, address_of
 using ..Scans: Scan, is_stock, mentions_package
+using ..SeldomRun: is_seldom_run_module
 using ..WriterProcess: START_WORLD
 using ..WriterRoots: is_cached_root
 
@@ -58,16 +59,8 @@ function awaits_code(
     return false
 end
 
-"""
-Julia's own modules whose invalidated code is huge, and seldom runs. The compiler itself runs in an
-older world. Unless the workload needs such code, it is compiled when it is called, as it would be
-on stock Julia.
-"""
-const SELDOM_RUN = (:Compiler, :IRShow, :Pkg, :Precompilation, :__precompile_script)
-
 function is_seldom_run(scan::Scan, instance::MethodInstance)::Bool
-    mod = instance.def.module
-    nameof(mod) in SELDOM_RUN || nameof(Base.moduleroot(mod)) in SELDOM_RUN || return false
+    is_seldom_run_module(instance.def.module) || return false
     return is_stock(scan, instance.def) && !mentions_package(scan, instance.specTypes)
 end
 

@@ -52,6 +52,8 @@ function given_conditions(isolation::IsolatedCaches, id::PkgId)::String
     return get(isolation.conditions, string(id.uuid), isolation.other_conditions)
 end
 
+is_developed(entry::Table)::Bool = haskey(entry, "path") && !haskey(entry, "is_generated")
+
 "Add all that `unit` loads, directly or not, to `found`."
 function add_loaded!(found::Set{PkgId}, graph::Graph, unit::Unit)
     for id in loads(unit)
@@ -76,24 +78,24 @@ end
 As `make_cache`. A package that cannot be precompiled reproducibly is precompiled in the ordinary
 way, if that is allowed.
 """
-function make_isolated_cache(isolation::IsolatedCaches, graph::Graph, unit::Unit)
-    make(obstacle::Union{String, Nothing}, log::IO) = make_cache(unit, log) do flags, output
+function make_isolated_cache(isolation::IsolatedCaches, graph::Graph, unit::Unit, log::IO)
+    make(obstacle::Union{String, Nothing}, into::IO) = make_cache(unit, into) do flags, output
         compile_isolated(isolation, graph, unit, obstacle, flags, output)
     end
-    isolation.ordinary_variables === nothing && return make(nothing, stderr)
+    isolation.ordinary_variables === nothing && return make(nothing, log)
     obstacle = known_obstacle(isolation, unit)
     if obstacle === nothing
         # The errors of this attempt must not be taken for the cause of a later failure.
-        log = IOBuffer()
-        outcome = make(nothing, log)
-        output = String(take!(log))
+        held_back = IOBuffer()
+        outcome = make(nothing, held_back)
+        output = String(take!(held_back))
         if outcome === nothing || outcome isa Base.PrecompilableError
-            print(stderr, output)
+            print(log, output)
             return outcome
         end
         obstacle = obstacle_in(output)
     end
-    return make(obstacle, stderr)
+    return make(obstacle, log)
 end
 
 "The variables of the process that precompiles `id`, but for its paths."
@@ -137,7 +139,7 @@ function compile_isolated(
     packages = in_order(add_closure!(Set{PkgId}(), graph.manifest, wanted))
     # The user's own code may read anything in the environment, and its cache's key covers all of
     # that.
-    is_own = any(id -> haskey(graph.manifest.entries[id], "path"), packages)
+    is_own = any(id -> is_developed(graph.manifest.entries[id]), packages)
     if !is_own
         project = write_environment(joinpath(folder, "project"), graph.manifest, wanted, packages)
         push!(variables, "JULIA_LOAD_PATH" => project * ":@stdlib")

@@ -7,12 +7,13 @@ module Precompile
 using Base: PkgId
 using ..CacheFiles: link_caches
 using ..CacheWorker: compile_cache
-using ..Conditions: drop_unfitting_cache
+using ..Conditions: drop_unfitting_cache, is_ordinary
 using ..DeviceCode: make_cache
 using ..Isolated: Graph, IsolatedCaches, given_conditions, make_isolated_cache
 using ..Jlkiln: call, load
 using ..Layouts: Layout
-using ..Protocol: announce_count, reply
+using ..Protocol: announce, announce_count, reply
+using ..RecompiledPackage: Recompiling, add_package!
 using ..Units: Manifest, Unit, add_standard_library!, loads, units
 
 struct Request
@@ -20,6 +21,7 @@ struct Request
     processes::Int
     layout::Union{Layout, Nothing}
     isolation::Union{IsolatedCaches, Nothing}
+    recompiling::Union{Recompiling, Nothing}
 end
 
 "How far the work on all of the units has come."
@@ -29,7 +31,7 @@ struct Progress
     running::Vector{String}
 end
 
-function announce(progress::Progress)
+function announce_progress(progress::Progress)
     reached = length(progress.finished) + length(progress.running)
     isempty(progress.running) || announce_count(reached, progress.total, progress.running)
 end
@@ -46,20 +48,25 @@ function visit!(progress::Progress, request::Request, graph::Graph, unit::Unit)
         return nothing
     end
     push!(progress.running, unit.id.name)
-    announce(progress)
-    outcome = precompile_unit(request.isolation, graph, unit)
+    announce_progress(progress)
+    outcome = precompile_unit(request.isolation, graph, unit, stderr)
     deleteat!(progress.running, findfirst(==(unit.id.name), progress.running))
     push!(progress.finished, unit.id)
-    announce(progress)
+    announce_progress(progress)
     return outcome
 end
 
-function precompile_unit(isolation::Union{IsolatedCaches, Nothing}, graph::Graph, unit::Unit)
+function precompile_unit(
+    isolation::Union{IsolatedCaches, Nothing},
+    graph::Graph,
+    unit::Unit,
+    log::IO,
+)
     started = time()
     outcome = if isolation === nothing
-        make_cache((flags, output) -> compile_cache(unit, flags, output), unit, stderr)
+        make_cache((flags, output) -> compile_cache(unit, flags, output), unit, log)
     else
-        make_isolated_cache(isolation, graph, unit)
+        make_isolated_cache(isolation, graph, unit, log)
     end
     outcome === nothing &&
         println(stderr, "Precompiled $(unit.id.name) in $(round(Int, time() - started)) s")
@@ -73,6 +80,23 @@ function read_graph(request::Request)
         foreach(id -> add_standard_library!(manifest, id), request.packages)
     end
     return Graph(manifest, Dict(unit.id => unit for unit in units(manifest, request.packages)))
+end
+
+"Make the cache of `JlkilnRecompiled`. Gives `nothing` if the image is to do without it, as any image can."
+function recompile(request::Request, graph::Graph)::Union{PkgId, Nothing}
+    request.recompiling === nothing && return nothing
+    unit = add_package!(graph.manifest, request.recompiling, request.packages)
+    unit === nothing && return nothing
+    if needs_cache(request.isolation, unit)
+        announce("recompile")
+        # Its errors must not be taken for the cause of a later failure.
+        if precompile_unit(request.isolation, graph, unit, devnull) !== nothing
+            println(stderr, "The invalidated code gets no cache, so each build compiles it.")
+            return nothing
+        end
+    end
+    spoils_recording = is_ordinary(unit.id) && !any(is_ordinary, loads(unit))
+    return spoils_recording ? nothing : unit.id
 end
 
 function precompile_all(request::Request)
@@ -90,15 +114,19 @@ function precompile_all(request::Request)
     end
     foreach(schedule, values(tasks))
     foreach(wait, values(tasks))
-    if request.isolation !== nothing
-        caches = link_caches(progress.finished, request.isolation.image_depot)
-        reply((; obstacle = nothing, caches))
-    end
     # A dependency that failed may never be loaded, so that is left for the loading to find out.
     for id in request.packages
         outcome = haskey(tasks, id) ? fetch(tasks[id]) : nothing
         outcome isa Exception && !(outcome isa Base.PrecompilableError) && throw(outcome)
     end
+
+    recompiled = recompile(request, graph)
+    recompiled === nothing || push!(progress.finished, recompiled)
+    caches = request.isolation === nothing ?
+        [] :
+        link_caches(progress.finished, request.isolation.image_depot)
+    uuid = recompiled === nothing ? nothing : string(recompiled.uuid)
+    reply((; obstacle = nothing, caches, recompiled = uuid))
 end
 
 function main(request::Request)

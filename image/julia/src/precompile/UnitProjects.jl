@@ -16,7 +16,7 @@ uuids(ids::Vector{PkgId})::String = "{" *
 function write_entry(io::IO, manifest::Manifest, id::PkgId)
     entry = manifest.entries[id]
     println(io, "[[deps.$(repr(id.name))]]")
-    for key in ("uuid", "version", "git-tree-sha1")
+    for key in ("uuid", "version", "git-tree-sha1", "path")
         haskey(entry, key) && println(io, key, " = ", repr(entry[key]))
     end
     println(io, "deps = ", uuids(manifest.dependencies[id]))
