@@ -65,6 +65,11 @@ impl Gathering {
         }
     }
 
+    /// The start and the end of them all, once they are moved.
+    pub fn bounds(&self) -> [usize; 2] {
+        [self.destination, self.destination + self.starts.len() * self.size]
+    }
+
     pub fn sorted_places(&self, offsets: &[usize]) -> Vec<usize> {
         let mut places: Vec<usize> = offsets.iter().map(|offset| self.place(*offset)).collect();
         places.sort();

@@ -82,6 +82,7 @@ pub fn prelink(heap: &[u8], layout: &Layout) -> Result<Prelinked> {
         symbols: runtime.top_symbols,
         tag_list,
         pointer_bits,
+        written: gathering.bounds().map(|offset| HEAP_OFFSET + offset),
     };
     Ok(Prelinked { block: block.finish(header), heap })
 }

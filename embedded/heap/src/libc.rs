@@ -10,6 +10,7 @@ pub const MAP_EMPTY: c_int = 0x4022;
 pub const MAP_FAILED: *mut u8 = usize::MAX as *mut u8;
 /// `MREMAP_MAYMOVE` and `MREMAP_FIXED`.
 pub const MREMAP_TO_ADDRESS: c_int = 3;
+pub const MADV_POPULATE_WRITE: c_int = 23;
 
 pub const PT_LOAD: u32 = 1;
 pub const PT_GNU_RELRO: u32 = 0x6474_e552;
@@ -44,6 +45,7 @@ unsafe extern "C" {
     pub safe fn abort() -> !;
     pub fn dl_iterate_phdr(visit: Visitor, argument: *mut c_void) -> c_int;
     pub fn getenv(name: *const c_char) -> *const c_char;
+    pub fn madvise(at: *mut u8, size: usize, advice: c_int) -> c_int;
     pub fn mmap(
         at: *mut u8,
         size: usize,

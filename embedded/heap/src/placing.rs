@@ -1,6 +1,6 @@
 //! Making the block's pointers right: by moving it to its address, or else by changing them all.
 
-use jlkiln_layout::heap::Header;
+use jlkiln_layout::heap::{Header, PAGE};
 
 use crate::libc;
 
@@ -18,6 +18,7 @@ pub unsafe fn place(loaded: *mut u8, header: &Header) -> *mut u8 {
             if libc::mremap(loaded, size, size, libc::MREMAP_TO_ADDRESS, wanted) == wanted {
                 // Otherwise a backtrace would take code that came to lie here for the image's.
                 reserve(loaded, size);
+                copy_written_pages(wanted, header);
                 return wanted;
             }
             libc::munmap(wanted, size);
@@ -25,6 +26,16 @@ pub unsafe fn place(loaded: *mut u8, header: &Header) -> *mut u8 {
         relocate(loaded, header);
     }
     loaded
+}
+
+/// One call costs less than a fault for each page. A kernel that does not know it takes the faults.
+fn copy_written_pages(block: *mut u8, header: &Header) {
+    let [start, end] = header.written;
+    let first_page = start - start % PAGE;
+    // SAFETY: this advice changes no contents.
+    unsafe {
+        libc::madvise(block.wrapping_add(first_page), end - first_page, libc::MADV_POPULATE_WRITE)
+    };
 }
 
 /// Takes the range, if it is free.

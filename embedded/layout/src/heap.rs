@@ -63,11 +63,15 @@ pub struct Header {
     pub tag_list: usize,
     /// A bit for each word before it, which is set if that holds an address in the block.
     pub pointer_bits: usize,
+    /// The start and the end of the objects that each start writes to.
+    pub written: [usize; 2],
 }
 
 impl Header {
-    pub fn words(self) -> [usize; 8] {
-        let Self { address, size, checksum, nothing, symbols, tag_list, pointer_bits } = self;
-        [address, size, checksum, nothing, symbols[0], symbols[1], tag_list, pointer_bits]
+    pub fn words(self) -> [usize; 10] {
+        let Self { address, size, checksum, nothing, symbols, tag_list, pointer_bits, written } =
+            self;
+        let ([left, right], [start, end]) = (symbols, written);
+        [address, size, checksum, nothing, left, right, tag_list, pointer_bits, start, end]
     }
 }

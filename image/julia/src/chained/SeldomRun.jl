@@ -5,7 +5,8 @@ on stock Julia.
 """
 module SeldomRun
 
-const NAMES = (:Compiler, :IRShow, :Pkg, :Precompilation, :__precompile_script)
+"`Precompile` and `__precompile_script` hold the scripts that precompiled REPL and Base."
+const NAMES = (:Compiler, :IRShow, :Pkg, :Precompilation, :Precompile, :__precompile_script)
 
 is_seldom_run_module(mod::Module)::Bool = nameof(mod) in NAMES ||
     nameof(Base.moduleroot(mod)) in NAMES

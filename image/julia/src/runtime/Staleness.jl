@@ -32,10 +32,15 @@ table_of(table::Table, key::String)::Table = get(table, key, Table())::Table
 
 "The same whichever way a checkout ends its lines. A missing file has 0."
 function checksum(file::String)::UInt32
-    isfile(file) || return 0
-    is_text = filesize(file) < 2^20
+    status = stat(file)
+    isfile(status) || return 0
+    is_text = filesize(status) < 2^20
     is_text || return open(Base._crc32c, file) | 0x01
-    return Base._crc32c(filter!(byte -> byte != UInt8('\r'), read(file))) | 0x01
+    bytes = read(file)
+    # Each start does this, and a search is much quicker than a filter.
+    has_returns = findfirst(==(UInt8('\r')), bytes) !== nothing
+    has_returns && filter!(!=(UInt8('\r')), bytes)
+    return Base._crc32c(bytes) | 0x01
 end
 
 """

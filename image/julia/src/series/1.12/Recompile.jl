@@ -28,6 +28,9 @@ function lost_entries(instance::MethodInstance, start::UInt)::Vector{CodeInstanc
     return filter!(entry -> entry.max_world >= start || entry.max_world <= NO_WORLD, entries)
 end
 
+"Pkg's prompt calls most of Pkg, in ways that its lost entries do not show."
+leads_to_seldom_run(mod::Module)::Bool = is_seldom_run_module(mod) || nameof(mod) === :REPLExt
+
 """
 The instances of `lost` that seldom run, and their callers. A cache would take in all that those call. The image
 process can leave that out, so they are left to it.
@@ -41,7 +44,7 @@ function reaching_seldom_run(lost::Vector{CodeInstance})::IdSet{MethodInstance}
     pending = MethodInstance[
         entry.def
         for entry in lost
-        if is_seldom_run_module(entry.def.def.module)
+        if leads_to_seldom_run(entry.def.def.module)
     ]
     reached = IdSet{MethodInstance}()
     while !isempty(pending)
