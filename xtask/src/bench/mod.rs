@@ -29,12 +29,11 @@ const QUICK: [Benchmark; 10] = [
 ];
 
 /// These take minutes, or need a project that the caller names, so they run only when asked for.
-const SLOW: [Benchmark; 6] = [
+const SLOW: [Benchmark; 5] = [
     ("sysimage", sysimage::alone),
     ("reproducible", sysimage::cost_of_reproducible),
     ("packagecompiler", sysimage::against_package_compiler),
     ("whole", sysimage::against_whole_image),
-    ("earlier", sysimage::against_earlier_version),
     ("apps", starts::apps),
 ];
 

@@ -33,7 +33,7 @@ struct Built {
 
 impl<'a> Subject<'a> {
     fn new(bench: &'a Bench) -> Result<Self> {
-        let what = "a package with a manifest, work.jl, and a sysimage `bench` in its jlkiln.toml";
+        let what = "a package with a manifest, work.jl, loop.jl, and a sysimage `bench`";
         let project = bench.path("project");
         files::copy_tree(&named("BENCH_PROJECT", what)?, &project)?;
         let subject = Self { bench, project, julia: julia(bench)?.join("bin/julia") };
@@ -160,7 +160,7 @@ impl<'a> Subject<'a> {
         peers::time("PackageCompiler", &mut command)
     }
 
-    fn compare_starts(&self, images: [&Path; 2]) -> Result<()> {
+    fn compare_runs(&self, images: [&Path; 2]) -> Result<()> {
         let report = |what: &str, unit: &str, [own, theirs]: [f64; 2]| {
             println!(
                 "  {what}: {own:.0} {unit}, {:.2}× PackageCompiler's {theirs:.0} {unit}",
@@ -175,6 +175,8 @@ impl<'a> Subject<'a> {
         report("the start", "ms", by_turns(31, images.map(idle))?.map(|time| 1e3 * time));
         let work = images.map(|image| self.script("work.jl", Some(image)));
         report("work.jl", "ms", by_turns(15, work)?.map(|time| 1e3 * time));
+        let long = images.map(|image| self.script("loop.jl", Some(image)));
+        report("loop.jl", "ms", side_by_side(long)?.map(|time| 1e3 * time));
         let [own, theirs] = images.map(|image| private_megabytes(self.with_image(Some(image))));
         report("private memory", "MB", [own?, theirs?]);
         Ok(())
@@ -210,7 +212,8 @@ pub fn cost_of_reproducible(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-/// Each side starts with none of the project precompiled.
+/// Each side starts with none of the project precompiled. An earlier jlkiln takes part too, if the
+/// caller names its program.
 pub fn against_package_compiler(bench: &Bench) -> Result<()> {
     let tool = peers::environment("PackageCompiler")?;
     let subject = Subject::new(bench)?;
@@ -219,23 +222,19 @@ pub fn against_package_compiler(bench: &Bench) -> Result<()> {
     let theirs = subject.time_package_compiler(&tool, &their_image)?;
     println!("  nothing precompiled: {:.2}× that", cold.seconds / theirs);
     println!("  after an edit: {:.2}× that", edited.seconds / theirs);
-    subject.compare_starts([&edited.image, &their_image])
-}
+    subject.compare_runs([&edited.image, &their_image])?;
 
-/// The builds of this jlkiln, beside those of another version.
-pub fn against_earlier_version(bench: &Bench) -> Result<()> {
+    let Some(program) = std::env::var_os("BENCH_EARLIER") else { return Ok(()) };
     let mut earlier = Bench::new()?;
-    earlier.program = named("BENCH_EARLIER", "the program of an earlier jlkiln")?;
-    println!("  the earlier version");
+    earlier.program = Path::new(&program).canonicalize()?;
+    println!("  the earlier jlkiln");
     let [their_cold, their_edited] = Subject::new(&earlier)?.build_twice()?;
-    println!("  this version");
-    let [cold, edited] = Subject::new(bench)?.build_twice()?;
     println!("  nothing precompiled: {:.2}× the earlier", cold.seconds / their_cold.seconds);
     println!("  after an edit: {:.2}× the earlier", edited.seconds / their_edited.seconds);
     Ok(())
 }
 
-/// The project also has `loop.jl`, which repeats its work, and `other.jl`, which does something else.
+/// The project also has `other.jl`, which does something other than its workload.
 pub fn against_whole_image(bench: &Bench) -> Result<()> {
     let subject = Subject::new(bench)?;
     subject.compare_with_whole(&subject.build("a chained image", "", "chained", "user")?.image)
