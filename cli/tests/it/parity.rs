@@ -47,6 +47,7 @@ const CASES: &[(&str, &str, i32, &[Form])] = &[
     ("date", "true\n", 0, TRIMMED),
     ("cores", "6 7\n", 0, TRIMMED),
     ("late_packages", "better late 1\n", 0, TRIMMED),
+    ("late_compiling", "6\n9\n", 0, TRIMMED),
     ("extensions", "Printf Random\n", 0, TRIMMED),
     ("package_folder", "true true\n", 0, TRIMMED),
     ("other_folders", "true true true\n", 0, &[Older, Trimmed, MovedTrimmed]),
@@ -110,6 +111,10 @@ impl Images {
         command.env("HOME", self.world.path("me")).env("TMPDIR", self.world.path("tmp"));
         if [MovedApp, MovedLibrary].contains(&form) {
             command.env("JLKILN_RANDOM_HEAP", "1");
+        }
+        if form == Library {
+            // glibc then overwrites what is freed, so that any later use of it fails.
+            command.env("MALLOC_PERTURB_", "165");
         }
         // No builder has so many.
         command.env("JULIA_CPU_THREADS", "7").env("OPENBLAS_NUM_THREADS", "1");

@@ -30,11 +30,12 @@ fn its_commands_work_and_print_what_it_shows() {
     let path =
         format!("{}:{}:{}", programs.display(), julia.display(), std::env::var("PATH").unwrap());
     // Otherwise `init` would put its workflow in jlkiln's own repository, which holds the world.
-    world.sh("cd Tally && git init --quiet && git add --all");
+    world.sh("git init --quiet Tally");
     let mut commands = 0;
     for (kind, text) in blocks() {
         if let Some((_, file)) = kind.split_once(" title=") {
             world.write(file.trim_matches('"'), text);
+            world.sh("git -C Tally add --all");
         }
         for step in format!("\n{text}").split("\n$ ").skip(1).filter(|_| kind == "console") {
             let (line, shown) = step.split_once('\n').unwrap_or((step, ""));

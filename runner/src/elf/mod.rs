@@ -9,7 +9,7 @@ use object::{LittleEndian, elf};
 
 pub use self::debug_information::drop_debug_information;
 pub use self::headers::Headers;
-pub use self::names::{make_unique_symbols_weak, rename_libraries};
+pub use self::names::{disarm_destructors, make_unique_symbols_weak, rename_libraries};
 
 fn offset_of<T>(field: &T, file: &[u8]) -> usize {
     std::ptr::from_ref(field).addr() - file.as_ptr().addr()

@@ -33,6 +33,18 @@ pub fn rename_libraries(
     (!places.is_empty()).then_some(())
 }
 
+/// Keeps a library's C++ variables from being destroyed at exit. Its calls of `__cxa_atexit` go to
+/// `labs` instead, which has no effect.
+pub fn disarm_destructors(bytes: &mut [u8]) -> Option<()> {
+    // The rest of the old name stays, since a linker may use it for `exit` too.
+    const HARMLESS: &[u8] = b"labs\0";
+    let range = section(bytes, ".dynstr")?;
+    let strings = bytes.get_mut(range)?;
+    let place = memmem::find(strings, b"\0__cxa_atexit\0")? + 1;
+    strings[place..][..HARMLESS.len()].copy_from_slice(HARMLESS);
+    Some(())
+}
+
 /// The loader merges C++'s "unique" variables across all libraries, however they were opened. Two
 /// versions of libstdc++ would then share half of their state.
 pub fn make_unique_symbols_weak(bytes: &mut [u8]) -> Option<()> {

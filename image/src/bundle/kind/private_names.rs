@@ -22,6 +22,14 @@ const PREFIX: &str = "jlk";
 const SHARED: [&str; 8] =
     ["libgcc_s.", "libjulia", "libmpi", "libpython", "libcud", "libcublas", "libnv", "libmkl"];
 
+/// How the names begin of Julia's compiler. `exit` would destroy its variables before Julia's
+/// `atexit` hooks have run, and while Julia's threads still compile.
+const COMPILER: [&str; 2] = ["libLLVM", "libjulia-codegen"];
+
+fn is_compiler(path: &str) -> bool {
+    COMPILER.iter().any(|start| file_name(Path::new(path)).starts_with(start))
+}
+
 fn private_name(name: &str) -> Option<String> {
     let is_shared = SHARED.iter().any(|start| name.starts_with(start));
     Some(format!("{PREFIX}{}", name.strip_prefix("lib").filter(|_| !is_shared)?))
@@ -51,6 +59,9 @@ pub(super) fn give(listing: &mut Listing, folder: &Path) -> Result<()> {
         let mut bytes = fs::read(&file)?;
         if elf::rename_libraries(&mut bytes, &renamed, PREFIX).is_some() {
             elf::make_unique_symbols_weak(&mut bytes);
+            if is_compiler(path) {
+                elf::disarm_destructors(&mut bytes);
+            }
             edited::substitute(file, &bytes, folder.join(path))?;
         }
     }
