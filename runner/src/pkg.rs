@@ -179,8 +179,8 @@ fn classify_failure(failure: Failure, log: &JobLog) -> Stop {
     match text.lines().rfind(|line| Sign::DownloadFailed.is_in(line)) {
         Some(line) if jlkiln_triage::policy(root_cause).may_be_download => {
             Stop::Error(Error::Unavailable(format!(
-                "{} A download failed: {}. \
-                 Check the network and JULIA_PKG_SERVER, or set JULIA_PKG_OFFLINE=true.",
+                "{} A download failed: {}. Check the network and JULIA_PKG_SERVER. \
+                 If this machine has every package and artifact already, set JULIA_PKG_OFFLINE=true.",
                 root_cause.message,
                 line.trim()
             )))
