@@ -35,6 +35,14 @@ fn take_address(world: &World, julia: &mut Command, address: &str) {
     julia.env("LD_PRELOAD", "./squatter.so");
 }
 
+/// The megabytes that the collector takes to be alive, after it has run twice.
+fn counted_as_alive(julia: &mut Command) -> f64 {
+    let code = "GC.gc(); GC.enable_logging(true); GC.gc(false)";
+    let log = Ran::of(julia.args(["--compile=min", "-e", code])).exits(0).stderr;
+    let (_, rest) = log.split_once("heap_size ").expect(&log);
+    rest.split(' ').next().unwrap().parse().unwrap()
+}
+
 /// `julia` gives a command that starts the sysimage of `build`, in the world's folder.
 pub fn heap_stays_shared_or_moves(world: &World, build: &Value, julia: impl Fn() -> Command) {
     if !julias::series().can_prelink {
@@ -51,4 +59,9 @@ pub fn heap_stays_shared_or_moves(world: &World, build: &Value, julia: impl Fn()
         assert_eq!(moved.id, first.id, "package caches name the image by it");
         assert!(2 * first.megabytes < moved.megabytes, "{} MB are private", first.megabytes);
     }
+
+    let roomy = counted_as_alive(julia().arg("--heap-size-hint=16G"));
+    let tight = counted_as_alive(julia().arg("--heap-size-hint=300M"));
+    assert!((100.0..400.0).contains(&roomy), "the image counts once, not as {roomy} MB");
+    assert!(tight < 30.0, "the image takes {tight} MB of a small limit");
 }

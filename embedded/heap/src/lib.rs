@@ -8,24 +8,22 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod checksum;
+mod collector;
 mod libc;
 mod placing;
 
-use core::ffi::{c_char, c_int};
+use core::ffi::c_char;
 use core::ptr::null_mut;
 
 use jlkiln_layout::heap::{HEAP_OFFSET, Header, ROOT_SYMBOL};
-use jlkiln_layout::structs::{ArrayList, Symbol};
+use jlkiln_layout::structs::Symbol;
 
 unsafe extern "C" {
     /// Where the loader has put the block. The build adds it to the image.
     static mut jlkiln_prelinked_block: Header;
 
     static mut jl_nothing: *mut u8;
-    /// For each loaded heap, the list of its tags.
-    static jl_image_relocs: ArrayList;
     fn ijl_symbol(name: *const c_char) -> *mut Symbol;
-    fn ijl_gc_set_cb_pre_gc(callback: unsafe extern "C" fn(c_int), is_enabled: c_int);
 }
 
 #[cfg(embedded)]
@@ -58,7 +56,7 @@ pub unsafe extern "C" fn place_heap() -> *mut u8 {
             BLOCK = placing::place(loaded.cast(), &header);
             adopt_runtime_objects(BLOCK, &header);
             checksum::answer_for(BLOCK.add(HEAP_OFFSET), header.checksum as u32);
-            ijl_gc_set_cb_pre_gc(name_tag_list, 1);
+            collector::announce_before_first_collection(BLOCK);
         }
         BLOCK.add(HEAP_OFFSET)
     }
@@ -73,14 +71,6 @@ unsafe fn adopt_runtime_objects(block: *mut u8, header: &Header) {
         jl_nothing = block.add(header.nothing);
         (*ijl_symbol(ROOT_SYMBOL.as_ptr())).children = header.symbols.map(symbol_at);
     }
-}
-
-/// Julia was shown an empty list of tags, so that it would relocate none. Its collector walks that
-/// list to clear the marks, so it gets the real one before it runs.
-unsafe extern "C" fn name_tag_list(_is_full: c_int) {
-    // SAFETY: the collector runs only once the sysimage is restored, which is the first heap. All
-    // other threads are stopped.
-    unsafe { *jl_image_relocs.items = BLOCK.add((*BLOCK.cast::<Header>()).tag_list) };
 }
 
 #[cfg(embedded)]
