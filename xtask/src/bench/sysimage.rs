@@ -59,9 +59,9 @@ impl<'a> Subject<'a> {
         let peak = build["peak_memory"].as_f64().context("no image was built")? / 1e9;
         let archive =
             self.bench.path("store").join(build["archive"].as_str().context("no archive")?);
-        let size = build["size"].as_f64().context("no size")? / 1e6;
+        let size = std::fs::metadata(&archive)?.len() as f64 / 1e6;
         println!(
-            "  {label}: {:.1} s ({processor:.0} s of processor time), a peak of {peak:.2} GB, a download of {size:.0} MB. \
+            "  {label}: {:.1} s ({processor:.0} s of processor time), a peak of {peak:.2} GB, an archive of {size:.0} MB. \
              jlkiln held {:.0} MB",
             cost.seconds, cost.megabytes
         );
