@@ -74,9 +74,11 @@ unsafe fn attach_donors(restored: *mut c_void) {
         if chain.julia_version.as_c_str() != julia::version() {
             refusal::other_version(chain.julia_version.as_c_str());
         }
+        let mut buffer = [0; libc::PATH_MAX];
+        let own_folder = open::own_folder(own.file, &mut buffer);
         // A donor calls only into those before it.
         for donor in chain.donors.items() {
-            attach::donor(donor, open::donor(layout(), donor, own.file), own_image);
+            attach::donor(donor, open::donor(layout(), donor, own_folder), own_image);
         }
         attach::new_code(own_image, chain);
     }

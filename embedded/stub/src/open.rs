@@ -16,14 +16,27 @@ pub struct Opened {
     pub target: usize,
 }
 
+/// The folder that donors' paths start from. They lie beside the image itself, not beside a link to it.
+///
+/// # Safety
+/// `own_file` must be the path of this image.
+pub unsafe fn own_folder(own_file: *const c_char, buffer: &mut [c_char; PATH_MAX]) -> &[u8] {
+    buffer[0] = 0;
+    // SAFETY: the buffer has the size that `realpath` needs, and is left with a final zero.
+    unsafe {
+        libc::realpath(own_file, buffer.as_mut_ptr());
+        parent(CStr::from_ptr(buffer.as_ptr()).to_bytes())
+    }
+}
+
 /// Ends the process if the donor is not there, or is not the file that the image was built with.
 ///
 /// # Safety
-/// `own_file` must be the path of this image, and `layout` that of the running Julia.
-pub unsafe fn donor(layout: &'static Layout, donor: &Donor, own_file: *const c_char) -> Opened {
+/// `layout` must be that of the running Julia.
+pub unsafe fn donor(layout: &'static Layout, donor: &Donor, own_folder: &[u8]) -> Opened {
     let mut buffer = [0; 2 * PATH_MAX];
-    // SAFETY: the caller vouches for the path.
-    let path = unsafe { path_of(donor, own_file, &mut buffer) };
+    // SAFETY: the caller vouches for the layout, by which the donor was read.
+    let path = unsafe { path_of(donor, own_folder, &mut buffer) };
     let refuse = |fault| -> ! { refusal::wrong_donor(path, fault, *donor.is_julias_own) };
     // The loader maps a file that was cut short without complaint, and the process dies on the
     // first missing page.
@@ -47,21 +60,13 @@ pub unsafe fn donor(layout: &'static Layout, donor: &Donor, own_file: *const c_c
     }
 }
 
-unsafe fn path_of<'a>(
-    donor: &Donor,
-    own_file: *const c_char,
-    buffer: &'a mut [c_char],
-) -> &'a CStr {
-    let mut real_file = [0; PATH_MAX];
-    // SAFETY: each buffer has the size that its function is told or needs, and is left with a final
-    // zero.
+unsafe fn path_of<'a>(donor: &Donor, own_folder: &[u8], buffer: &'a mut [c_char]) -> &'a CStr {
+    // SAFETY: `snprintf` is told the buffer's size, and leaves it with a final zero.
     unsafe {
         let folder = if *donor.is_julias_own {
             CStr::from_ptr(julia::jl_get_libdir()).to_bytes()
         } else {
-            // The donors lie beside the image itself, not beside a link to it.
-            libc::realpath(own_file, real_file.as_mut_ptr());
-            parent(CStr::from_ptr(real_file.as_ptr()).to_bytes())
+            own_folder
         };
         let name = donor.path.as_c_str().as_ptr();
         let format = c"%.*s/%s".as_ptr();

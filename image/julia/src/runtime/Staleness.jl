@@ -80,9 +80,10 @@ function packages_of(project::String)::Dict{String, WantedPackage}
     direct = table_of(description, "deps")
     manifest = Base.project_file_manifest_path(project)
     if manifest isa String
+        # Nobody chose the indirect dependencies of the environment that all projects share.
+        is_direct_only = is_shared(project)
         for (name, entry) in manifest_entries(manifest)
-            # Nobody chose the indirect dependencies of the environment that all projects share.
-            is_shared(project) && !haskey(direct, name) && continue
+            is_direct_only && !haskey(direct, name) && continue
             folder = haskey(entry, "path") ?
                 joinpath(dirname(manifest), text_of(entry, "path")) :
                 ""

@@ -117,8 +117,9 @@ function overwrite_listed(library::String, list::String, expected::String, new::
     heap == C_NULL && return
     # `image/src/bundle/path_offsets.rs` writes the entries.
     for entry in read_offsets(list)
-        place = (isodd(entry) ? heap : tables) + (entry >> 1)
-        if has_prefix(place, expected) && make_writable(place, sizeof(new))
+        is_in_heap = isodd(entry)
+        place = (is_in_heap ? heap : tables) + (entry >> 1)
+        if has_prefix(place, expected) && (is_in_heap || make_writable(place, sizeof(new)))
             ccall(:memcpy, Ptr{Cvoid}, (Ptr{UInt8}, Ptr{UInt8}, Csize_t), place, new, sizeof(new))
         end
     end
