@@ -48,6 +48,7 @@ pub struct Prelinked {
 
 /// `heap` is what Julia has written as `jl_system_image_data`.
 pub fn prelink(heap: &[u8], layout: &Layout) -> Result<Prelinked> {
+    let tags = layout.tags.ok_or(Unexpected("is of a series whose tags are not known"))?;
     let stream = Stream::read(heap, layout)?;
     let lists = Lists::read(stream.lists, stream.objects.len())?;
     let written = written::places(&stream, &lists)?;
@@ -68,8 +69,8 @@ pub fn prelink(heap: &[u8], layout: &Layout) -> Result<Prelinked> {
     drop(objects);
     let heap = HEAP_OFFSET..block.len();
 
-    let runtime = RuntimeObjects::append(&mut block, &stream.symbol_names()?)?;
-    let relocator = Relocator { gathering: &gathering, places: &places, runtime: &runtime };
+    let runtime = RuntimeObjects::append(&mut block, &stream.symbol_names()?, tags)?;
+    let relocator = Relocator { gathering: &gathering, places: &places, runtime: &runtime, tags };
     relocator.relocate(&mut block, &lists)?;
 
     let tag_list = block.append(&stream::offset_list(gathering.sorted_places(&lists.tags)));

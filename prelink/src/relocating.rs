@@ -1,9 +1,9 @@
 //! Doing ahead of time what Julia does to each reference when it restores a heap.
 
 use jlkiln_layout::heap::{
-    CONSTANT_REFERENCE, HEAP_OFFSET, KIND_SHIFT, MEMORY_DATA, OBJECT_REFERENCE, OLD_IN_IMAGE,
-    REFERRED_MEMORY, ROOT_TASK, RUNTIME_REFERENCE, SMALL_TAG_BITS, SMALL_TAG_SHIFT, SMALL_TAG_WORD,
-    SYMBOL_REFERENCE,
+    CONSTANT_REFERENCE, HEAP_OFFSET, KIND_SHIFT, MEMORY_DATA, OBJECT_REFERENCE, REFERRED_MEMORY,
+    ROOT_TASK, RUNTIME_REFERENCE, SMALL_TAG_BITS, SMALL_TAG_SHIFT, SMALL_TAG_WORD,
+    SYMBOL_REFERENCE, Tags,
 };
 
 use crate::block::{Block, WORD, word_at};
@@ -74,6 +74,7 @@ pub struct Relocator<'a> {
     pub gathering: &'a Gathering,
     pub places: &'a Places,
     pub runtime: &'a RuntimeObjects,
+    pub tags: Tags,
 }
 
 impl Relocator<'_> {
@@ -120,9 +121,10 @@ impl Relocator<'_> {
 
     fn relocate_tag(&self, block: &mut Block, place: usize) -> Result<()> {
         let own_type = self.target(block.word(place)?)?.ok_or(Unexpected("has an unknown type"))?;
+        let bits = self.tags.object_bits;
         match block.word(own_type + SMALL_TAG_WORD)? >> (u64::BITS - SMALL_TAG_BITS) {
-            0 => block.set_pointer(place, own_type | OLD_IN_IMAGE as usize),
-            small_tag => block.set_word(place, small_tag << SMALL_TAG_SHIFT | OLD_IN_IMAGE),
+            0 => block.set_pointer(place, own_type | bits as usize),
+            small_tag => block.set_word(place, small_tag << SMALL_TAG_SHIFT | bits),
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 
 use jlkiln_layout::heap::{
-    BOXES, PERMANENT, ROOT_SYMBOL, SMALL_TAG_SHIFT, SYMBOL_HASH_SEED, SYMBOL_TAG,
+    BOXES, PERMANENT, ROOT_SYMBOL, SMALL_TAG_SHIFT, SYMBOL_HASH_SEED, SYMBOL_TAG, Tags,
 };
 
 use crate::block::{Block, WORD};
@@ -29,11 +29,9 @@ struct Node<'a> {
 
 impl RuntimeObjects {
     /// `names` are those of the heap's symbols.
-    pub fn append(block: &mut Block, names: &[&[u8]]) -> Result<Self> {
-        // Julia adds the type to the tag of `nothing`.
-        let mut values = vec![append_object(block, 0, &[0; WORD])];
-        for (tag, first, count) in BOXES {
-            let numbers = first..first + count;
+    pub fn append(block: &mut Block, names: &[&[u8]], tags: Tags) -> Result<Self> {
+        let mut values = vec![append_object(block, tags.nothing, &[0; WORD])];
+        for (tag, numbers) in tags.boxes.into_iter().zip(BOXES) {
             values.extend(numbers.map(|number| append_object(block, tag, &number.to_le_bytes())));
         }
 

@@ -1,4 +1,5 @@
-//! What Julia's collector must be told about the heap, before its first collection.
+//! What the collector of Julia 1.12 must be told about the heap, before its first collection. That of
+//! 1.13 does not walk an image.
 
 use core::ffi::{c_int, c_uint};
 use core::ptr::null_mut;

@@ -1,7 +1,8 @@
 //! The start-up code of a prelinked image. The crate `prelink` says what it is given.
 //!
-//! Julia asks the loader for the symbol `jl_system_image_data`, before it has made any object. Here
-//! that symbol is an indirect function, so the loader calls [`place_heap`] for its address.
+//! It must run before Julia has made any object. Julia 1.12 then asks the loader for the symbol
+//! `jl_system_image_data`. Here that is an indirect function, so the loader calls [`find_heap`] for its
+//! address. Julia 1.13 calls [`describe_image`] instead, through `jl_image_unpack`.
 //!
 //! `image/build.rs` compiles this crate into one object file, as it does the stub.
 #![no_std]
@@ -10,20 +11,21 @@
 mod checksum;
 mod collector;
 mod libc;
+mod nothing;
 mod placing;
+mod symbols;
 
-use core::ffi::c_char;
+use core::ffi::c_void;
 use core::ptr::null_mut;
 
-use jlkiln_layout::heap::{HEAP_OFFSET, Header, ROOT_SYMBOL};
-use jlkiln_layout::structs::Symbol;
+use jlkiln_layout::heap::{HEAP_OFFSET, Header};
+use jlkiln_layout::structs::ImageDescription;
 
 unsafe extern "C" {
     /// Where the loader has put the block. The build adds it to the image.
     static mut jlkiln_prelinked_block: Header;
 
     static mut jl_nothing: *mut u8;
-    fn ijl_symbol(name: *const c_char) -> *mut Symbol;
 }
 
 #[cfg(embedded)]
@@ -33,28 +35,30 @@ core::arch::global_asm!(
     ".type jl_system_image_data, @gnu_indirect_function",
     "jl_system_image_data:",
     "jmp {}",
-    sym place_heap,
+    sym find_heap,
 );
+
+#[cfg_attr(embedded, unsafe(export_name = "jl_image_unpack"))]
+pub static UNPACK: unsafe extern "C" fn(*mut c_void, &mut ImageDescription) = describe_image;
 
 /// Where the block lies, once it is placed.
 static mut BLOCK: *mut u8 = null_mut();
 
-/// Returns the address of the heap. The first call prepares Julia for it.
+/// Returns the address of the heap. If Julia has not started, this prepares Julia 1.12 for it.
 ///
 /// # Safety
 /// Only the loader may call it.
-pub unsafe extern "C" fn place_heap() -> *mut u8 {
-    let loaded = &raw mut jlkiln_prelinked_block;
+pub unsafe extern "C" fn find_heap() -> *mut u8 {
     // SAFETY: the loader holds its lock, and a Julia that has no `nothing` yet has no other thread.
     unsafe {
         // A Julia that runs on another image only looks at this one.
         if BLOCK.is_null() && !jl_nothing.is_null() {
-            return loaded.cast::<u8>().add(HEAP_OFFSET);
+            return (&raw mut jlkiln_prelinked_block).cast::<u8>().add(HEAP_OFFSET);
         }
         if BLOCK.is_null() {
-            let header = *loaded;
-            BLOCK = placing::place(loaded.cast(), &header);
-            adopt_runtime_objects(BLOCK, &header);
+            let header = place_block();
+            // Julia 1.12 keeps a `nothing` that it finds.
+            jl_nothing = BLOCK.add(header.nothing);
             checksum::answer_for(BLOCK.add(HEAP_OFFSET), header.checksum as u32);
             collector::announce_before_first_collection(BLOCK);
         }
@@ -62,14 +66,32 @@ pub unsafe extern "C" fn place_heap() -> *mut u8 {
     }
 }
 
-/// Julia keeps a `nothing` that it finds, and makes its first symbol the root of its table.
-unsafe fn adopt_runtime_objects(block: *mut u8, header: &Header) {
-    let symbol_at =
-        |offset| if offset == 0 { null_mut() } else { block.wrapping_add(offset).cast() };
-    // SAFETY: Julia has not started, so nothing else reads either.
+/// Prepares Julia 1.13 for the heap. `library` is the loader's handle of this image.
+///
+/// # Safety
+/// Only Julia may call it, once, before it has started.
+unsafe extern "C" fn describe_image(library: *mut c_void, description: &mut ImageDescription) {
+    // SAFETY: the caller's promise. Every image exports those two symbols.
     unsafe {
-        jl_nothing = block.add(header.nothing);
-        (*ijl_symbol(ROOT_SYMBOL.as_ptr())).children = header.symbols.map(symbol_at);
+        let header = place_block();
+        nothing::give_to_root_task(BLOCK.add(header.nothing));
+        description.tables = libc::dlsym(library, c"jl_image_pointers".as_ptr());
+        description.heap = BLOCK.add(HEAP_OFFSET);
+        description.heap_size = *libc::dlsym(library, c"jl_system_image_size".as_ptr()).cast();
+        description.checksum = header.checksum as u32;
+    }
+}
+
+/// # Safety
+/// Julia must not have started, and the block must lie where the loader has put it.
+unsafe fn place_block() -> Header {
+    let loaded = &raw mut jlkiln_prelinked_block;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let header = *loaded;
+        BLOCK = placing::place(loaded.cast(), &header);
+        symbols::adopt(BLOCK, &header);
+        header
     }
 }
 

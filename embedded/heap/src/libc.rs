@@ -44,6 +44,7 @@ unsafe extern "C" {
     #[cfg(embedded)]
     pub safe fn abort() -> !;
     pub fn dl_iterate_phdr(visit: Visitor, argument: *mut c_void) -> c_int;
+    pub fn dlsym(library: *mut c_void, name: *const c_char) -> *const c_void;
     pub fn getenv(name: *const c_char) -> *const c_char;
     pub fn madvise(at: *mut u8, size: usize, advice: c_int) -> c_int;
     pub fn mmap(

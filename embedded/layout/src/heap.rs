@@ -1,6 +1,8 @@
-//! A serialised heap, as Julia 1.12 writes it, and the block that holds one once it is prelinked.
+//! A serialised heap, as Julia 1.12 and 1.13 write it, and the block that holds one once it is
+//! prelinked.
 
 use core::ffi::CStr;
+use core::ops::Range;
 
 /// A reference has its kind from this bit on, and an index below it.
 pub const KIND_SHIFT: u32 = 61;
@@ -13,8 +15,8 @@ pub const RUNTIME_REFERENCE: u64 = 2;
 pub const ROOT_TASK: u64 = 0;
 pub const SYMBOL_REFERENCE: u64 = 3;
 
-/// The small numbers that Julia keeps boxed: their type's small tag, the first one, and the count.
-pub const BOXES: [(u64, i64, i64); 3] = [(16, -512, 1024), (15, -512, 1024), (21, 0, 256)];
+/// The small numbers that Julia keeps boxed: those of `Int64`, of `Int32` and of `UInt8`.
+pub const BOXES: [Range<i64>; 3] = [-512..512, -512..512, 0..256];
 pub const SYMBOL_TAG: u64 = 7;
 pub const SYMBOL_HASH_SEED: u32 = 0xcafe_8881;
 
@@ -23,9 +25,7 @@ pub const SMALL_TAG_SHIFT: u32 = 4;
 /// A `DataType` has its small tag, if any, in the top bits of the word at this offset.
 pub const SMALL_TAG_WORD: usize = 46;
 pub const SMALL_TAG_BITS: u32 = 6;
-/// The collector's bits in the tag of an image's object.
-pub const OLD_IN_IMAGE: u64 = 6;
-/// The same for an object that is never collected.
+/// The collector's bits in the tag of an object that is never collected, and is in no image.
 pub const PERMANENT: u64 = 3;
 /// A mutable object has its id and its tag before it.
 pub const OBJECT_PREFIX: usize = 16;
@@ -46,6 +46,17 @@ pub const ROOT_SYMBOL: &CStr = c"#jlkiln_root";
 /// with this symbol.
 pub const BORROWED_MARK: &[u8] = b"#jlkiln_borrowed";
 
+/// What differs between series in the tags of objects.
+#[derive(Clone, Copy, Debug)]
+pub struct Tags {
+    /// The collector's bits in the tag of an image's object.
+    pub object_bits: u64,
+    /// The small tag of `Nothing`. If it is zero, Julia adds the type to the tag of `nothing` itself.
+    pub nothing: u64,
+    /// The small tag for each of [`BOXES`].
+    pub boxes: [u64; 3],
+}
+
 /// The start of a prelinked block. A field that names a part is its offset in the block.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -59,7 +70,7 @@ pub struct Header {
     pub nothing: usize,
     /// The left and the right child of the root symbol. Zero stands for none.
     pub symbols: [usize; 2],
-    /// The list of the objects' tags, in the form that the collector reads.
+    /// The list of the objects' tags, in the form that the collector of 1.12 reads.
     pub tag_list: usize,
     /// A bit for each word before it, which is set if that holds an address in the block.
     pub pointer_bits: usize,

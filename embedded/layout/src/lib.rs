@@ -8,10 +8,14 @@
 
 pub mod heap;
 pub mod structs;
+pub mod trampoline;
 mod v1_10;
 mod v1_11;
 mod v1_12;
 mod v1_13;
+
+use crate::heap::Tags;
+use crate::trampoline::{TRAMPOLINE, Trampoline};
 
 /// What a chained image needs to know about one series of Julia.
 #[derive(Debug)]
@@ -28,6 +32,9 @@ pub struct Layout {
     /// Where `jl_options` holds `incremental`, if this series ignores all machine code while it
     /// writes a sysimage.
     pub incremental_option: Option<usize>,
+    /// Only a series that can be prelinked has them. No Julia program reads them.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub tags: Option<Tags>,
 }
 
 /// `jl_image_pointers`, which every sysimage and package image exports. Each field is a pointer.
@@ -101,16 +108,6 @@ pub struct CodeInstance {
     pub ready: u8,
 }
 
-/// Each function that libjulia exports is `mov variable(%rip), %r11; jmp *%r11`.
-#[derive(Debug)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct Trampoline {
-    /// `endbr64`, which some builds put first.
-    pub prefix: [u8; 4],
-    /// The `mov`. The variable's 32-bit offset from the next instruction follows it.
-    pub load: [u8; 3],
-}
-
 const IMAGE: Image = Image {
     header: 0,
     shards: 8,
@@ -122,8 +119,6 @@ const IMAGE: Image = Image {
     small_types_size: 1024,
 };
 const HEAP: Heap = Heap { section_alignments: [8, 64, 8, 8, 8, 8], loaded_heaps: 16 };
-pub const TRAMPOLINE: Trampoline =
-    Trampoline { prefix: [0xf3, 0x0f, 0x1e, 0xfa], load: [0x4c, 0x8b, 0x1d] };
 
 impl Layout {
     pub fn of(series: (u32, u32)) -> Option<&'static Self> {

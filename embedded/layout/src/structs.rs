@@ -1,5 +1,5 @@
 //! Structs of Julia's C code. Those of the collector and of objects are the same in 1.12 and 1.13,
-//! and only reproducible builds use them.
+//! and only reproducible builds and prelinked images use them.
 
 use core::ffi::{c_char, c_int, c_void};
 
@@ -37,6 +37,23 @@ pub struct ArrayList {
     pub capacity: usize,
     pub items: *mut *mut u8,
 }
+
+/// `jl_image_buf_t`, in which an image of Julia 1.13 describes itself.
+#[repr(C)]
+pub struct ImageDescription {
+    pub kind: c_int,
+    /// To `jl_image_pointers`.
+    pub tables: *const c_void,
+    pub heap: *const u8,
+    pub heap_size: usize,
+    pub base: usize,
+    pub checksum: u32,
+}
+
+/// The start of a `Task`: its fields that hold objects.
+pub type TaskReferences = [*mut u8; 7];
+/// No field of a `Task` lies further than this from any other.
+pub const TASK_SIZE_BOUND: usize = 1024;
 
 /// A node of the table of symbols. Its hash and its name follow.
 #[repr(C)]

@@ -21,4 +21,5 @@ pub const LAYOUT: Layout = Layout {
     trampoline: TRAMPOLINE,
     binding_value: 0,
     incremental_option: Some(200),
+    tags: None,
 };

@@ -1,3 +1,4 @@
+use crate::heap::Tags;
 use crate::{CodeInstance, HEAP, IMAGE, Layout, Shard, TRAMPOLINE};
 
 pub const LAYOUT: Layout = Layout {
@@ -21,4 +22,5 @@ pub const LAYOUT: Layout = Layout {
     trampoline: TRAMPOLINE,
     binding_value: 8,
     incremental_option: None,
+    tags: Some(Tags { object_bits: 6, nothing: 0, boxes: [16, 15, 21] }),
 };

@@ -6,8 +6,9 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 
 use jlkiln_layout::structs::Frame;
+use jlkiln_layout::trampoline::jump_variable;
 
-use crate::{hook, julia, libc};
+use crate::{julia, libc};
 
 type Describe = unsafe extern "C" fn(&mut *mut Frame, usize, c_int, c_int) -> c_int;
 
@@ -34,7 +35,7 @@ pub unsafe extern "C" fn jlkiln_rename_folder(old: *const c_char, new: *const c_
         let is_first = { ORIGINAL }.is_none();
         RENAMINGS[usize::from(!is_first)] = Some(Renaming { old, new });
         if is_first
-            && let Some(variable) = hook::jump_variable(julia::jl_getFunctionInfo as *const c_void)
+            && let Some(variable) = jump_variable(julia::jl_getFunctionInfo as *const c_void)
         {
             ORIGINAL = Some(variable.cast::<Describe>().replace(describe));
         }

@@ -6,6 +6,8 @@ address_of(@nospecialize(value::Any))::Ptr{Cvoid} = ccall(:jl_value_ptr, Ptr{Cvo
 address_of(Core.nothing) == unsafe_load(cglobal(:jl_nothing, Ptr{Cvoid})) ||
     error("the image has a `nothing` of its own")
 
+current_task().queue === nothing || error("the root task has a `nothing` of its own")
+
 for name in names(Core)
     Symbol(String(name)) === name || error("the image has a symbol `$name` of its own")
 end

@@ -82,6 +82,8 @@ pub const KNOWN: [Series; 4] = [
     Series {
         minor: 13,
         can_chain: true,
+        can_prelink: true,
+        can_keep_recompiled_code: true,
         can_trim: true,
         can_be_reproducible: true,
         can_ship_kernels: true,

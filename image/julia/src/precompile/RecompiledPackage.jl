@@ -21,6 +21,15 @@ struct Recompiling
     folder::String
 end
 
+"Julia's own function for this has another name in each series."
+function fresh_cache(id::PkgId)::Union{String, Nothing}
+    source = Base.locate_package(id)
+    for cache in Base.find_all_in_cache_path(id)
+        Base.stale_cachefile(source, cache) === true || return cache
+    end
+    return nothing
+end
+
 """
 What `project` loads, in its order, and then the standard libraries among `roots`.
 
@@ -28,7 +37,7 @@ A package that the project only declares must stay out of the image. And the `__
 be fit to run while a package precompiles.
 """
 function packages_to_load(manifest::Manifest, project::PkgId, roots::Vector{PkgId})::Vector{PkgId}
-    cache = Base.compilecache_path(project)
+    cache = fresh_cache(project)
     cache === nothing && return PkgId[]
     _, _, required = Base.parse_cache_header(cache)
     loaded = PkgId[id for (id, _) in required if haskey(manifest.entries, id)]
