@@ -60,6 +60,10 @@ pub fn heap_stays_shared_or_moves(world: &World, build: &Value, julia: impl Fn()
         assert!(2 * first.megabytes < moved.megabytes, "{} MB are private", first.megabytes);
     }
 
+    // From Julia 1.13 on, the collector does not walk an image.
+    if julias::series().minor() > 12 {
+        return;
+    }
     let roomy = counted_as_alive(julia().arg("--heap-size-hint=16G"));
     let tight = counted_as_alive(julia().arg("--heap-size-hint=300M"));
     assert!((100.0..400.0).contains(&roomy), "the image counts once, not as {roomy} MB");

@@ -15,8 +15,9 @@ pub(super) fn make(
     caches: &Caches,
 ) -> Result<Linked, Halt> {
     let mut packages = inputs.packages.to_vec();
-    packages.extend(kernels::run(build, attempt, inputs.packages, inputs.trace)?);
     packages.extend(caches.recompiled.clone());
+    // The kernels come last: they are shipped only if they were inferred with every other package.
+    packages.extend(kernels::run(build, attempt, &packages, inputs.trace)?);
     let inputs = Inputs { packages: &packages, ..inputs };
     let parent = link::chain_parent(build)?;
     let Written { file, contents } = write::run(build, attempt, &parent, &inputs)?;
