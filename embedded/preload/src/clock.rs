@@ -32,6 +32,10 @@ pub fn uptime() -> u64 {
     UPTIME.load(Relaxed)
 }
 
+pub fn note_timeout(milliseconds: u64) {
+    UPTIME.fetch_add(milliseconds * MILLISECOND, Relaxed);
+}
+
 fn real_time(clock: c_int) -> Time {
     let mut time = Time::default();
     // SAFETY: `time` is a `timespec`.
@@ -85,26 +89,4 @@ pub extern "C" fn time(copy: Option<&mut u64>) -> u64 {
         *copy = seconds;
     }
     seconds
-}
-
-#[cfg_attr(embedded, unsafe(no_mangle))]
-unsafe extern "C" fn epoll_pwait(
-    poll: c_int,
-    events: usize,
-    most: c_int,
-    timeout: c_int,
-    signals: usize,
-) -> c_int {
-    let arguments = [poll as usize, events, most as usize, timeout as usize, signals, 8];
-    // SAFETY: the arguments are passed on as they came, with the size of a set of signals.
-    let count = kernel::as_libc(unsafe { kernel::call(number::EPOLL_PWAIT, &arguments) });
-    if count == 0 && timeout > 0 {
-        UPTIME.fetch_add(timeout as u64 * MILLISECOND, Relaxed);
-    }
-    if count != 0 || timeout != 0 {
-        crate::waiting::note_progress();
-    } else if crate::is_active() {
-        crate::waiting::note_poll();
-    }
-    count as c_int
 }

@@ -25,9 +25,11 @@ pub mod number {
     pub const SCHED_YIELD: usize = 24;
     pub const MADVISE: usize = 28;
     pub const DUP2: usize = 33;
+    pub const NANOSLEEP: usize = 35;
     pub const FUTEX: usize = 202;
     pub const CLOCK_GETTIME: usize = 228;
     pub const EXIT_GROUP: usize = 231;
+    pub const WAITID: usize = 247;
     pub const EPOLL_PWAIT: usize = 281;
     pub const GETRANDOM: usize = 318;
     pub const MEMFD_CREATE: usize = 319;

@@ -13,6 +13,7 @@
 //! | `libraries` | the addresses of the objects in loaded images |
 //! | `threads`, `statics` | which of LLVM's threads gets which address |
 //! | `input` | how a script is cut into reads |
+//! | `children`, `events` | the pieces in which another program's output arrives, and when its end does |
 //! | `processor` | `Sys.CPU_NAME`, and the cores that the process may use |
 //! | `file_times` | the order in which Julia tries its own caches |
 //! | `gpu_driver` | what a package finds when it looks for CUDA |
@@ -23,11 +24,13 @@
 // Only the embedded form exports its functions, and they are called by C alone.
 #![cfg_attr(not(embedded), allow(dead_code))]
 
+mod children;
 mod clock;
 mod collector;
 mod conditions;
 mod constants;
 mod date;
+mod events;
 mod file_times;
 mod glibc;
 mod gpu_driver;

@@ -1,0 +1,81 @@
+//! A package may run a program while it precompiles, as CUDA.jl runs `ptxas`. Its output and its end
+//! would reach Julia in pieces and in an order that the scheduler chooses, and each piece makes objects.
+//!
+//! So Julia looks for events only once no child is at work. Each has then ended, or waits for something.
+
+use core::ffi::CStr;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::clock::{self, MILLISECOND};
+use crate::kernel::{self, number};
+
+/// A child may work until the package stops it, so the wait has an end.
+const MOST_SECONDS: u64 = 60;
+/// A process at work may sleep for a moment, or hand its work to another. So once work was seen, so
+/// many looks in a row must find none. They are a millisecond apart.
+const CALM_LOOKS: u32 = 25;
+const ANY_CHILD: usize = 0;
+/// `WEXITED`, `WNOHANG` and `WNOWAIT`.
+const ONLY_LOOK: usize = 0x0100_0005;
+
+/// The children that are at work have been waited for in vain.
+static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+
+pub fn wait_while_at_work() {
+    let deadline = clock::real_seconds() + MOST_SECONDS;
+    let mut calm_looks_left = 1;
+    while calm_looks_left > 0 && has_children() {
+        if !any_is_at_work(&[b"/proc/thread-self/children"]) {
+            calm_looks_left -= 1;
+        } else if HAS_GIVEN_UP.load(Relaxed) || clock::real_seconds() > deadline {
+            return HAS_GIVEN_UP.store(true, Relaxed);
+        } else {
+            calm_looks_left = CALM_LOOKS;
+        }
+        if calm_looks_left > 0 {
+            // SAFETY: the two numbers are a `timespec`.
+            unsafe { kernel::call(number::NANOSLEEP, &[[0, MILLISECOND].as_ptr() as usize]) };
+        }
+    }
+    HAS_GIVEN_UP.store(false, Relaxed);
+    // A child shows as ended just before its signal is sent. This call returns only after that.
+    has_children();
+}
+
+fn has_children() -> bool {
+    // SAFETY: the kernel takes a null pointer for no report.
+    unsafe { kernel::call(number::WAITID, &[ANY_CHILD, 0, 0, ONLY_LOOK]) >= 0 }
+}
+
+/// Whether a process in the file `list` is at work, or one of its descendants.
+fn any_is_at_work(list: &[&[u8]]) -> bool {
+    let mut buffer = [0; 512];
+    let processes = read_start(list, &mut buffer).split(|byte| *byte == b' ');
+    processes.filter(|process| !process.is_empty()).any(|process| {
+        runs(process) || any_is_at_work(&[b"/proc/", process, b"/task/", process, b"/children"])
+    })
+}
+
+/// Whether `process` wants a processor, or waits for a disk.
+fn runs(process: &[u8]) -> bool {
+    let mut buffer = [0; 64];
+    let status = read_start(&[b"/proc/", process, b"/stat"], &mut buffer);
+    // The state follows the program's name, which is in brackets.
+    matches!(status.rsplit(|byte| *byte == b')').next(), Some([b' ', b'R' | b'D', ..]))
+}
+
+/// What fits in `buffer` of the file whose path has these `parts`. It is nothing if there is no such file.
+fn read_start<'a>(parts: &[&[u8]], buffer: &'a mut [u8]) -> &'a [u8] {
+    let mut path = [0; 64];
+    for (place, byte) in path.iter_mut().zip(parts.iter().copied().flatten()) {
+        *place = *byte;
+    }
+    let Ok(path) = CStr::from_bytes_until_nul(&path) else { return &[] };
+    // SAFETY: the path is a C string.
+    let file = unsafe { kernel::call(number::OPEN, &[path.as_ptr() as usize]) };
+    let Ok(file) = usize::try_from(file) else { return &[] };
+    let bytes = kernel::read(file, buffer);
+    // SAFETY: the file was opened above.
+    unsafe { kernel::call(number::CLOSE, &[file]) };
+    bytes
+}
