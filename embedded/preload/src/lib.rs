@@ -1,4 +1,5 @@
-//! Makes a Julia that writes a cache or an image run the same way each time, down to its addresses.
+//! Makes a Julia that writes a cache, an image or kernels run the same way each time, down to its
+//! addresses.
 //!
 //! A reproducible build names this library in `LD_PRELOAD`. In any other process of the build it
 //! passes every call on. Each source of difference has a module:
@@ -57,7 +58,7 @@ static CONSTRUCTOR: extern "C" fn() = start;
 
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 
-/// Whether this process writes a cache or an image.
+/// Whether this process writes a cache, an image or kernels.
 fn is_active() -> bool {
     IS_ACTIVE.load(Relaxed)
 }
@@ -66,7 +67,7 @@ fn is_active() -> bool {
 /// `dlopen` comes here too.
 extern "C" fn start() {
     static HAS_STARTED: AtomicBool = AtomicBool::new(false);
-    if HAS_STARTED.swap(true, Relaxed) || !process::writes_image() {
+    if HAS_STARTED.swap(true, Relaxed) || !process::shapes_image() {
         return;
     }
     conditions::load();

@@ -28,9 +28,19 @@ pub fn variable(prefix: &[u8]) -> Option<&'static [u8]> {
     variables.find_map(|pair| pair.strip_prefix(prefix))
 }
 
-pub fn writes_image() -> bool {
+/// Whether this is a Julia whose output goes into an image.
+pub fn shapes_image() -> bool {
     let is_julia = arguments().next().is_some_and(|program| program.ends_with(b"/julia"));
-    is_julia && arguments().any(|flag| flag == b"--output-ji" || flag == b"--output-o")
+    is_julia && (writes_heap() || compiles_kernels())
+}
+
+pub fn writes_heap() -> bool {
+    arguments().any(|flag| flag == b"--output-ji" || flag == b"--output-o")
+}
+
+/// GPUCompiler leaves a kernel's functions in an order that depends on addresses.
+fn compiles_kernels() -> bool {
+    variable(b"JLKILN_REQUEST=").is_some_and(|file| file.ends_with(b"/CompileKernels.toml"))
 }
 
 /// Whether Julia takes its script from the standard input, as a precompile process does.

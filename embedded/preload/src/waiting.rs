@@ -6,7 +6,7 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::lookup::Next;
-use crate::{clock, conditions, date, threads};
+use crate::{clock, conditions, date, process, threads};
 
 /// So many tries over so many real seconds, with no progress in between, are taken for a wait.
 const MOST_TRIES: u64 = 20;
@@ -41,7 +41,10 @@ fn note_try() {
     if tries == 0 {
         FIRST_TRY.store(clock::real_seconds(), Relaxed);
     }
-    if tries > MOST_TRIES && clock::real_seconds() > FIRST_TRY.load(Relaxed) + MOST_SECONDS {
+    let is_long =
+        tries > MOST_TRIES && clock::real_seconds() > FIRST_TRY.load(Relaxed) + MOST_SECONDS;
+    // A GPU compiler times itself too, and may spend longer than that on one kernel.
+    if is_long && process::writes_heap() {
         crate::stop("a package waits for the clock, which stands still in a reproducible build");
     }
 }

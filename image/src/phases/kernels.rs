@@ -80,6 +80,8 @@ fn compile(
             output: build.program_path(&folder.join("table.jls")),
         };
         let mut julia = build.julia(Role::Kernels(attempt), attempt.backend)?.on_baseline_cpu();
+        // A process with a second thread cannot be recorded.
+        julia.command.arg("--threads=1");
         julia.sandbox.hide_gpus();
         // In a recorded build they all draw the same names for temporary files.
         julia.sandbox.set_temporary(&folder);

@@ -44,13 +44,7 @@ end
 
 const FileType = LLVM.API.LLVMCodeGenFileType
 
-"GPUCompiler leaves the functions in an order that depends on this process's addresses."
-function sort_functions!(code::LLVM.Module)
-    applicable(sort!, LLVM.functions(code)) && sort!(LLVM.functions(code))
-end
-
 function GPUCompiler.emit_asm(job::CudaJob, code::LLVM.Module, format::FileType)
-    sort_functions!(code)
     result = invoke(
         GPUCompiler.emit_asm,
         Tuple{CompilerJob, LLVM.Module, FileType},
