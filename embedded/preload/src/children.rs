@@ -7,7 +7,7 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::clock::{self, MILLISECOND};
-use crate::kernel::{self, number};
+use crate::kernel::{self, OPEN_TO_READ, number};
 
 /// A child may work until the package stops it, so the wait has an end.
 const MOST_SECONDS: u64 = 60;
@@ -85,11 +85,5 @@ fn read_start<'a>(parts: &[&[u8]], buffer: &'a mut [u8]) -> &'a [u8] {
         *place = *byte;
     }
     let Ok(path) = CStr::from_bytes_until_nul(&path) else { return &[] };
-    // SAFETY: the path is a C string.
-    let file = unsafe { kernel::call(number::OPEN, &[path.as_ptr() as usize]) };
-    let Ok(file) = usize::try_from(file) else { return &[] };
-    let bytes = kernel::read(file, buffer);
-    // SAFETY: the file was opened above.
-    unsafe { kernel::call(number::CLOSE, &[file]) };
-    bytes
+    kernel::with_file(path, OPEN_TO_READ, |file| kernel::read(file, buffer)).unwrap_or_default()
 }

@@ -8,14 +8,12 @@
 //! clock NUMBER-OF-THE-READ NANOSECONDS-SINCE-1970
 //! ```
 
+use core::ffi::CStr;
 use core::fmt::{self, Write};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::kernel::{self, number};
+use crate::kernel::{self, OPEN_TO_APPEND, OPEN_TO_READ, number};
 use crate::{date, process, random};
-
-const READ_ONLY: usize = 0;
-const APPEND: usize = 0o2001;
 
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
 
@@ -52,21 +50,17 @@ impl Write for Line {
     }
 }
 
-/// The file is never left open, since that would change the numbers of the process's own files.
 fn with_file(access: usize, work: impl FnOnce(usize)) {
     let path = process::variable(b"JLKILN_CONDITIONS=").unwrap_or(b"\0");
     // SAFETY: the value of a variable is followed by a zero.
-    let opened = unsafe { kernel::call(number::OPEN, &[path.as_ptr() as usize, access]) };
-    let Ok(file) = usize::try_from(opened) else {
-        crate::stop("this process cannot open the file of its conditions")
-    };
-    work(file);
-    // SAFETY: the file was opened here.
-    unsafe { kernel::call(number::CLOSE, &[file]) };
+    let path = unsafe { CStr::from_ptr(path.as_ptr().cast()) };
+    if kernel::with_file(path, access, work).is_none() {
+        crate::stop("this process cannot open the file of its conditions");
+    }
 }
 
 fn for_each_line(mut visit: impl FnMut(&str)) {
-    with_file(READ_ONLY, |file| {
+    with_file(OPEN_TO_READ, |file| {
         let mut buffer = [0; 4096];
         let mut line = Line::EMPTY;
         while let bytes @ [_, ..] = kernel::read(file, &mut buffer) {
@@ -83,7 +77,7 @@ fn for_each_line(mut visit: impl FnMut(&str)) {
 pub fn record(words: fmt::Arguments<'_>) {
     let mut line = Line::EMPTY;
     let _ = writeln!(line, "{words}");
-    with_file(APPEND, |file| kernel::write(file, line.text().as_bytes()));
+    with_file(OPEN_TO_APPEND, |file| kernel::write(file, line.text().as_bytes()));
 }
 
 /// Seeds the random numbers, and gives the clock the readings that it is to replay.

@@ -1,11 +1,13 @@
 //! System calls. They go past libc, many of whose functions this library stands in for.
 
 use core::arch::asm;
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int};
 
 pub const PAGE: usize = 4096;
 pub const STDIN: usize = 0;
 pub const STDERR: usize = 2;
+pub const OPEN_TO_READ: usize = 0;
+pub const OPEN_TO_APPEND: usize = 0o2001;
 pub const READ_WRITE: usize = 3;
 pub const MAP_PRIVATE: usize = 0x2;
 /// Private and anonymous, with no swap space set aside.
@@ -68,6 +70,18 @@ pub fn as_libc(result: isize) -> isize {
     // SAFETY: this is the thread's own `errno`.
     unsafe { __errno_location().write(-result as c_int) };
     -1
+}
+
+/// Has `work` use the file, unless that cannot be opened. It is never left open, since that would
+/// change the numbers of the process's own files.
+pub fn with_file<T>(path: &CStr, access: usize, work: impl FnOnce(usize) -> T) -> Option<T> {
+    // SAFETY: the path is a C string.
+    let opened = unsafe { call(number::OPEN, &[path.as_ptr() as usize, access]) };
+    let file = usize::try_from(opened).ok()?;
+    let result = work(file);
+    // SAFETY: the file was opened here.
+    unsafe { call(number::CLOSE, &[file]) };
+    Some(result)
 }
 
 /// Returns what was read, which is nothing at the end or on an error.

@@ -8,7 +8,7 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::glibc::{PT_LOAD, Segment};
-use crate::kernel::{self, MAP_MEMORY, MAP_PRIVATE, NO_FILE, PAGE, number};
+use crate::kernel::{self, MAP_MEMORY, MAP_PRIVATE, NO_FILE, OPEN_TO_READ, PAGE, number};
 use crate::lookup::Next;
 use crate::{gpu_driver, threads};
 
@@ -51,24 +51,19 @@ unsafe extern "C" fn prepare(name: &mut *const c_char) -> usize {
 /// the same place on all of them.
 fn make_room_for(name: &CStr) {
     let take_slot = || NEXT_SLOT.fetch_sub(SLOT, Relaxed);
-    // SAFETY: the name is a C string.
-    let opened = unsafe { kernel::call(number::OPEN, &[name.as_ptr() as usize, 0]) };
-    let Ok(file) = usize::try_from(opened) else {
-        // The loader searches for a bare name, so the library may still be found.
-        if !name.to_bytes().contains(&b'/') {
-            fill_above(take_slot());
+    let opened = kernel::with_file(name, OPEN_TO_READ, |file| {
+        let start = take_slot();
+        let size = loaded_size(file);
+        fill_above(start + size + PAGE);
+        // Kernels before 6.7 need that spare page, or they go 2 MB lower.
+        if place_for(file, size) != start {
+            fill_above(start + size);
         }
-        return;
-    };
-    let start = take_slot();
-    let size = loaded_size(file);
-    fill_above(start + size + PAGE);
-    // Kernels before 6.7 need that spare page, or they go 2 MB lower.
-    if place_for(file, size) != start {
-        fill_above(start + size);
+    });
+    // The loader searches for a bare name, so the library may still be found.
+    if opened.is_none() && !name.to_bytes().contains(&b'/') {
+        fill_above(take_slot());
     }
-    // SAFETY: the file was opened here.
-    unsafe { kernel::call(number::CLOSE, &[file]) };
 }
 
 /// The span of the segments in an ELF file, whose headers linkers put right after its own.
