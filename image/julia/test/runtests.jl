@@ -7,6 +7,7 @@ include("../src/Jlkiln.jl")
             "imports",
             "protocol",
             "units",
+            "kernels",
             "replay",
             "leaks",
             "interface",

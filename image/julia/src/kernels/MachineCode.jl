@@ -5,6 +5,7 @@ GPUCompiler get into no image.
 module MachineCode
 
 using ..Addresses: LLVM, holds_address, move_symbols_to_variables!
+using ..CanonicalIr: canonical
 using ..Cuda: CUDA, CompilerJob, CudaJob, GPUCompiler
 
 "What was seen of one compilation."
@@ -45,13 +46,11 @@ end
 const FileType = LLVM.API.LLVMCodeGenFileType
 
 function GPUCompiler.emit_asm(job::CudaJob, code::LLVM.Module, format::FileType)
-    result = invoke(
-        GPUCompiler.emit_asm,
-        Tuple{CompilerJob, LLVM.Module, FileType},
-        job,
-        code,
-        format,
-    )
+    # This drops what is unused. CUDA.jl later reads in `code` which libraries to link.
+    GPUCompiler.prepare_execution!(job, code)
+    canonical_code = parse(LLVM.Module, canonical(string(code)))
+    signature = Tuple{CompilerJob, LLVM.Module, FileType}
+    result = invoke(GPUCompiler.emit_asm, signature, job, canonical_code, format)
     WATCH[].holds_address |= holds_address(first(result))
     return result
 end
