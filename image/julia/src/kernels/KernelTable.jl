@@ -7,7 +7,7 @@ module KernelTable
 using ..CompileKernels: Request
 using ..Cuda: CUDA, CompilerConfig, CompilerJob, GPUCompiler, Serialization
 using ..Cuda: code_options, default_config, method_instance, retarget
-using ..MachineCode: compile_portably
+using ..MachineCode: compile_portably, ignore_stored_runtime
 
 "A compute capability, and CUDA.jl's configuration for it."
 const Target = Pair{String, CompilerConfig}
@@ -86,6 +86,7 @@ function compile_all(share::Vector{Vector{UInt8}}, targets::Vector{Target}, can_
 end
 
 function write_table(request::Request, can_set_symbols::Bool)
+    ignore_stored_runtime()
     targets = targets_of(request.capabilities)
     table = (;
         options = code_options(),

@@ -55,6 +55,14 @@ function GPUCompiler.emit_asm(job::CudaJob, code::LLVM.Module, format::FileType)
     return result
 end
 
+"""
+GPUCompiler 1 keeps its run-time library in the depot, where the workload or an earlier build may have
+left one. Have this process compile its own, so that what it writes follows from its inputs alone.
+"""
+function ignore_stored_runtime()
+    isdefined(GPUCompiler, :compile_cache) && setglobal!(GPUCompiler, :compile_cache, mktempdir())
+end
+
 "Returns what CUDA.jl's `compile` gives, and what was seen."
 function compile(job::CudaJob; moves_symbols::Bool = false)::Tuple{NamedTuple, Watch}
     WATCH[] = Watch(; moves_symbols)
