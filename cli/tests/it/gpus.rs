@@ -187,7 +187,11 @@ fn real_kernels_are_shipped_until_their_code_changes() {
         format!("kind = 'sysimage'\ninteractive = false\ncpu_target = 'generic'\n{scripts}");
     world.config("Waves", "cuda = '13.0'", &options);
     let mut run = world.command("home", "run Waves --store store --require-all --verbose");
-    Ran::of(run.env("JULIA_DEPOT_PATH", depot)).exits(0).stderr_has("3 launched, 3 shipped");
+    Ran::of(run.env("JULIA_DEPOT_PATH", &depot)).exits(0).stderr_has("3 launched, 3 shipped");
     let page = world.sh("cat store/cells/*.html");
     assert_eq!(page.matches("(not run)").count(), 6, "all but this machine's GPU");
+
+    let mut again = world.command("auditor", &format!("reproduce it {STORE} --json"));
+    let report = Ran::of(again.env("JULIA_DEPOT_PATH", depot)).exits(0).json();
+    assert_eq!(report["identical"], true, "{report:#}");
 }
