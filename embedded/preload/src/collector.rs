@@ -32,6 +32,9 @@ static CURRENT_TASK: Next<unsafe extern "C" fn() -> usize> =
     unsafe { Next::new(c"ijl_get_current_task") };
 // SAFETY: the type is the one in the symbol's header.
 static THREAD_COUNT: Next<&c_int> = unsafe { Next::new(c"jl_n_threads") };
+// SAFETY: the type is the one in the symbol's header.
+static LIST_EXTERNAL_FUNCTIONS: Next<unsafe extern "C" fn(usize, usize, usize)> =
+    unsafe { Next::new(c"jl_get_llvm_external_fns") };
 
 static BLOCK_COUNT: AtomicUsize = AtomicUsize::new(0);
 /// The first page of each block, in rising order.
@@ -76,6 +79,14 @@ unsafe fn page_at(start: usize) -> Option<&'static Page> {
     Some(page)
 }
 
+/// All but those that are all zeros.
+fn pages() -> impl Iterator<Item = &'static Page> {
+    let starts_in =
+        |block: &AtomicUsize| (block.load(Relaxed)..).step_by(PAGE_SIZE).take(PAGES_IN_BLOCK);
+    // SAFETY: each is the start of a page in a block.
+    blocks().iter().flat_map(starts_in).filter_map(|start| unsafe { page_at(start) })
+}
+
 fn state_of(page: &Page) -> &'static AtomicU8 {
     let block = blocks().partition_point(|first| first.load(Relaxed) <= page.start) - 1;
     &states()[block * PAGES_IN_BLOCK + (page.start - blocks()[block].load(Relaxed)) / PAGE_SIZE]
@@ -91,7 +102,7 @@ fn mark_list(page: &'static Page, default: u8) {
 }
 
 /// # Safety
-/// A full collection must just have ended, so that every cell that is not free holds a live object.
+/// No collection may be under way, so that every cell that is not free holds a whole object.
 unsafe fn zero_padding(page: &Page) {
     let size = usize::from(page.cell_size);
     for cell in (page.start + 8..=page.start + PAGE_SIZE - size).step_by(size) {
@@ -155,13 +166,9 @@ fn zero_unused_memory(reason: c_int) {
     let Some(in_use) = own_page else { return };
     mark_list(in_use, IN_USE);
 
-    let pages_of =
-        |block: &AtomicUsize| (block.load(Relaxed)..).step_by(PAGE_SIZE).take(PAGES_IN_BLOCK);
-    for start in blocks().iter().flat_map(pages_of) {
-        // SAFETY: the page is in a block, the collection has ended, and no object lives in an unused
-        // page.
+    for page in pages() {
+        // SAFETY: the collection has ended, and no object lives in an unused page.
         unsafe {
-            let Some(page) = page_at(start) else { continue };
             mark_list(page, UNUSED);
             if state_of(page).load(Relaxed) != IN_USE {
                 zero_after_first_word(page.start, PAGE_SIZE);
@@ -172,6 +179,19 @@ fn zero_unused_memory(reason: c_int) {
                 zero_padding(page);
             }
         }
+    }
+}
+
+/// Julia compiles an image's code after its last collection, and makes constants as it does. It then
+/// asks for the length of this list, just before it writes the first object.
+#[cfg_attr(embedded, unsafe(no_mangle))]
+unsafe extern "C" fn jl_get_llvm_external_fns(code: usize, length: usize, list: usize) {
+    // SAFETY: Julia has turned its collector off by now. The arguments are passed on as they came.
+    unsafe {
+        if crate::is_active() && list == 0 {
+            pages().for_each(|page| zero_padding(page));
+        }
+        LIST_EXTERNAL_FUNCTIONS.get()(code, length, list);
     }
 }
 
